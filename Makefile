@@ -1,0 +1,69 @@
+PYTHON ?= python3
+# llama.cpp's build options, such as -DGGML_CUDA=ON.
+CMAKE_ARGS ?=
+
+UV_VERSION := 0.13.15
+LLAMA_VERSION := 0.3.38
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+# uv builds a source package again whenever an index sends no cache headers, so llama.cpp's wheel
+# is built once for each set of options and kept outside the checkout.
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tokenloom
+WHEELS := $(CACHE)/wheels/$(LLAMA_VERSION)-$(firstword $(shell echo '$(CMAKE_ARGS)' | cksum))
+export UV_FIND_LINKS := $(WHEELS)
+export UV_CONSTRAINT := constraints.txt
+
+PROJECTS := pyproject.toml $(wildcard core/pyproject.toml native/pyproject.toml plugins/*/pyproject.toml)
+NATIVE_SOURCES := $(wildcard native/*.py native/csrc/* plugins/*/*.py plugins/*/csrc/*)
+INSTALLED := .venv/.installed-$(notdir $(WHEELS))
+
+.PHONY: install demo test lint bench dist independence constraints
+
+install: $(INSTALLED)
+
+demo: install
+	$(BIN)/python examples/extract.py
+
+test: install
+	$(BIN)/pytest -q
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy core/src native/src $(wildcard plugins/*/src)
+
+bench: install
+	$(UV) pip install -q --python .venv --group bench
+	$(BIN)/python benchmarks/$(or $(BENCH),generation).py $(ARGS)
+
+dist: $(UV) $(WHEELS)/.built
+	rm -rf dist
+	$(UV) build -q --all-packages
+
+independence: install dist
+	$(BIN)/python .ci/independence.py $(UV) dist
+
+constraints: $(UV) $(WHEELS)/.built
+	UV_CONSTRAINT= $(UV) pip compile -q --upgrade --universal --no-header --no-annotate pyproject.toml \
+		--group dev --group bench | grep -v '^-e ' > constraints.new
+	mv constraints.new constraints.txt
+
+-include plugins/*/targets.mk
+
+$(UV):
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tokenloom needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install -q uv==$(UV_VERSION)
+
+$(WHEELS)/.built: | $(UV)
+	@echo "Building llama.cpp. This first build takes five to ten minutes; later ones reuse it."
+	CMAKE_ARGS='-DLLAVA_BUILD=OFF $(CMAKE_ARGS)' .tools/bin/pip wheel -q --no-deps --no-cache-dir \
+		--wheel-dir $(WHEELS) llama-cpp-python==$(LLAMA_VERSION)
+	touch $@
+
+$(INSTALLED): $(PROJECTS) $(NATIVE_SOURCES) constraints.txt $(WHEELS)/.built | $(UV)
+	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
+	$(UV) pip install -q --python .venv --reinstall-package llama-cpp-python --editable . --group dev
+	rm -f .venv/.installed-*
+	touch $@

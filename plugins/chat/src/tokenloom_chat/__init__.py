@@ -1,0 +1,1 @@
+"""Conversations in a model's own chat template."""
