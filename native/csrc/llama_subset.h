@@ -1,0 +1,103 @@
+// The parts of llama.h and ggml-backend.h that cannot throw or abort, in cffi's notation.
+// Everything else goes through shim.h.
+
+typedef int32_t llama_token;
+typedef struct llama_memory_i *llama_memory_t;
+typedef struct ggml_backend_device *ggml_backend_dev_t;
+struct llama_model;
+struct llama_vocab;
+struct llama_context;
+struct llama_sampler;
+struct llama_batch_ext;
+
+typedef struct { llama_token id; float logit; float p; } llama_token_data;
+typedef struct { llama_token_data *data; size_t size; int64_t selected; bool sorted; } llama_token_data_array;
+typedef struct { llama_token token; float bias; } llama_logit_bias;
+
+enum llama_split_mode { LLAMA_SPLIT_MODE_NONE, LLAMA_SPLIT_MODE_LAYER, LLAMA_SPLIT_MODE_ROW, ... };
+enum llama_flash_attn_type {
+    LLAMA_FLASH_ATTN_TYPE_AUTO, LLAMA_FLASH_ATTN_TYPE_DISABLED, LLAMA_FLASH_ATTN_TYPE_ENABLED, ...
+};
+enum llama_vocab_type { LLAMA_VOCAB_TYPE_NONE, ... };
+enum llama_token_type { LLAMA_TOKEN_TYPE_NORMAL, LLAMA_TOKEN_TYPE_CONTROL, ... };
+enum ggml_log_level { GGML_LOG_LEVEL_INFO, GGML_LOG_LEVEL_WARN, GGML_LOG_LEVEL_ERROR, ... };
+enum ggml_backend_dev_type {
+    GGML_BACKEND_DEVICE_TYPE_CPU, GGML_BACKEND_DEVICE_TYPE_GPU, GGML_BACKEND_DEVICE_TYPE_IGPU, ...
+};
+
+struct llama_model_params {
+    ggml_backend_dev_t *devices;
+    int32_t n_gpu_layers;
+    enum llama_split_mode split_mode;
+    int32_t main_gpu;
+    const float *tensor_split;
+    bool vocab_only;
+    ...;
+};
+
+struct llama_context_params {
+    uint32_t n_ctx;
+    uint32_t n_batch;
+    uint32_t n_ubatch;
+    uint32_t n_seq_max;
+    uint32_t n_outputs_max_per_seq;
+    int32_t n_threads;
+    int32_t n_threads_batch;
+    enum llama_flash_attn_type flash_attn_type;
+    bool swa_full;
+    bool kv_unified;
+    ...;
+};
+
+const char *llama_version(void);
+size_t llama_max_devices(void);
+struct llama_model_params llama_model_default_params(void);
+struct llama_context_params llama_context_default_params(void);
+
+size_t ggml_backend_dev_count(void);
+ggml_backend_dev_t ggml_backend_dev_get(size_t index);
+const char *ggml_backend_dev_name(ggml_backend_dev_t device);
+const char *ggml_backend_dev_description(ggml_backend_dev_t device);
+void ggml_backend_dev_memory(ggml_backend_dev_t device, size_t *free, size_t *total);
+enum ggml_backend_dev_type ggml_backend_dev_type(ggml_backend_dev_t device);
+
+void llama_model_free(struct llama_model *model);
+const struct llama_vocab *llama_model_get_vocab(const struct llama_model *model);
+int32_t llama_model_n_ctx_train(const struct llama_model *model);
+int32_t llama_model_n_swa(const struct llama_model *model);
+bool llama_model_has_encoder(const struct llama_model *model);
+bool llama_model_is_recurrent(const struct llama_model *model);
+bool llama_model_is_hybrid(const struct llama_model *model);
+bool llama_model_is_diffusion(const struct llama_model *model);
+int32_t llama_model_meta_count(const struct llama_model *model);
+int32_t llama_model_meta_key_by_index(const struct llama_model *model, int32_t i, char *buf, size_t size);
+int32_t llama_model_meta_val_str_by_index(const struct llama_model *model, int32_t i, char *buf, size_t size);
+
+enum llama_vocab_type llama_vocab_type(const struct llama_vocab *vocab);
+int32_t llama_vocab_n_tokens(const struct llama_vocab *vocab);
+llama_token llama_vocab_bos(const struct llama_vocab *vocab);
+llama_token llama_vocab_eos(const struct llama_vocab *vocab);
+bool llama_vocab_get_add_bos(const struct llama_vocab *vocab);
+const llama_token *llama_vocab_get_suppress_tokens(const struct llama_vocab *vocab, int32_t *count);
+
+void llama_free(struct llama_context *context);
+uint32_t llama_n_ctx_seq(const struct llama_context *context);
+uint32_t llama_n_batch(const struct llama_context *context);
+uint32_t llama_n_seq_max(const struct llama_context *context);
+llama_memory_t llama_get_memory(const struct llama_context *context);
+void llama_batch_ext_free(struct llama_batch_ext *batch);
+
+struct llama_sampler *llama_sampler_init_dist(uint32_t seed);
+struct llama_sampler *llama_sampler_init_top_k(int32_t k);
+struct llama_sampler *llama_sampler_init_top_p(float p, size_t min_keep);
+struct llama_sampler *llama_sampler_init_min_p(float p, size_t min_keep);
+struct llama_sampler *llama_sampler_init_typical(float p, size_t min_keep);
+struct llama_sampler *llama_sampler_init_temp_ext(float t, float delta, float exponent);
+struct llama_sampler *llama_sampler_init_xtc(float p, float t, size_t min_keep, uint32_t seed);
+struct llama_sampler *llama_sampler_init_top_n_sigma(float n);
+struct llama_sampler *llama_sampler_init_mirostat(int32_t n_vocab, uint32_t seed, float tau, float eta, int32_t m);
+struct llama_sampler *llama_sampler_init_mirostat_v2(uint32_t seed, float tau, float eta);
+struct llama_sampler *llama_sampler_init_adaptive_p(float target, float decay, uint32_t seed);
+struct llama_sampler *llama_sampler_init_logit_bias(int32_t n_vocab, int32_t count, const llama_logit_bias *biases);
+struct llama_sampler *llama_sampler_init_infill(const struct llama_vocab *vocab);
+void llama_sampler_free(struct llama_sampler *sampler);

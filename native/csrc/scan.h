@@ -1,0 +1,20 @@
+// The two passes that read a whole row of logits, vectorized for the CPU that runs them.
+// A block is 32 logits, which one word of the mask covers; a NULL mask allows every token.
+#pragma once
+#include <cstdint>
+
+namespace scan {
+
+constexpr int BLOCK = 32;
+
+// Writes each block's largest allowed logit. Returns false if an allowed logit is NaN.
+bool block_maxima(const float *logits, const uint32_t *mask, int32_t count, float *maxima);
+
+// Writes exp(logit - peak) for every allowed token and 0 for the others, and returns their sum.
+// `weights` has room for whole blocks.
+double weigh(const float *logits, const uint32_t *mask, int32_t count, float peak, float *weights);
+
+// Chooses AVX2 where the CPU has it and `portable` is false. Returns the name of the choice.
+const char *select(bool portable);
+
+}  // namespace scan

@@ -1,0 +1,277 @@
+#include "shim.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr auto POLL_INTERVAL = std::chrono::milliseconds(100);
+constexpr size_t MAX_WAITING_LOG_LINES = 10000;
+
+bool (*poll_signals)(void) = nullptr;
+thread_local std::string failure;
+thread_local Clock::time_point next_poll = Clock::time_point::max();
+thread_local bool interrupted = false;
+
+// Lines wait here for Python, since llama.cpp also logs from its own threads and while Python exits.
+struct LogLine { int level; std::string text; };
+std::mutex log_mutex;
+auto &log_lines = *new std::deque<LogLine>();
+
+void on_log(ggml_log_level level, const char *text, void *) {
+    if (level == GGML_LOG_LEVEL_ERROR) failure += text;
+    std::lock_guard<std::mutex> lock(log_mutex);
+    if (level == GGML_LOG_LEVEL_CONT && !log_lines.empty()) {
+        log_lines.back().text += text;
+    } else if (log_lines.size() < MAX_WAITING_LOG_LINES) {
+        log_lines.push_back({level, text});
+    }
+}
+
+void start_polling() {
+    interrupted = false;
+    next_poll = Clock::now() + POLL_INTERVAL;
+}
+
+bool should_stop(void *) {
+    if (!interrupted && Clock::now() >= next_poll) {
+        next_poll = Clock::now() + POLL_INTERVAL;
+        interrupted = poll_signals();
+    }
+    return interrupted;
+}
+
+template <class Result, class Call>
+Result guarded(Result failed, Call call) {
+    failure.clear();
+    try {
+        return call();
+    } catch (const std::exception &error) {
+        failure += error.what();
+    } catch (...) {
+        failure += "unknown C++ exception";
+    }
+    return failed;
+}
+
+template <class Call>
+auto guarded_pointer(Call call) { return guarded<decltype(call())>(nullptr, call); }
+
+void require_below(const char *what, int64_t value, int64_t limit) {
+    if (value < 0 || value >= limit) {
+        throw std::out_of_range(std::string(what) + " " + std::to_string(value) + " is outside 0.." +
+                                std::to_string(limit - 1));
+    }
+}
+
+// llama.cpp reports success in cases where the state needed to resume at `length` is gone.
+bool can_resume(llama_context *context, int32_t slot, int32_t length) {
+    const llama_model *model = llama_get_model(context);
+    llama_memory_t memory = llama_get_memory(context);
+    if (llama_memory_seq_pos_max(memory, slot) != length - 1) return false;
+    if (llama_model_is_recurrent(model) || llama_model_is_hybrid(model)) return true;
+    const int32_t window = llama_model_n_swa(model);
+    return llama_memory_seq_pos_min(memory, slot) <= (window > 0 ? std::max(0, length - window + 1) : 0);
+}
+
+int32_t keep_or_clear(llama_context *context, int32_t slot, int32_t length, bool intact) {
+    if (intact && can_resume(context, slot, length)) return length;
+    llama_memory_seq_rm(llama_get_memory(context), slot, -1, -1);
+    return 0;
+}
+
+}  // namespace
+
+void tl_init(bool (*interrupted)(void)) {
+    poll_signals = interrupted;
+    llama_log_set(on_log, nullptr);
+    llama_backend_init();
+}
+
+const char *tl_failure(void) { return failure.c_str(); }
+
+const char *tl_next_log_line(int *level) {
+    thread_local LogLine taken;
+    std::lock_guard<std::mutex> lock(log_mutex);
+    if (log_lines.empty()) return nullptr;
+    taken = std::move(log_lines.front());
+    log_lines.pop_front();
+    *level = taken.level;
+    return taken.text.c_str();
+}
+
+llama_model *tl_model_load(const char *path, llama_model_params params) {
+    params.progress_callback = [](float, void *) { return !should_stop(nullptr); };
+    start_polling();
+    return guarded_pointer([&] { return llama_model_load_from_file(path, params); });
+}
+
+bool tl_write_vocab(const char *path, const char **texts, const int32_t *types, size_t count, llama_token end) {
+    return guarded(false, [&] {
+        const std::unique_ptr<gguf_context, decltype(&gguf_free)> file(gguf_init_empty(), gguf_free);
+        gguf_set_val_str(file.get(), "general.architecture", "llama");
+        gguf_set_val_str(file.get(), "tokenizer.ggml.model", "rwkv");
+        gguf_set_arr_str(file.get(), "tokenizer.ggml.tokens", texts, count);
+        gguf_set_arr_data(file.get(), "tokenizer.ggml.token_type", GGUF_TYPE_INT32, types, count);
+        gguf_set_val_u32(file.get(), "tokenizer.ggml.eos_token_id", end);
+        return gguf_write_to_file(file.get(), path, false);
+    });
+}
+
+int64_t tl_vocab_table(const llama_vocab *vocab, char *bytes, int64_t capacity, int64_t *ends, uint8_t *flags) {
+    return guarded<int64_t>(TL_FAILED, [&] {
+        int64_t size = 0;
+        for (llama_token token = 0; token < llama_vocab_n_tokens(vocab); ++token) {
+            const int32_t room = std::clamp<int64_t>(capacity - size, 0, INT32_MAX);
+            size += std::abs(llama_token_to_piece(vocab, token, bytes + std::min(size, capacity), room, 0, true));
+            ends[token] = size;
+            const bool control = llama_vocab_get_attr(vocab, token) & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN);
+            flags[token] = (control ? TL_TOKEN_CONTROL : 0) | (llama_vocab_is_eog(vocab, token) ? TL_TOKEN_END : 0);
+        }
+        return size;
+    });
+}
+
+int32_t tl_tokenize(const llama_vocab *vocab, const char *text, int32_t length, llama_token *tokens, int32_t capacity,
+                    bool special) {
+    return guarded<int32_t>(TL_FAILED, [&] {
+        const int32_t count = llama_tokenize(vocab, text, length, tokens, capacity, false, special);
+        if (count == INT32_MIN) throw std::length_error("too many tokens");
+        return std::abs(count);
+    });
+}
+
+llama_context *tl_context_new(llama_model *model, llama_context_params params) {
+    params.abort_callback = should_stop;
+    return guarded_pointer([&] {
+        if (params.n_seq_max > std::min(params.n_batch, params.n_ctx)) {
+            throw std::invalid_argument("n_parallel is larger than n_batch or n_ctx");
+        }
+        return llama_init_from_model(model, params);
+    });
+}
+
+llama_batch_ext *tl_batch_new(llama_context *context) {
+    return guarded_pointer([&] { return llama_batch_ext_init(context); });
+}
+
+tl_status tl_decode(llama_context *context, llama_batch_ext *batch, int32_t count, const llama_token *tokens,
+                    const int32_t *slots, const int32_t *positions, const bool *wanted, float **rows) {
+    return guarded(TL_FAILED, [&] {
+        const int32_t n_vocab = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
+        llama_batch_ext_clear(batch);
+        for (int32_t i = 0; i < count; ++i) {
+            require_below("token id", tokens[i], n_vocab);
+            require_below("slot", slots[i], llama_n_seq_max(context));
+            if (llama_batch_ext_add_token(batch, slots[i], tokens[i]) != i) throw std::length_error("the batch is full");
+            // Room for the four coordinates of M-RoPE models, of which text uses the first.
+            const llama_pos position[4] = {positions[i], positions[i], positions[i], 0};
+            llama_batch_ext_set_pos(batch, i, position);
+            llama_batch_ext_set_output_logits(batch, i, wanted[i]);
+        }
+        start_polling();
+        const int32_t status = llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch);
+        if (status == 1) return TL_CACHE_FULL;
+        if (status == 2) return TL_INTERRUPTED;
+        if (status != 0) return TL_FAILED;
+        for (int32_t i = 0; i < count; ++i) {
+            if (wanted[i] && !(*rows++ = llama_get_logits_ith(context, i))) return TL_FAILED;
+        }
+        return TL_OK;
+    });
+}
+
+int32_t tl_cache_truncate(llama_context *context, int32_t slot, int32_t length) {
+    return guarded<int32_t>(TL_FAILED, [&] {
+        require_below("slot", slot, llama_n_seq_max(context));
+        const bool cut = length > 0 && llama_memory_seq_rm(llama_get_memory(context), slot, length, -1);
+        return keep_or_clear(context, slot, length, cut);
+    });
+}
+
+int32_t tl_cache_share(llama_context *context, int32_t source, int32_t slot, int32_t length) {
+    return guarded<int32_t>(TL_FAILED, [&] {
+        require_below("slot", source, llama_n_seq_max(context));
+        require_below("slot", slot, llama_n_seq_max(context));
+        llama_memory_t memory = llama_get_memory(context);
+        llama_memory_seq_rm(memory, slot, -1, -1);
+        // Some caches abort on a partial copy, so copy all and cut afterwards.
+        llama_memory_seq_cp(memory, source, slot, -1, -1);
+        return keep_or_clear(context, slot, length, length > 0 && llama_memory_seq_rm(memory, slot, length, -1));
+    });
+}
+
+llama_sampler *tl_sampler_init_penalties(int32_t n_vocab, int32_t last_n, float repeat, float frequency, float presence) {
+    return guarded_pointer([&] { return llama_sampler_init_penalties(n_vocab, last_n, repeat, frequency, presence); });
+}
+
+llama_sampler *tl_sampler_init_dry(const llama_vocab *vocab, float multiplier, float base, int32_t allowed_length,
+                                   int32_t last_n, const char **breakers, size_t count) {
+    return guarded_pointer([&] {
+        return llama_sampler_init_dry(vocab, multiplier, base, allowed_length, last_n, breakers, count);
+    });
+}
+
+llama_sampler *tl_sampler_clone(const llama_sampler *sampler) {
+    return guarded_pointer([&] { return llama_sampler_clone(sampler); });
+}
+
+bool tl_sampler_apply(llama_sampler *sampler, llama_token_data_array *list) {
+    return guarded(false, [&] {
+        if (list->size == 0) throw std::invalid_argument("there are no candidates");
+        llama_token_data *const start = list->data;
+        llama_sampler_apply(sampler, list);
+        // XTC drops leading entries by advancing the pointer.
+        if (list->data != start) std::copy(list->data, list->data + list->size, start);
+        list->data = start;
+        return true;
+    });
+}
+
+bool tl_sampler_accept(llama_sampler *sampler, int32_t n_vocab, const llama_token *tokens, size_t count) {
+    return guarded(false, [&] {
+        for (size_t i = 0; i < count; ++i) {
+            require_below("token id", tokens[i], n_vocab);
+            llama_sampler_accept(sampler, tokens[i]);
+        }
+        return true;
+    });
+}
+
+llama_sampler *tl_grammar_new(const llama_vocab *vocab, const char *text, const char *root) {
+    return guarded_pointer([&] {
+        if (!*text) throw std::invalid_argument("an empty grammar would constrain nothing");
+        return llama_sampler_init_grammar(vocab, text, root);
+    });
+}
+
+bool tl_grammar_mask(llama_sampler *grammar, int32_t n_vocab, uint32_t *mask) {
+    return guarded(false, [&] {
+        std::vector<llama_token_data> all(n_vocab);
+        for (llama_token token = 0; token < n_vocab; ++token) all[token].id = token;
+        llama_token_data_array list = {all.data(), all.size(), -1, false};
+        llama_sampler_apply(grammar, &list);
+        for (const auto &entry : all) mask[entry.id / 32] |= uint32_t(std::isfinite(entry.logit)) << entry.id % 32;
+        return true;
+    });
+}
+
+int32_t tl_grammar_try(llama_sampler *grammar, int32_t n_vocab, llama_token token, bool consume) {
+    return guarded<int32_t>(TL_FAILED, [&] {
+        require_below("token id", token, n_vocab);
+        llama_token_data entry = {token, 0.0f, 0.0f};
+        llama_token_data_array list = {&entry, 1, -1, false};
+        llama_sampler_apply(grammar, &list);
+        if (!std::isfinite(entry.logit)) return 0;
+        if (consume) llama_sampler_accept(grammar, token);
+        return 1;
+    });
+}

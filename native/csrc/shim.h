@@ -1,0 +1,45 @@
+// Calls into llama.cpp that can throw or abort. Each catches, and refuses beforehand what would abort.
+// A failure returns NULL, false or TL_FAILED, and leaves its reason in tl_failure().
+#pragma once
+#include "llama.h"
+
+enum tl_status { TL_OK = 0, TL_CACHE_FULL = 1, TL_INTERRUPTED = 2, TL_FAILED = -1 };
+enum tl_token_flag { TL_TOKEN_CONTROL = 1, TL_TOKEN_END = 2 };
+
+// Long calls ask `interrupted` ten times a second, on the calling thread, whether to give up.
+void tl_init(bool (*interrupted)(void));
+const char *tl_failure(void);
+// Takes the oldest waiting log line; NULL when there is none.
+const char *tl_next_log_line(int *level);
+
+struct llama_model *tl_model_load(const char *path, struct llama_model_params params);
+// Writes a vocabulary-only GGUF with RWKV's tokenizer, which takes the longest match over any bytes.
+bool tl_write_vocab(const char *path, const char **texts, const int32_t *types, size_t count, llama_token end);
+
+// Both return the size needed, and write only if it fits.
+int64_t tl_vocab_table(const struct llama_vocab *vocab, char *bytes, int64_t capacity, int64_t *ends, uint8_t *flags);
+int32_t tl_tokenize(const struct llama_vocab *vocab, const char *text, int32_t length, llama_token *tokens,
+                    int32_t capacity, bool special);
+
+struct llama_context *tl_context_new(struct llama_model *model, struct llama_context_params params);
+struct llama_batch_ext *tl_batch_new(struct llama_context *context);
+// `rows` receives one pointer to logits for each token whose `wanted` is set.
+enum tl_status tl_decode(struct llama_context *context, struct llama_batch_ext *batch, int32_t count,
+                         const llama_token *tokens, const int32_t *slots, const int32_t *positions,
+                         const bool *wanted, float **rows);
+// Both return how many leading tokens the slot holds afterwards: 0 where the cache cannot be cut there.
+int32_t tl_cache_truncate(struct llama_context *context, int32_t slot, int32_t length);
+int32_t tl_cache_share(struct llama_context *context, int32_t source, int32_t slot, int32_t length);
+
+struct llama_sampler *tl_sampler_init_penalties(int32_t n_vocab, int32_t last_n, float repeat, float frequency,
+                                                float presence);
+struct llama_sampler *tl_sampler_init_dry(const struct llama_vocab *vocab, float multiplier, float base,
+                                          int32_t allowed_length, int32_t last_n, const char **breakers, size_t count);
+struct llama_sampler *tl_sampler_clone(const struct llama_sampler *sampler);
+bool tl_sampler_apply(struct llama_sampler *sampler, llama_token_data_array *list);
+bool tl_sampler_accept(struct llama_sampler *sampler, int32_t n_vocab, const llama_token *tokens, size_t count);
+
+struct llama_sampler *tl_grammar_new(const struct llama_vocab *vocab, const char *text, const char *root);
+bool tl_grammar_mask(struct llama_sampler *grammar, int32_t n_vocab, uint32_t *mask);
+// 1 if the token may come next, 0 if not. With `consume`, an allowed token also advances the grammar.
+int32_t tl_grammar_try(struct llama_sampler *grammar, int32_t n_vocab, llama_token token, bool consume);

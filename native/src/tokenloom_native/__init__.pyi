@@ -1,0 +1,12 @@
+from ._runtime import llama_version as llama_version
+from .candidates import Candidates as Candidates
+from .candidates import select_kernels as select_kernels
+from .context import Context as Context
+from .devices import Device as Device
+from .devices import list_devices as list_devices
+from .errors import CacheFullError as CacheFullError
+from .errors import NativeError as NativeError
+from .grammar import LlamaGrammar as LlamaGrammar
+from .model import Model as Model
+from .model import TokenTable as TokenTable
+from .samplers import LlamaSampler as LlamaSampler

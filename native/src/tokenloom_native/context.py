@@ -1,0 +1,109 @@
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._runtime import after_long_call, failure, ffi, lib, owned
+from .errors import CacheFullError, NativeError
+from .model import Model
+
+_FLASH_ATTENTION = {
+    None: lib.LLAMA_FLASH_ATTN_TYPE_AUTO,
+    False: lib.LLAMA_FLASH_ATTN_TYPE_DISABLED,
+    True: lib.LLAMA_FLASH_ATTN_TYPE_ENABLED,
+}
+
+
+class Context:
+    """One cache of `n_ctx` cells, shared by `n_slots` sequences. One thread uses it at a time."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        n_ctx: int,
+        n_slots: int,
+        n_batch: int,
+        n_threads: int,
+        flash_attn: bool | None = None,
+        swa_full: bool = True,
+    ) -> None:
+        weights = model.hold()
+        params = lib.llama_context_default_params()
+        params.n_ctx = n_ctx
+        params.n_batch = params.n_ubatch = n_batch
+        params.n_seq_max = n_slots
+        params.n_outputs_max_per_seq = 0
+        params.n_threads = params.n_threads_batch = n_threads
+        params.flash_attn_type = _FLASH_ATTENTION[flash_attn]
+        params.swa_full = swa_full
+        params.kv_unified = True
+
+        def free(context: Any, _outlives_context: Any = weights) -> None:
+            lib.llama_free(context)
+
+        if lib.llama_model_has_encoder(weights) or lib.llama_model_is_diffusion(weights):
+            raise _not_generative(model)
+        try:
+            context = owned(lib.tl_context_new(weights, params), free, "create a context")
+        finally:
+            after_long_call()
+        if not lib.llama_get_memory(context):
+            raise _not_generative(model)
+        self._pointer = context
+        self._batch = owned(lib.tl_batch_new(context), lib.llama_batch_ext_free, "create a batch")
+        self._row_bytes = 4 * model.n_vocab
+        self.n_ctx: int = min(n_ctx, lib.llama_n_ctx_seq(context))
+        self.n_batch: int = lib.llama_n_batch(context)
+        self.n_slots: int = lib.llama_n_seq_max(context)
+        self.trim_obstacle: str | None = None
+        """Why the cache cannot be cut at any length, if it cannot."""
+        if lib.llama_model_is_recurrent(weights) or lib.llama_model_is_hybrid(weights):
+            self.trim_obstacle = "the model's recurrent state cannot be taken back"
+        elif lib.llama_model_n_swa(weights) > 0 and not swa_full:
+            self.trim_obstacle = "a sliding-window cache forgets old tokens unless swa_full is set"
+
+    def decode(
+        self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
+    ) -> list[NDArray[np.float32]]:
+        """Runs one batch and returns the wanted logits, as views that last until the next call."""
+        context = self._hold()
+        if not len(tokens) == len(slots) == len(positions) == len(wanted):
+            raise NativeError("a batch needs one slot, position and flag for each token")
+        rows = ffi.new("float *[]", sum(wanted))
+        status = lib.tl_decode(context, self._batch, len(tokens), tokens, slots, positions, wanted, rows)
+        after_long_call()
+        if status == lib.TL_CACHE_FULL:
+            raise CacheFullError("the context is full")
+        if status != lib.TL_OK:
+            raise failure("run the model")
+        return [np.frombuffer(ffi.buffer(row, self._row_bytes), np.float32) for row in rows]
+
+    def truncate(self, slot: int, length: int) -> int:
+        """Keeps a slot's first `length` tokens, or none where that is impossible. Returns the count."""
+        return _kept(lib.tl_cache_truncate(self._hold(), slot, length))
+
+    def share(self, source: int, slot: int, length: int) -> int:
+        """Like `truncate`, but the tokens come from another slot, whose cells are then shared."""
+        return _kept(lib.tl_cache_share(self._hold(), source, slot, length))
+
+    def close(self) -> None:
+        self._pointer = None
+
+    def _hold(self) -> Any:
+        pointer = self._pointer
+        if pointer is None:
+            raise NativeError("the model is closed")
+        return pointer
+
+
+def _kept(count: int) -> int:
+    if count < 0:
+        raise failure("cut the cache")
+    return count
+
+
+def _not_generative(model: Model) -> NativeError:
+    architecture = model.metadata.get("general.architecture")
+    return NativeError(f"architecture {architecture!r} is not a decoder that writes token by token")
