@@ -1,0 +1,8 @@
+"""tokenloom decides which token a local model may write next.
+
+The public names are listed in `__init__.pyi`. Each is imported on first use, to keep start-up short.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,48 @@
+"""The cuts that can read the logits directly when they open a chain."""
+
+from __future__ import annotations
+
+from typing import Self
+
+from pydantic import Field
+
+import tokenloom
+
+
+class Greedy(tokenloom.Sampler):
+    """Keeps only the likeliest token."""
+
+    def apply(self, candidates: tokenloom.Candidates) -> None:
+        candidates.keep_top_k(1)
+
+
+class TopK(tokenloom.Sampler):
+    """Keeps the k likeliest tokens; 0 keeps all."""
+
+    k: int = Field(40, ge=0)
+
+    def start(self, context: tokenloom.Context) -> Self | None:
+        return self if self.k else None
+
+    def apply(self, candidates: tokenloom.Candidates) -> None:
+        candidates.keep_top_k(self.k or candidates.n_vocab)
+
+
+class TopP(tokenloom.Sampler):
+    """Keeps the fewest tokens whose probabilities reach p."""
+
+    p: float = Field(0.95, ge=0, le=1)
+    min_keep: int = Field(0, ge=0)
+
+    def apply(self, candidates: tokenloom.Candidates) -> None:
+        candidates.keep_top_p(self.p, self.min_keep)
+
+
+class MinP(tokenloom.Sampler):
+    """Keeps the tokens at least p times as likely as the likeliest."""
+
+    p: float = Field(0.05, ge=0, le=1)
+    min_keep: int = Field(0, ge=0)
+
+    def apply(self, candidates: tokenloom.Candidates) -> None:
+        candidates.keep_min_p(self.p, self.min_keep)

@@ -1,0 +1,117 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .errors import Error, GenerationError, OptionError
+from .sampler import Context, Rewind, Sampler
+
+if TYPE_CHECKING:
+    from tokenloom_native import Candidates
+
+_PROBLEMS = {"empty": "removed every candidate", "not_finite": "gave a logit that is NaN or +inf"}
+
+
+class Chain:
+    """One sequence's stages, in order, and the means to put them back to an earlier position."""
+
+    def __init__(
+        self, samplers: Sequence[tuple[str, Sampler]], context: Context, *, may_redraw: bool
+    ) -> None:
+        self._context = context
+        started = [(name, sampler, self._start(name, sampler)) for name, sampler in samplers]
+        self._samplers = [(name, sampler) for name, sampler, stage in started if stage is not None]
+        self._stages: list[Any] = [stage for _, _, stage in started if stage is not None]
+        for name, sampler in self._samplers[:-1]:
+            if sampler.selects:
+                raise OptionError(f"{name} picks the token, so it must be the chain's last stage")
+        self._bind()
+        self.may_veto = bool(self._vetoes)
+        self._saves = bool(self._copies) and (may_redraw or bool(self._helds))
+        self._saved: dict[int, dict[int, Any]] = {}
+        self._save()
+
+    def apply(self, candidates: Candidates, after_stage: Callable[[str], None] | None = None) -> None:
+        for name, apply in self._applies:
+            _call(name, apply, candidates)
+            if problem := candidates.settle():
+                raise GenerationError(f"the stage {name} {_PROBLEMS[problem]}")
+            if candidates.selected is not None and candidates.selected not in candidates.ids:
+                raise GenerationError(f"the stage {name} selected a token that is no candidate")
+            if after_stage is not None:
+                after_stage(name)
+
+    def accept(self, token: int) -> tuple[str, int] | None:
+        """Gives every stage a committed token. Returns the longest rewind asked for, and by whom."""
+        longest = None
+        for name, accept in self._accepts:
+            answer = _call(name, accept, token)
+            if isinstance(answer, Rewind) and (longest is None or answer.count > longest[1]):
+                longest = name, answer.count
+        self._save()
+        return longest
+
+    def vetoes(self, token: int) -> bool:
+        return any(_call(name, vetoes, token) for name, vetoes in self._vetoes)
+
+    def held(self) -> int:
+        return max((_call(name, held) for name, held in self._helds), default=0) if self._helds else 0
+
+    def forget(self, position: int) -> None:
+        """Drops the copies saved at a position that was released."""
+        self._saved.pop(position, None)
+
+    def restore(self) -> None:
+        """Puts each stage in the state that it had when the history last had its present length."""
+        history = self._context.history
+        saved = self._saved.get(len(history), {})
+        for index, (name, sampler) in enumerate(self._samplers):
+            if index in saved:
+                self._stages[index] = _call(name, saved[index].copy)
+            elif self._stages[index] is not sampler:
+                self._stages[index] = self._replay(name, sampler)
+        self._bind()
+
+    def _start(self, name: str, sampler: Sampler) -> Any:
+        return _call(name, sampler.start, self._context)
+
+    def _replay(self, name: str, sampler: Sampler) -> Any:
+        # The history is live, so it must grow during the replay as it did the first time.
+        history = self._context.history
+        tokens = history.copy()
+        history.clear()
+        stage = self._start(name, sampler)
+        accept = getattr(stage, "accept", None)
+        for token in tokens:
+            history.append(token)
+            if accept is not None:
+                _call(name, accept, token)
+        return stage
+
+    def _save(self) -> None:
+        if self._saves:
+            copies = {i: _call(self._samplers[i][0], self._stages[i].copy) for i in self._copies}
+            self._saved[len(self._context.history)] = copies
+
+    def _bind(self) -> None:
+        def methods(method: str) -> list[tuple[str, Callable[..., Any]]]:
+            pairs = zip(self._samplers, self._stages, strict=True)
+            return [(name, getattr(stage, method)) for (name, _), stage in pairs if hasattr(stage, method)]
+
+        self._applies, self._accepts = methods("apply"), methods("accept")
+        self._vetoes, self._helds = methods("vetoes"), methods("held")
+        self._copies = [
+            index
+            for index, stage in enumerate(self._stages)
+            if hasattr(stage, "copy") and not isinstance(stage, Sampler)
+        ]
+
+
+def _call(name: str, method: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return method(*arguments)
+    except OptionError as error:
+        raise OptionError(f"{name}: {error}") from error
+    except Exception as error:
+        cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        raise GenerationError(f"the stage {name} failed: {cause}") from error

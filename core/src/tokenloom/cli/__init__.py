@@ -1,0 +1,1 @@
+"""The command line. `tokenloom.cli.arguments` is public, for the commands that plugins add."""

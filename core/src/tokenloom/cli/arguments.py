@@ -1,0 +1,136 @@
+"""The flags that commands share, and the flags that are made from option fields."""
+
+import logging
+import sys
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from ..engine import JSON_SCHEMA, GrammarSource
+from ..errors import GrammarError, OptionError
+from ..grammar import MAX_GRAMMAR_BYTES
+from ..loading import LoadOptions, load
+from ..model import Model, Prompt
+from ..options import Options
+from ..plan import GenerateOptions, option_groups
+from ..registry import Registry
+
+MAX_FILE_CHARACTERS = 8 * MAX_GRAMMAR_BYTES
+
+
+def add_options(parser: ArgumentParser, title: str, options: type[Options]) -> None:
+    """One flag for each field. Values stay text: the model converts and checks them."""
+    group = parser.add_argument_group(title)
+    for name, field in options.model_fields.items():
+        extra = field.json_schema_extra
+        flags: Any = extra.get("flags") if isinstance(extra, dict) else None
+        if flags == []:
+            continue
+        settings: dict[str, Any] = {}
+        description = field.description or ""
+        if bool in (field.annotation, *get_args(field.annotation)):
+            settings["action"] = BooleanOptionalAction
+        elif _holds_many(field.annotation):
+            settings["action"] = "append"
+            description += "; may be repeated"
+        elif get_origin(field.annotation) is Literal:
+            settings["choices"] = get_args(field.annotation)
+        if field.default not in (None, False):
+            description += f" ({field.default})"
+        flags = flags or [f"--{name.replace('_', '-')}"]
+        group.add_argument(
+            *flags, dest=name, default=SUPPRESS, help=description.replace("%", "%%"), **settings
+        )
+
+
+def _holds_many(annotation: Any) -> bool:
+    return get_origin(annotation) in (tuple, list) or any(map(_holds_many, get_args(annotation)))
+
+
+def given_options(arguments: Namespace, *groups: type[Options]) -> dict[str, Any]:
+    names = {name for group in groups for name in group.model_fields}
+    return {name: value for name, value in vars(arguments).items() if name in names}
+
+
+def read_text(path: str) -> str:
+    """A UTF-8 file, or stdin for `-`, without its BOM and with plain line ends."""
+    try:
+        source = sys.stdin.fileno() if path == "-" else Path(path)
+        with open(source, encoding="utf-8-sig", closefd=path != "-") as file:
+            text = file.read(MAX_FILE_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise OptionError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except OSError as error:
+        raise OptionError(f"cannot read {path}: {error.strerror}") from None
+    if len(text) > MAX_FILE_CHARACTERS:
+        raise OptionError(f"{path} is larger than the limit of {MAX_FILE_CHARACTERS >> 20} MB")
+    return text
+
+
+def add_grammar_arguments(parser: ArgumentParser, *, required: bool = False) -> None:
+    group = parser.add_mutually_exclusive_group(required=required)
+    group.add_argument(
+        "--grammar", dest="grammar_text", metavar="G", help="GBNF, or a prefix such as llg:regex:"
+    )
+    group.add_argument("--grammar-file", metavar="F", help="the same, from a file")
+    group.add_argument("-j", "--json-schema", metavar="SCHEMA", help="a JSON Schema")
+    group.add_argument("--json-schema-file", metavar="F", help="the same, from a file")
+
+
+def grammar_from(arguments: Namespace) -> Any:
+    if arguments.grammar_file is not None:
+        # The line ends that editors add must not become part of a regex.
+        return read_text(arguments.grammar_file).rstrip("\n")
+    file = arguments.json_schema_file
+    text = arguments.json_schema if file is None else read_text(file)
+    if text is None:
+        return arguments.grammar_text
+    schema = GrammarSource("", JSON_SCHEMA, text).json()
+    if not isinstance(schema, dict) and schema is not True:
+        raise GrammarError("a schema must be a JSON object", pointer="")
+    return {} if schema is True else schema
+
+
+def add_model_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("-m", "--model", required=True, help="a GGUF file, or hf:owner/repo[:quant]")
+    parser.add_argument("-v", "--verbose", action="store_true", help="show llama.cpp's log")
+    add_options(parser, "model", LoadOptions)
+
+
+def model_from(arguments: Namespace, registry: Registry) -> Model:
+    if arguments.verbose:
+        logging.getLogger("tokenloom.llama").setLevel(logging.INFO)
+    return load(arguments.model, registry=registry, **given_options(arguments, LoadOptions))
+
+
+def add_request_arguments(parser: ArgumentParser, registry: Registry) -> None:
+    """The grammar flags, core's options, and every plugin's."""
+    add_grammar_arguments(parser)
+    add_options(parser, "generation", GenerateOptions)
+    for title, group in option_groups(registry).items():
+        add_options(parser, title, group)
+
+
+def request_from(arguments: Namespace, registry: Registry) -> dict[str, Any]:
+    options = given_options(arguments, GenerateOptions, *option_groups(registry).values())
+    return {**options, "grammar": grammar_from(arguments)}
+
+
+def add_prompt_arguments(parser: ArgumentParser) -> None:
+    group = parser.add_mutually_exclusive_group(required=True)
+    group.add_argument("-p", "--prompt", metavar="TEXT", help="the prompt")
+    group.add_argument("-f", "--file", metavar="F", help="the prompt from a file, or - for stdin")
+    parser.add_argument(
+        "--chat", action="store_true", help="make the prompt a user turn in the model's template"
+    )
+    parser.add_argument("-sys", "--system-prompt", metavar="TEXT", help="a system turn; implies --chat")
+
+
+def prompt_from(arguments: Namespace, model: Model) -> Prompt:
+    text: str = arguments.prompt if arguments.file is None else read_text(arguments.file).removesuffix("\n")
+    if not arguments.chat and arguments.system_prompt is None:
+        return text
+    turns = {"system": arguments.system_prompt, "user": text}
+    return model.chat_prompt(
+        [{"role": role, "content": said} for role, said in turns.items() if said is not None]
+    )

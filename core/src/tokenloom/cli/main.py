@@ -1,0 +1,50 @@
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import Error
+from ..registry import Registry
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    logging.basicConfig(format="tokenloom: %(message)s")
+    logging.getLogger("tokenloom.llama").setLevel(logging.CRITICAL)
+    try:
+        return _run(words)
+    except Error as error:
+        print(f"tokenloom: error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout again at exit, and would report the same error.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+
+
+def _run(words: list[str]) -> int:
+    registry = Registry.discover()
+    parser = argparse.ArgumentParser(
+        prog="tokenloom", description="Decides which token a local model may write next."
+    )
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, (claim, *_) in registry.claims("commands").items():
+        summary = claim.value.summary
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        # Only the chosen command is imported, which keeps --help quick.
+        if words[:1] == [name]:
+            module = importlib.import_module(registry.get("commands", name).module)
+            module.add_arguments(subparser, registry)
+            subparser.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    status: int = arguments.run(arguments, registry)
+    return status

@@ -1,0 +1,61 @@
+"""What a drafter implements. A draft can only change the speed, never the tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from .options import Options
+
+if TYPE_CHECKING:
+    from .matcher import TrackedMatcher
+    from .sampler import Context
+
+
+class Draft(NamedTuple):
+    tokens: Sequence[int]
+    forced: Collection[int] = ()
+    """Indices of the tokens that the grammar will force, for which no logits are computed."""
+
+
+class DraftRoom(NamedTuple):
+    limit: int
+    """The most tokens that fit."""
+    batch_tokens: int
+    """How many tokens the coming pass holds so far, over all sequences."""
+    batch_sequences: int
+
+
+class PassReport(NamedTuple):
+    """One model pass, as a whole, and how many tokens of this sequence's draft it confirmed."""
+
+    tokens: int
+    outputs: int
+    seconds: float
+    confirmed: int
+
+
+@dataclass(frozen=True)
+class DraftContext:
+    sequence: Context
+    lookahead: Callable[[], TrackedMatcher] | None
+    """Gives a copy of the sequence's matcher, if it has one."""
+    model_state: dict[Any, Any]
+    """Kept across the model's requests: for what is learnt about the machine, and for draft models."""
+    tables: dict[Any, Any]
+    """Kept until `Model.clear_cache`: for what is learnt from text."""
+
+
+class DraftState(Protocol):
+    """A drafter's state for one sequence. It reads new tokens from the context's history.
+
+    It may also have `observe(report: PassReport)`. After a rewind the drafter is started anew.
+    """
+
+    def draft(self, room: DraftRoom) -> Draft | Sequence[int]: ...
+
+
+class Drafter(Options):
+    def start(self, context: DraftContext) -> DraftState:
+        raise NotImplementedError(f"{type(self).__name__} does not define start()")

@@ -1,0 +1,71 @@
+"""What a plugin can register. Each hook is called once, when its names are first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import pluggy
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from .drafter import Drafter
+    from .engine import GrammarEngine, GrammarTransform
+    from .model import Model
+    from .options import RequestOptions
+    from .sampler import Sampler
+
+hookimpl = pluggy.HookimplMarker("tokenloom")
+hookspec = pluggy.HookspecMarker("tokenloom")
+
+
+class Command(NamedTuple):
+    summary: str
+    module: str
+    """Imported only when the command runs. It has `add_arguments(parser, registry)` and
+    `run(arguments, registry)`, which returns the exit status."""
+
+
+class ChatProvider(Protocol):
+    def prompt(self, model: Model, messages: Sequence[Any], **options: Any) -> list[int]: ...
+
+    def chat(self, model: Model, messages: Sequence[Any], **options: Any) -> Any: ...
+
+
+class Hooks(Protocol):
+    @hookspec
+    def tokenloom_samplers(self) -> Mapping[str, type[Sampler]]:
+        """Chain stages, by name."""
+
+    @hookspec
+    def tokenloom_grammar_engines(self) -> Mapping[str, GrammarEngine]:
+        """Engines, by prefix without its colon."""
+
+    @hookspec
+    def tokenloom_grammar_transforms(self) -> Mapping[str, GrammarTransform]:
+        """Steps that every grammar passes on its way to an engine, in order of name."""
+
+    @hookspec
+    def tokenloom_drafters(self) -> Mapping[str, type[Drafter]]:
+        """Drafters, by name. The one named `auto` is the default."""
+
+    @hookspec
+    def tokenloom_request_options(self) -> Mapping[str, type[RequestOptions]]:
+        """Groups of keywords and flags, by the title that `--help` shows."""
+
+    @hookspec
+    def tokenloom_model_sources(self) -> Mapping[str, Callable[[str], Path]]:
+        """By prefix, functions from the rest of a model's name to a local GGUF file."""
+
+    @hookspec
+    def tokenloom_chat(self) -> Mapping[str, ChatProvider]:
+        """The implementation of `model.chat`, under the name `chat`."""
+
+    @hookspec
+    def tokenloom_chat_formats(self) -> Mapping[str, Any]:
+        """Output formats by name, in the form that the chat provider documents."""
+
+    @hookspec
+    def tokenloom_commands(self) -> Mapping[str, Command]:
+        """Subcommands of `tokenloom`, by name."""

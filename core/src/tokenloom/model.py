@@ -1,0 +1,253 @@
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Sequence as Items
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, Self
+
+from .backend import Backend
+from .errors import Error, GenerationError, ModelError, OptionError
+from .plan import Plan, make_plan
+from .registry import Registry
+from .results import Event, Result
+from .scheduler import Scheduler, as_error
+from .sequence import Sequence
+
+Prompt = str | Items[int]
+
+_TEMPLATE_KEY = "tokenizer.chat_template"
+# How far `generate_many` reads ahead, in prompts for each slot: one slow item should not idle the rest.
+_READ_AHEAD = 4
+
+
+class Model:
+    """A loaded model. Requests from any number of threads and streams share its batches."""
+
+    def __init__(self, backend: Backend, registry: Registry | None = None) -> None:
+        self.backend = backend
+        self.registry = registry or Registry.discover()
+        self.vocab = backend.vocab
+        self.metadata = backend.metadata
+        self.n_ctx = backend.n_ctx
+        self._scheduler = Scheduler(backend)
+        self._turn = threading.Condition()
+        self._driver: int | None = None
+        self._closed = False
+
+    def generate(self, prompt: Prompt, **options: Any) -> Result:
+        """Continues `prompt`. The keywords are `GenerateOptions` and those that plugins add."""
+        return _result_of(self._complete(self._submit(self._plan(options), prompt)))
+
+    def stream(self, prompt: Prompt, **options: Any) -> Stream:
+        """Like `generate`, as one event for each token. A bad request raises here, at once."""
+        return Stream(self._submit(self._plan(options), prompt, streamed=True), self._run_until)
+
+    def generate_many(
+        self, prompts: Iterable[Prompt | Mapping[str, Any]], **options: Any
+    ) -> Iterator[Result | Error]:
+        """A result or an error for each prompt, lazily and in order, from shared batches.
+
+        An item may be a dict with `prompt` and options of its own.
+        """
+        if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
+            raise OptionError("prompts: expected an iterable of prompts")
+        return self._generate_each(iter(prompts), self._plan(options), options)
+
+    def chat(self, messages: Items[Any], **options: Any) -> Any:
+        """Answers a conversation, through the installed chat plugin."""
+        return self.registry.get("chat", "chat").chat(self, messages, **options)
+
+    def chat_prompt(self, messages: Items[Any], **options: Any) -> list[int]:
+        """A conversation in the model's template, as a prompt for `generate` or `stream`."""
+        prompt: list[int] = self.registry.get("chat", "chat").prompt(self, messages, **options)
+        return prompt
+
+    @property
+    def chat_templates(self) -> dict[str, str]:
+        """The GGUF's templates by name. The unnamed one is `default`."""
+        return {
+            key[len(_TEMPLATE_KEY) + 1 :] or "default": template
+            for key, template in self.metadata.items()
+            if key == _TEMPLATE_KEY or key.startswith(f"{_TEMPLATE_KEY}.")
+        }
+
+    def clear_cache(self) -> None:
+        """Forgets earlier prompts, and what drafters learnt from text."""
+        with self._driving():
+            self._require_open()
+            self._scheduler.clear_cache()
+
+    def close(self) -> None:
+        with self._driving():
+            if not self._closed:
+                self._closed = True
+                self._scheduler.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise ModelError("the model is closed")
+
+    def _plan(self, options: Mapping[str, Any]) -> Plan:
+        self._require_open()
+        with _as_errors():
+            return make_plan(self, options)
+
+    def _submit(self, plan: Plan, prompt: Any, *, streamed: bool = False) -> Sequence:
+        with _as_errors():
+            sequence = Sequence(plan, self._prompt_tokens(prompt), self._scheduler, streamed=streamed)
+        self._scheduler.waiting.append(sequence)
+        return sequence
+
+    def _prompt_tokens(self, prompt: Any) -> list[int]:
+        vocab = self.vocab
+        if isinstance(prompt, str):
+            if len(prompt) > self.n_ctx * vocab.longest_piece:
+                raise OptionError(
+                    f"the prompt's {len(prompt)} characters overflow the context of {self.n_ctx} tokens"
+                )
+            tokens = vocab.tokenize(prompt, prompt=True, special=True)
+            if vocab.bos is not None and tokens[:1] != [vocab.bos] and (vocab.add_bos or not tokens):
+                tokens.insert(0, vocab.bos)
+        elif isinstance(prompt, Iterable) and not isinstance(prompt, bytes | Mapping):
+            tokens = list(map(vocab.check, prompt))
+        else:
+            raise OptionError(f"prompt: expected text or token ids, got {type(prompt).__name__}")
+        if not tokens:
+            raise OptionError("the prompt is empty")
+        if len(tokens) >= self.n_ctx:
+            raise OptionError(
+                f"the prompt is too long: its {len(tokens)} tokens leave no room in the context of "
+                f"{self.n_ctx}; shorten it or raise n_ctx"
+            )
+        return tokens
+
+    def _generate_each(
+        self, prompts: Iterator[Any], plan: Plan, options: Mapping[str, Any]
+    ) -> Iterator[Result | Error]:
+        window: deque[Sequence | Error] = deque()
+        try:
+            while True:
+                for item in islice(prompts, _READ_AHEAD * self.backend.n_slots - len(window)):
+                    window.append(self._submit_item(item, plan, options))
+                if not window:
+                    return
+                first = window.popleft()
+                yield first if isinstance(first, Error) else self._complete(first)
+        finally:
+            for sequence in window:
+                if isinstance(sequence, Sequence):
+                    _cancel(sequence)
+
+    def _submit_item(self, item: Any, plan: Plan, options: Mapping[str, Any]) -> Sequence | Error:
+        try:
+            if isinstance(item, Mapping):
+                own = {**options, **item}
+                item = own.pop("prompt", None)
+                plan = self._plan(own)
+            return self._submit(plan, item)
+        except Error as error:
+            return error
+
+    def _complete(self, sequence: Sequence) -> Result | Error:
+        try:
+            self._run_until(lambda: sequence.outcome is not None)
+        finally:
+            outcome = _cancel(sequence)
+        return outcome
+
+    def _run_until(self, done: Callable[[], bool]) -> None:
+        """Whoever needs a result steps the loop, for all sequences, while the others wait."""
+        while not done():
+            with self._driving(unless=done) as driving:
+                if driving:
+                    self._require_open()
+                    self._scheduler.step()
+
+    @contextmanager
+    def _driving(self, unless: Callable[[], bool] = bool) -> Iterator[bool]:
+        thread = threading.get_ident()
+        if self._driver == thread:
+            raise GenerationError("a plugin cannot use the model from inside the model's own step")
+        try:
+            with self._turn:
+                self._turn.wait_for(lambda: self._driver is None or unless())
+                if not unless():
+                    self._driver = thread
+            yield self._driver == thread
+        finally:
+            with self._turn:
+                if self._driver == thread:
+                    self._driver = None
+                self._turn.notify_all()
+
+
+class Stream(Iterator[Event]):
+    """The events of one request. Closing it, or dropping it, cancels the request."""
+
+    def __init__(self, sequence: Sequence, run_until: Callable[[Callable[[], bool]], None]) -> None:
+        self._sequence, self._run_until = sequence, run_until
+        self._closed = False
+        self.controls = sequence.context.controls
+        """Live objects of the request's plugins, by name."""
+
+    def __next__(self) -> Event:
+        sequence, events = self._sequence, self._sequence.output.events
+        if self._closed:
+            raise StopIteration
+        self._run_until(lambda: bool(events) or sequence.outcome is not None)
+        if events:
+            return events.popleft()
+        self._closed = True
+        _result_of(_cancel(sequence))
+        raise StopIteration
+
+    @property
+    def result(self) -> Result:
+        """The whole result, after generating what is left of it."""
+        self._run_until(lambda: self._sequence.outcome is not None)
+        return _result_of(_cancel(self._sequence))
+
+    def close(self) -> None:
+        self._closed = True
+        _cancel(self._sequence)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def _cancel(sequence: Sequence) -> Result | Error:
+    """Ends a sequence if it still runs, and returns its outcome. The next step frees its slot."""
+    if sequence.outcome is None:
+        sequence.outcome = GenerationError("the request was cancelled")
+    return sequence.outcome
+
+
+def _result_of(outcome: Result | Error) -> Result:
+    if isinstance(outcome, Error):
+        raise outcome
+    return outcome
+
+
+@contextmanager
+def _as_errors() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        raise as_error(error) from error
