@@ -1,0 +1,154 @@
+"""One compiler for each kind of `llg:` grammar."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+
+import tokenloom
+from llguidance import LLMatcher, LLParserLimits
+from tokenloom import Grammar, GrammarError, GrammarSource, Vocab
+
+from . import messages
+from .indent import indented_lark
+from .json_grammar import BLANKS, as_lark, with_options
+from .lark_text import read_lark
+from .limits import pattern_problem, schema_links, with_stack_for
+from .matcher import ForwardOnlyMatcher, Matcher, ValidatedMatcher
+from .tokenizer import raise_what_the_tokenizer_caught, tokenizer_for
+
+# Ten times llguidance's own fuel, which an enum of some thousand values exhausts.
+_LIMITS = LLParserLimits(initial_lexer_fuel=10_000_000, step_lexer_fuel=2_000_000, verbose_errors=False)
+
+
+def _build(
+    grammars: list[dict[str, Any]] | str,
+    vocab: Vocab,
+    explain: Callable[[str], GrammarError],
+    *,
+    links: int = 0,
+    forward_only: bool = False,
+) -> Grammar:
+    tokenizer = tokenizer_for(vocab)
+    definition = grammars if isinstance(grammars, str) else json.dumps({"grammars": grammars})
+
+    def build() -> LLMatcher:
+        matcher = LLMatcher(tokenizer, definition, log_level=0, limits=_LIMITS)
+        # Some grammars that match nothing fail only at the first mask.
+        matcher.compute_bitmask()
+        raise_what_the_tokenizer_caught()
+        return matcher
+
+    first = with_stack_for(links, build)
+    if first.is_error():
+        problem = first.get_error()
+        raise explain("the grammar matches no text" if "NoExtensionBias" in problem else problem)
+    unused = (ForwardOnlyMatcher if forward_only else Matcher)(first, len(vocab.full_mask))
+    return Grammar(vocab, unused.copy, warnings=tuple(map(messages.trimmed, first.get_grammar_warnings())))
+
+
+def _regex(source: GrammarSource, vocab: Vocab) -> Grammar:
+    if problem := pattern_problem(source.text):
+        raise GrammarError(problem, line=1, column=1)
+    definition = LLMatcher.grammar_from_regex(source.text or "(?:)")
+    return _build(definition, vocab, messages.regex_error)
+
+
+def _lark(source: GrammarSource, vocab: Vocab) -> Grammar:
+    text, links, forward_only = read_lark(source.text)
+    return _build(
+        [{"lark_grammar": text}], vocab, messages.lark_error, links=links, forward_only=forward_only
+    )
+
+
+def _guidance(source: GrammarSource, vocab: Vocab) -> Grammar:
+    data = source.json()
+    grammars = data.get("grammars") if isinstance(data, dict) else None
+    if not (isinstance(grammars, list) and grammars and all(isinstance(each, dict) for each in grammars)):
+        raise GrammarError(
+            'expected {"grammars": [{"lark_grammar": ...} or {"json_schema": ...}]}', pointer=""
+        )
+    if data.get("max_tokens") is not None:
+        raise GrammarError("give max_tokens to the request, not to the grammar", pointer="/max_tokens")
+    links, forward_only = len(grammars), False
+    for grammar in grammars:
+        if isinstance(schema := grammar.get("json_schema"), dict):
+            links += schema_links(schema)
+            grammar["json_schema"] = with_options(schema, None)
+        if isinstance(grammar.get("lark_grammar"), str):
+            lark = read_lark(grammar["lark_grammar"])
+            grammar["lark_grammar"] = lark.text
+            links, forward_only = links + lark.links, forward_only or lark.forward_only
+
+    def explain(message: str) -> GrammarError:
+        return GrammarError(messages.trimmed(message), pointer="/grammars")
+
+    return _build(grammars, vocab, explain, links=links, forward_only=forward_only)
+
+
+def _json_schema(source: GrammarSource, vocab: Vocab) -> Grammar:
+    schema = source.json()
+    schema = {} if schema is True else schema
+    if not isinstance(schema, dict):
+        raise GrammarError(
+            "the schema matches no value" if schema is False else "a schema must be an object", pointer=""
+        )
+    links = schema_links(schema)
+    explain = partial(messages.schema_error, schema=schema)
+    grammar = None
+    # Whatever goes wrong with the Lark forms, the plain form below reports it best.
+    with suppress(GrammarError):
+        if lark := _lark_form(schema, source.layout):
+            grammar = _build([{"lark_grammar": lark}], vocab, explain, links=links + lark.count("\n"))
+    if grammar is None:
+        grammar = _build([{"json_schema": with_options(schema, source.layout)}], vocab, explain, links=links)
+    unchecked, problem_with = grammar, _validator(schema, links)
+    return Grammar(
+        vocab, lambda: ValidatedMatcher(unchecked.matcher(), problem_with), warnings=grammar.warnings
+    )
+
+
+def _lark_form(schema: dict[str, Any], layout: tokenloom.Layout) -> str | None:
+    if layout == "free":
+        return f"start: BLANKS? value BLANKS?\nBLANKS: /{BLANKS}/\nvalue: {as_lark(schema, layout)}"
+    if layout == "indent":
+        with suppress(TypeError, AttributeError):
+            return indented_lark(schema)
+    return None
+
+
+def _validator(schema: dict[str, Any], links: int) -> Callable[[bytes], str | None]:
+    import jsonschema_rs
+
+    @cache
+    def validator() -> Any:
+        try:
+            return jsonschema_rs.validator_for(schema, validate_formats=False, offline=True)
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            pointer = tokenloom.json_pointer(getattr(error, "instance_path", ()))
+            raise GrammarError(
+                f"invalid schema: {messages.trimmed(getattr(error, 'message', str(error)))}", pointer=pointer
+            ) from None
+
+    def problem_with(text: bytes) -> str | None:
+        try:
+            validator().validate(json.loads(text))
+        except jsonschema_rs.ValidationError as error:
+            place = tokenloom.json_pointer(error.instance_path) or "its root"
+            return f"at {place}: {messages.trimmed(error.message)}"
+        except (ValueError, RecursionError) as error:
+            return f"as JSON: {error}"
+        return None
+
+    with_stack_for(links, validator)
+    return problem_with
+
+
+COMPILERS: dict[str, Callable[[GrammarSource, Vocab], Grammar]] = {
+    "regex": _regex,
+    "lark": _lark,
+    "json_schema": _json_schema,
+    "llguidance": _guidance,
+    "guidance": _guidance,
+}
