@@ -1,0 +1,75 @@
+"""Facts about a parsed grammar."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import tokenloom
+
+from .syntax import Item, Literal, Ranges, Reference, Repeat, Syntax, Tokens
+
+
+def nullable_rules(syntax: Syntax) -> set[str]:
+    """The rules that can match the empty text."""
+    return _rules_made_of(syntax, lambda item: item == Literal(""))
+
+
+def productive_rules(syntax: Syntax) -> set[str]:
+    """The rules that can match some text, unlike one that only refers to itself."""
+    return _rules_made_of(syntax, lambda item: True)
+
+
+def _rules_made_of(syntax: Syntax, counts: Callable[[Item], bool]) -> set[str]:
+    """The rules that can be expanded into terminals that all count, found in linear time."""
+    waiting: dict[str, list[tuple[str, set[str]]]] = defaultdict(list)
+    ready = []
+    for name, rule in syntax.rules.items():
+        for items in rule.alternatives:
+            if all(isinstance(item, Reference | Repeat) or counts(item) for item in items):
+                needed = set(filter(None, map(_required_rule, items)))
+                for other in needed:
+                    waiting[other].append((name, needed))
+                if not needed:
+                    ready.append(name)
+    found: set[str] = set()
+    while ready:
+        found.add(done := ready.pop())
+        for name, needed in waiting.pop(done, ()):
+            needed.discard(done)
+            if not needed:
+                ready.append(name)
+    return found
+
+
+def _required_rule(item: Item) -> str | None:
+    if isinstance(item, Reference) or (isinstance(item, Repeat) and item.least):
+        return item.rule
+    return None
+
+
+def leftmost_rules(syntax: Syntax, name: str, nullable: set[str]) -> Iterator[str]:
+    """The rules that a rule can start with."""
+    for items in syntax.rules[name].alternatives:
+        for item in items:
+            if isinstance(item, Reference | Repeat):
+                yield item.rule
+                if (required := _required_rule(item)) and required not in nullable:
+                    break
+            elif item != Literal(""):
+                break
+
+
+def token_ranges(syntax: Syntax, item: Tokens, vocab: tokenloom.Vocab) -> Ranges:
+    """A token terminal's ids in this vocabulary."""
+    ranges = item.ranges
+    if item.name is not None:
+        tokens = vocab.tokenize(item.name, special=True)
+        if len(tokens) != 1:
+            raise syntax.error(f"{item.name} is not one token of this vocabulary", item.offset)
+        ranges = ((tokens[0], tokens[0]),)
+    if (largest := max(high for _, high in ranges)) >= vocab.size:
+        raise syntax.error(f"token {largest} is outside this vocabulary of {vocab.size}", item.offset)
+    if not item.negated and all(low == high and low in vocab.end_tokens for low, high in ranges):
+        raise syntax.error(
+            "an end token cannot be matched: it follows wherever the grammar ends", item.offset
+        )
+    return ranges

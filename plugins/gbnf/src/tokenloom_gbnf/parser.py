@@ -1,0 +1,180 @@
+import re
+
+import tokenloom
+
+from .syntax import Characters, Item, Literal, Reference, Repeat, Rule, Syntax, Tokens
+
+MAX_DEPTH = 256
+
+_BLANK = re.compile(r"(?:[ \t]+|#[^\r\n]*)*+")
+_BLANK_LINES = re.compile(r"(?:[ \t\r\n]+|#[^\r\n]*)*+")
+_NAME = re.compile(r"[A-Za-z0-9_-]+")
+_HEAD = re.compile(r"([A-Za-z0-9_-]+)[ \t]*::=")
+_LITERAL = re.compile(r'"((?:[^"\\]+|\\.)*+)"', re.DOTALL)
+_CLASS = re.compile(r"\[(\^?)((?:[^\]\\]+|\\.)*+)\]", re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:x[0-9A-Fa-f]{2}|u[0-9A-Fa-f]{4}|U[0-9A-Fa-f]{8}|.)", re.DOTALL)
+_ONE = rf"(?:{_ESCAPE.pattern}|.)"
+_RANGE = re.compile(rf"({_ONE})(?:-({_ONE}))?", re.DOTALL)
+_TOKEN = re.compile(r"(!?)(?:<\[([^\]\n]*)\]>|(<[^>\n]*>))")
+_IDS = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
+_BOUNDS = re.compile(r"\{\s*([0-9]{1,18})\s*(?:(,)\s*([0-9]{1,18})?\s*)?\}")
+_SHORT_ESCAPES = {"t": "\t", "r": "\r", "n": "\n", **{mark: mark for mark in '\\"[]-'}}
+_REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+
+
+def parse(text: str, root: str = "root") -> Syntax:
+    """Raises `GrammarError`, with line and column, for anything malformed or undefined."""
+    return _Parser(text, root).parse()
+
+
+class _Parser:
+    def __init__(self, text: str, root: str) -> None:
+        self._text, self._offset = text, 0
+        self._rules: dict[str, Rule] = {}
+        self._syntax = Syntax(text, self._rules, root)
+
+    def parse(self) -> Syntax:
+        self._take(_BLANK_LINES)
+        if self._text.startswith("%llguidance", self._offset):
+            raise self._error("this is llguidance's Lark, not GBNF: install tokenloom-llguidance")
+        while self._offset < len(self._text):
+            self._rule()
+            self._take(_BLANK_LINES)
+        if self._syntax.root not in self._rules:
+            raise self._syntax.error(f"the grammar has no rule named {self._syntax.root!r}", 0)
+        for rule in self._rules.values():
+            for item in (item for items in rule.alternatives for item in items):
+                if isinstance(item, Reference) and item.rule not in self._rules:
+                    raise self._syntax.error(f"undefined rule {item.rule!r}", item.offset)
+        return self._syntax
+
+    def _rule(self) -> None:
+        start = self._offset
+        head = self._take(_HEAD)
+        if head is None:
+            raise self._unexpected("a rule, as in name ::= ...")
+        name = head[1]
+        if name in self._rules:
+            raise self._syntax.error(f"the rule {name!r} is defined twice", start)
+        self._rules[name] = Rule([[]], start, name)
+        open_rules = [self._rules[name]]
+        self._take(_BLANK_LINES)
+        while self._step(open_rules):
+            self._take(_BLANK_LINES if len(open_rules) > 1 else _BLANK)
+        if len(open_rules) > 1:
+            raise self._syntax.error("this '(' is never closed", open_rules[-1].offset)
+
+    def _step(self, open_rules: list[Rule]) -> bool:
+        """Reads one item or mark into the innermost open rule. False at the rule's end."""
+        rule, start = open_rules[-1], self._offset
+        mark = self._text[start : start + 1]
+        if mark in ("\r", "\n"):
+            self._take(_BLANK_LINES)
+            return self._text.startswith("|", self._offset)
+        if not mark or (_HEAD.match(self._text, start) and self._starts_line(start)):
+            return False
+        if mark == "|":
+            rule.alternatives.append([])
+            self._offset += 1
+            self._take(_BLANK_LINES)
+        elif mark == "(":
+            if len(open_rules) > MAX_DEPTH:
+                raise self._error(f"groups are nested deeper than the limit of {MAX_DEPTH}")
+            name = self._add_rule([], rule.owner, start)
+            rule.alternatives[-1].append(Reference(name, start))
+            open_rules.append(self._rules[name])
+            self._offset += 1
+        elif mark == ")" and len(open_rules) > 1:
+            open_rules.pop()
+            self._offset += 1
+        elif mark in "*+?{":
+            self._repeat(rule)
+        else:
+            rule.alternatives[-1].append(self._atom())
+        return True
+
+    def _atom(self) -> Item:
+        start = self._offset
+        if name := self._take(_NAME):
+            return Reference(name[0], start)
+        if literal := self._take(_LITERAL):
+            return Literal(_ESCAPE.sub(lambda m: self._character(m[0], start + 1 + m.start()), literal[1]))
+        if characters := self._take(_CLASS):
+            return self._characters(characters)
+        if tokens := self._take(_TOKEN):
+            return self._tokens(tokens)
+        mark = self._text[start]
+        if mark == ".":
+            self._offset += 1
+            return Characters((), negated=True)
+        if mark in '"[<':
+            raise self._error(f"this {mark!r} is never closed")
+        raise self._unexpected("a literal, a class, a token or a rule's name")
+
+    def _characters(self, match: re.Match[str]) -> Characters:
+        ranges = []
+        for part in _RANGE.finditer(self._text, *match.span(2)):
+            low = ord(self._character(part[1], part.start()))
+            high = ord(self._character(part[2], part.start(2))) if part[2] else low
+            if high < low:
+                raise self._syntax.error(f"the range {part[0]} runs backwards", part.start())
+            ranges.append((low, high))
+        if not ranges:
+            raise self._syntax.error("the class is empty", match.start())
+        return Characters(tuple(ranges), negated=bool(match[1]))
+
+    def _character(self, written: str, offset: int) -> str:
+        if len(written) == 1:
+            return written
+        if len(written) > 2 and (code := int(written[2:], 16)) <= 0x10FFFF:
+            return chr(code)
+        if written[1:] not in _SHORT_ESCAPES:
+            raise self._syntax.error(f"bad escape {written}", offset)
+        return _SHORT_ESCAPES[written[1:]]
+
+    def _tokens(self, match: re.Match[str]) -> Tokens:
+        ranges = []
+        for part in [] if match[3] else match[2].split(","):
+            ids = _IDS.fullmatch(part.strip())
+            if ids is None or int(ids[2] or ids[1]) < int(ids[1]):
+                raise self._syntax.error("expected token ids, as in <[12,20-30]>", match.start())
+            ranges.append((int(ids[1]), int(ids[2] or ids[1])))
+        return Tokens(tuple(ranges), match[3], bool(match[1]), match.start())
+
+    def _repeat(self, rule: Rule) -> None:
+        start, items = self._offset, rule.alternatives[-1]
+        if not items:
+            raise self._error(f"nothing comes before this {self._text[start]!r}")
+        most: int | None
+        if bounds := self._take(_BOUNDS):
+            least = int(bounds[1])
+            most = least if not bounds[2] else int(bounds[3]) if bounds[3] else None
+            if most is not None and most < least:
+                raise self._syntax.error(f"the bounds {bounds[0]} run backwards", start)
+        elif self._text[start] == "{":
+            raise self._unexpected("bounds such as {2}, {2,} or {2,5}")
+        else:
+            least, most = _REPEATS[self._text[start]]
+            self._offset += 1
+        items[-1] = Repeat(self._add_rule([items[-1]], rule.owner, start), least, most, start)
+
+    def _add_rule(self, items: list[Item], owner: str, offset: int) -> str:
+        # The space keeps these names apart from any that a user can write.
+        name = f" {len(self._rules)}"
+        self._rules[name] = Rule([items], offset, owner)
+        return name
+
+    def _starts_line(self, offset: int) -> bool:
+        return not self._text[self._text.rfind("\n", 0, offset) + 1 : offset].strip()
+
+    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if match := pattern.match(self._text, self._offset):
+            self._offset = match.end()
+        return match
+
+    def _error(self, reason: str) -> tokenloom.GrammarError:
+        return self._syntax.error(reason, self._offset)
+
+    def _unexpected(self, wanted: str) -> tokenloom.GrammarError:
+        found = self._text[self._offset : self._offset + 20].splitlines()[0]
+        return self._error(f"expected {wanted}, found {found!r}")
