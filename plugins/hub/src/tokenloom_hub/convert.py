@@ -1,0 +1,96 @@
+"""Writes a Llama-architecture checkpoint as a Q8_0 GGUF, one tensor in memory at a time."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import gguf
+import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, which safetensors asks for by name)
+import numpy as np
+import tokenloom
+from numpy.typing import NDArray
+from safetensors import safe_open
+from tqdm import tqdm
+
+from .checkpoint import Checkpoint
+from .vocabulary import write_vocabulary
+
+Q8_0 = gguf.GGMLQuantizationType.Q8_0
+_Q8_BLOCK = 32
+
+
+def convert(checkpoint: Checkpoint, shards: Sequence[Path], target: Path, *, name: str) -> None:
+    """`target` appears only when it is whole."""
+    partial = target.with_suffix(".partial")
+    # With a temporary file the writer keeps no tensor in memory.
+    writer = gguf.GGUFWriter(partial, "llama", use_temp_file=True)
+    try:
+        writer.add_name(name)
+        _write_shape(writer, checkpoint)
+        write_vocabulary(writer, checkpoint)
+        for tensor_name, tensor in _tensors(checkpoint, shards):
+            if tensor.ndim == 2 and tensor.shape[1] % _Q8_BLOCK == 0:
+                writer.add_tensor(tensor_name, gguf.quantize(tensor, Q8_0), raw_dtype=Q8_0)
+            else:
+                writer.add_tensor(tensor_name, tensor)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        partial.replace(target)
+    finally:
+        writer.close()
+        partial.unlink(missing_ok=True)
+
+
+def _write_shape(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
+    config = checkpoint.config
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(checkpoint.n_heads)
+    writer.add_head_count_kv(checkpoint.n_kv_heads)
+    writer.add_key_length(checkpoint.head_size)
+    writer.add_value_length(checkpoint.head_size)
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_dimension_count(checkpoint.head_size)
+    writer.add_rope_freq_base(checkpoint.rope_base)
+    if checkpoint.rope_type == "linear":
+        writer.add_rope_scaling_type(gguf.RopeScalingType.LINEAR)
+        writer.add_rope_scaling_factor(checkpoint.rope["factor"])
+
+
+def _tensors(checkpoint: Checkpoint, shards: Sequence[Path]) -> Iterator[tuple[str, NDArray[Any]]]:
+    if checkpoint.rope_type == "llama3":
+        yield "rope_freqs.weight", _llama_3_rope_divisors(checkpoint)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, checkpoint.config["num_hidden_layers"])
+    for shard in shards:
+        with safe_open(shard, "numpy") as file:
+            keys = [key for key in file.keys() if not key.endswith(".inv_freq")]  # noqa: SIM118
+            for key in tqdm(keys, desc=f"Converting {shard.name}", unit="tensor", leave=False, disable=None):
+                name = names.get_name(key, try_suffixes=(".weight", ".bias"))
+                if name is None:
+                    raise tokenloom.ModelError(f"cannot convert a checkpoint with the tensor {key}")
+                tensor = file.get_tensor(key).astype(np.float32)
+                if ".q_proj." in key or ".k_proj." in key:
+                    tensor = _pair_rotary_rows(tensor, checkpoint.head_size)
+                yield name, tensor
+
+
+def _pair_rotary_rows(tensor: NDArray[Any], head_size: int) -> NDArray[Any]:
+    """Transformers rotates row i of a head with row i + half; llama.cpp rotates neighbours."""
+    rows = np.arange(len(tensor)).reshape(-1, 2, head_size // 2)
+    return tensor[rows.transpose(0, 2, 1).ravel()]
+
+
+def _llama_3_rope_divisors(checkpoint: Checkpoint) -> NDArray[np.float32]:
+    """Slow rotations are slowed by `factor`, fast ones are kept, and those between are blended."""
+    rope, size = checkpoint.rope, checkpoint.head_size
+    frequencies = checkpoint.rope_base ** (-np.arange(0, size, 2) / size)
+    turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
+    kept = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
+    return np.asarray(1 / (kept + (1 - kept) / rope["factor"]), np.float32)
