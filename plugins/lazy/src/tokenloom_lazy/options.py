@@ -1,0 +1,47 @@
+import re
+from typing import Annotated, Any, ClassVar
+
+import tokenloom
+from pydantic import BeforeValidator
+from tokenloom import option
+
+
+def _one_as_many(value: object) -> object:
+    return (value,) if isinstance(value, str | int | re.Pattern) else value
+
+
+class LazyOptions(tokenloom.RequestOptions):
+    # After the groups that build a grammar, so that the trigger guards all of it.
+    order: ClassVar[int] = 50
+
+    grammar_triggers: Annotated[tuple[Any, ...], BeforeValidator(_one_as_many)] | None = option(
+        None, "a word at which the grammar takes over", flags=["--grammar-trigger"]
+    )
+    grammar_trigger_patterns: tokenloom.Texts | None = option(
+        None, "the same, as a regular expression", flags=["--grammar-trigger-pattern"]
+    )
+    grammar_trigger_tokens: tuple[int, ...] | None = option(
+        None, "the same, as a token id", flags=["--grammar-trigger-token"]
+    )
+    grammar_after_trigger: bool = option(False, "the grammar describes what follows the trigger")
+    grammar_repeat: bool = option(False, "free the text again each time the grammar completes")
+
+    def configure(self, plan: tokenloom.Plan) -> None:
+        patterns, tokens = self.grammar_trigger_patterns or (), self.grammar_trigger_tokens or ()
+        if not (self.grammar_triggers or patterns or tokens):
+            for name in ("grammar_after_trigger", "grammar_repeat"):
+                if getattr(self, name):
+                    raise tokenloom.OptionError(f"{name} needs a grammar trigger")
+            return
+        if plan.grammar is None:
+            raise tokenloom.OptionError("a grammar trigger needs a grammar")
+
+        from .grammar import lazy_grammar
+        from .triggers import pattern_from
+
+        plan.grammar = lazy_grammar(
+            plan.grammar,
+            [*(self.grammar_triggers or ()), *map(pattern_from, patterns), *tokens],
+            repeat=self.grammar_repeat,
+            after_trigger=self.grammar_after_trigger,
+        )
