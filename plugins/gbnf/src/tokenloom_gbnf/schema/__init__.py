@@ -1,0 +1,37 @@
+"""JSON Schema as GBNF. What no grammar can enforce is refused, with its pointer."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tokenloom import JSON_SCHEMA, Grammar, GrammarError, GrammarSource, OptionError, Vocab, unknown_name
+
+from .converter import LAYOUTS, convert
+
+__all__ = ["compile_schema", "json_schema_to_gbnf"]
+
+_MAX_BYTES = 8 * 2**20
+_LLAMA_MAX_REPEAT = 1000
+
+
+def json_schema_to_gbnf(schema: Mapping[str, Any] | bool | str, *, layout: str = "free") -> str:
+    """A grammar that stock llama.cpp loads, from a schema or its JSON text."""
+    if layout not in LAYOUTS:
+        raise OptionError(unknown_name("layout", str(layout), LAYOUTS))
+    try:
+        text = schema if isinstance(schema, str) else json.dumps(schema, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise GrammarError(f"the schema is not JSON: {error}", pointer="") from None
+    if len(text.encode(errors="replace")) > _MAX_BYTES:
+        raise GrammarError(f"the schema is larger than the limit of {_MAX_BYTES >> 20} MB", pointer="")
+    data = GrammarSource("gbnf", JSON_SCHEMA, text.removeprefix("\ufeff")).json()
+    return convert(data, layout, _LLAMA_MAX_REPEAT)
+
+
+def compile_schema(source: GrammarSource, vocab: Vocab, compile_gbnf: Callable[[str], Grammar]) -> Grammar:
+    text = convert(source.json(), source.layout, max_repeat=10**9)
+    try:
+        return compile_gbnf(text)
+    except GrammarError as error:
+        # A line of the generated grammar would mean nothing to the schema's author.
+        raise GrammarError(error.reason, pointer="") from None
