@@ -7,6 +7,9 @@ import tokenloom
 
 from .syntax import Item, Literal, Ranges, Reference, Repeat, Syntax, Tokens
 
+_CALLS = (Reference, Repeat)
+_MOST_WARNINGS = 20
+
 
 def nullable_rules(syntax: Syntax) -> set[str]:
     """The rules that can match the empty text."""
@@ -56,6 +59,29 @@ def leftmost_rules(syntax: Syntax, name: str, nullable: set[str]) -> Iterator[st
                     break
             elif item != Literal(""):
                 break
+
+
+def never_ends(syntax: Syntax) -> tokenloom.GrammarError:
+    reason = f"the rule {syntax.root!r} matches no text: none of its alternatives can end"
+    return syntax.error(reason, syntax.rules[syntax.root].offset)
+
+
+def warnings_about(syntax: Syntax, endless: set[str]) -> tuple[str, ...]:
+    """What is allowed but probably a mistake, in the order of the text."""
+    used, pending = {syntax.root}, [syntax.root]
+    while pending:
+        for items in syntax.rules[pending.pop()].alternatives:
+            for item in items:
+                if isinstance(item, _CALLS) and item.rule not in used:
+                    used.add(item.rule)
+                    pending.append(item.rule)
+    found = [(rule.offset, rule.owner, "is replaced by a later definition") for rule in syntax.replaced]
+    for name, rule in syntax.rules.items():
+        if name == rule.owner and (name not in used or name in endless):
+            found.append((rule.offset, name, "matches no text" if name in used else "is never used"))
+    shown = sorted(found)[:_MOST_WARNINGS]
+    lines = [str(syntax.error(f"the rule {name!r} {fault}", offset)) for offset, name, fault in shown]
+    return (*lines, f"and {len(found) - len(shown)} more") if len(found) > len(shown) else tuple(lines)
 
 
 def token_ranges(syntax: Syntax, item: Tokens, vocab: tokenloom.Vocab) -> Ranges:

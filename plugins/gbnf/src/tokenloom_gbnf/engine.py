@@ -9,7 +9,12 @@ class Engine(tokenloom.GrammarEngine):
         return 0, ""
 
     def compile(self, source: tokenloom.GrammarSource, vocab: tokenloom.Vocab) -> tokenloom.Grammar:
-        from .llama_engine import compile_for_llama
+        from .native_engine import compile_natively
         from .parser import parse
 
-        return compile_for_llama(parse(source.text, source.root or "root"), vocab)
+        syntax = parse(source.text, source.root or "root")
+        if source.kind == "llama":
+            from .llama_engine import compile_for_llama
+
+            return compile_for_llama(syntax, vocab)
+        return compile_natively(syntax, vocab)

@@ -8,7 +8,14 @@ from typing import Self
 import tokenloom
 import tokenloom_native
 
-from .analysis import leftmost_rules, nullable_rules, productive_rules, token_ranges
+from .analysis import (
+    leftmost_rules,
+    never_ends,
+    nullable_rules,
+    productive_rules,
+    token_ranges,
+    warnings_about,
+)
 from .syntax import Characters, Item, Literal, Ranges, Reference, Repeat, Syntax
 
 MAX_REPEAT = 2000
@@ -17,12 +24,17 @@ MAX_TOTAL_REPEATS = 200_000
 
 def compile_for_llama(syntax: Syntax, vocab: tokenloom.Vocab) -> tokenloom.Grammar:
     _refuse_what_llama_mangles(syntax)
+    endless = syntax.rules.keys() - productive_rules(syntax)
+    if syntax.root in endless:
+        raise never_ends(syntax)
     text = "\n".join(_lines(syntax, vocab))
     try:
         unused = tokenloom_native.LlamaGrammar.parse(vocab.native, text, "start")
     except tokenloom_native.NativeError as error:
         raise syntax.error(str(error), syntax.rules[syntax.root].offset) from None
-    return tokenloom.Grammar(vocab, LlamaMatcher(unused, vocab).copy)
+    return tokenloom.Grammar(
+        vocab, LlamaMatcher(unused, vocab).copy, warnings=warnings_about(syntax, endless)
+    )
 
 
 class LlamaMatcher(tokenloom.Matcher):
@@ -88,10 +100,6 @@ def _refuse_what_llama_mangles(syntax: Syntax) -> None:
         raise syntax.error(
             f"llama.cpp cannot run the left recursion in {rule.owner!r}", rule.offset
         ) from None
-    if syntax.root not in productive_rules(syntax):
-        raise syntax.error(
-            f"the rule {syntax.root!r} never ends, so it matches no text", syntax.rules[syntax.root].offset
-        )
 
 
 def _lines(syntax: Syntax, vocab: tokenloom.Vocab) -> Iterator[str]:

@@ -31,7 +31,7 @@ class _Parser:
     def __init__(self, text: str, root: str) -> None:
         self._text, self._offset = text, 0
         self._rules: dict[str, Rule] = {}
-        self._syntax = Syntax(text, self._rules, root)
+        self._syntax = Syntax(text, self._rules, root, [])
 
     def parse(self) -> Syntax:
         self._take(_BLANK_LINES)
@@ -55,7 +55,7 @@ class _Parser:
             raise self._unexpected("a rule, as in name ::= ...")
         name = head[1]
         if name in self._rules:
-            raise self._syntax.error(f"the rule {name!r} is defined twice", start)
+            self._syntax.replaced.append(self._rules[name])
         self._rules[name] = Rule([[]], start, name)
         open_rules = [self._rules[name]]
         self._take(_BLANK_LINES)
@@ -98,7 +98,7 @@ class _Parser:
         if name := self._take(_NAME):
             return Reference(name[0], start)
         if literal := self._take(_LITERAL):
-            return Literal(_ESCAPE.sub(lambda m: self._character(m[0], start + 1 + m.start()), literal[1]))
+            return self._literal(literal)
         if characters := self._take(_CLASS):
             return self._characters(characters)
         if tokens := self._take(_TOKEN):
@@ -110,6 +110,17 @@ class _Parser:
         if mark in '"[<':
             raise self._error(f"this {mark!r} is never closed")
         raise self._unexpected("a literal, a class, a token or a rule's name")
+
+    def _literal(self, match: re.Match[str]) -> Literal:
+        def unescape(escape: re.Match[str]) -> str:
+            offset = match.start(1) + escape.start()
+            character = self._character(escape[0], offset)
+            if "\ud800" <= character <= "\udfff":
+                reason = f"{escape[0]} is half of a UTF-16 pair: write the character, or \\U and eight digits"
+                raise self._syntax.error(reason, offset)
+            return character
+
+        return Literal(_ESCAPE.sub(unescape, match[1]))
 
     def _characters(self, match: re.Match[str]) -> Characters:
         ranges = []

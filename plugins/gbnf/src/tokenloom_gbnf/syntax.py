@@ -60,6 +60,8 @@ class Syntax:
     text: str
     rules: dict[str, Rule]
     root: str
+    replaced: list[Rule]
+    """Definitions that a later one of the same name has replaced, as in llama.cpp."""
 
     def error(self, reason: str, offset: int) -> tokenloom.GrammarError:
         return tokenloom.GrammarError.at_offset(reason, self.text, offset)
