@@ -42,5 +42,11 @@ class EitherMatcher(Matcher):
         for option in self._live:
             option.rollback(len(option.tokens) - self._length)
 
+    def held(self) -> int:
+        return max(option.held() for option in self._live)
+
+    def retreat(self) -> int:
+        return max(option.retreat() for option in self._live)
+
     def copy(self) -> "EitherMatcher":
         return EitherMatcher([option.copy() for option in self._options], self._length)

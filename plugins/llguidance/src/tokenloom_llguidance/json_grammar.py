@@ -5,7 +5,7 @@ from typing import Any
 
 import tokenloom
 
-BLANKS = r"[ \t]{1,16}|[ \t]{0,16}(\r?\n){1,3}[ \t]{0,80}"
+BLANKS = r"[ \t]{1,20}|([ \t]{0,8}\r?\n){1,3}[ \t]{0,80}"
 
 _SEPARATORS = {"line": (", ", ": "), "indent": (", ", ": "), "compact": (",", ":")}
 _SPACING = ("item_separator", "key_separator", "whitespace_flexible", "whitespace_pattern")

@@ -101,12 +101,17 @@ def _json_schema(source: GrammarSource, vocab: Vocab) -> Grammar:
     with suppress(GrammarError):
         if lark := _lark_form(schema, source.layout):
             grammar = _build([{"lark_grammar": lark}], vocab, explain, links=links + lark.count("\n"))
-    if grammar is None:
+    if grammar is None or _allows_only_blanks(grammar):
         grammar = _build([{"json_schema": with_options(schema, source.layout)}], vocab, explain, links=links)
     unchecked, problem_with = grammar, _validator(schema, links)
     return Grammar(
         vocab, lambda: ValidatedMatcher(unchecked.matcher(), problem_with), warnings=grammar.warnings
     )
+
+
+def _allows_only_blanks(grammar: Grammar) -> bool:
+    first = tokenloom.tokens_in(grammar.matcher().mask())
+    return all(grammar.vocab.pieces[token].isspace() for token in first)
 
 
 def _lark_form(schema: dict[str, Any], layout: tokenloom.Layout) -> str | None:
