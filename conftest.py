@@ -38,3 +38,13 @@ def model(model_file):
     """SmolLM2-135M. One thread stays quick on a busy machine, where two would wait on each other."""
     with tokenloom.load(model_file, n_ctx=1024, n_threads=1) as loaded:
         yield loaded
+
+
+@pytest.fixture
+def tiny_model(tmp_path):
+    """Writes a GGUF with random weights: `tiny_model(architecture, metadata)` gives its path."""
+    from tiny_models import write_tiny_model
+
+    return lambda architecture, *more: write_tiny_model(
+        tmp_path / f"{architecture}.gguf", architecture, *more
+    )

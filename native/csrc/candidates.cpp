@@ -32,6 +32,7 @@ struct tl_candidates {
     const float *row = nullptr;  // NULL once the list is filled
     const uint32_t *mask = nullptr;
     float row_peak = 0;
+    bool finite = true;
     std::vector<float> maxima, scratch, weights;
     std::vector<uint32_t> own_mask;
 
@@ -99,6 +100,14 @@ struct tl_candidates {
         list.size = kept;
     }
 
+    // Runs before each cut too: a stage may have just written a NaN, which has no rank.
+    void drop_impossible() {
+        filter([&](const auto &entry, size_t) {
+            finite &= entry.logit < INFINITY;
+            return std::isfinite(entry.logit);
+        });
+    }
+
     void top_k(size_t k) {
         k = std::min(k, list.size);
         if (!list.sorted) {
@@ -148,7 +157,8 @@ tl_health tl_candidates_reset(tl_candidates *self, const float *logits, const ui
     self->row = logits;
     self->mask = mask;
     self->list = {self->list.data, 0, -1, false};
-    return self->scan_row() ? tl_candidates_settle(self) : TL_NOT_FINITE;
+    self->finite = self->scan_row();
+    return tl_candidates_settle(self);
 }
 
 llama_token_data_array *tl_candidates_list(tl_candidates *self) {
@@ -157,11 +167,13 @@ llama_token_data_array *tl_candidates_list(tl_candidates *self) {
 }
 
 void tl_candidates_top_k(tl_candidates *self, int32_t k) {
+    self->drop_impossible();
     if (self->row) self->fill(self->floor_for(k));
     self->top_k(k);
 }
 
 void tl_candidates_top_p(tl_candidates *self, float p, int32_t min_keep) {
+    self->drop_impossible();
     const float peak = self->peak();
     if (!std::isfinite(peak)) return;
     double total = 0;
@@ -172,13 +184,13 @@ void tl_candidates_top_p(tl_candidates *self, float p, int32_t min_keep) {
         self->fill(std::min(floor, self->floor_for(min_keep)));
         for (auto &entry : *self) entry.p = self->weights[entry.id];
     } else {
-        self->filter([](const auto &entry, size_t) { return entry.logit > -INFINITY; });
         total = self->weigh_list(peak);
     }
     self->cut_to(self->nucleus(peak, p * total), min_keep);
 }
 
 void tl_candidates_min_p(tl_candidates *self, float p, int32_t min_keep) {
+    self->drop_impossible();
     const float floor = self->peak() + std::log(p);
     if (self->row) self->fill(std::min(floor, self->floor_for(min_keep)));
     const auto reaches = [&](const auto &entry) { return entry.logit >= floor; };
@@ -226,13 +238,9 @@ double tl_candidates_log_total(tl_candidates *self) {
 }
 
 tl_health tl_candidates_settle(tl_candidates *self) {
-    if (self->row) return self->row_peak == -INFINITY ? TL_EMPTY : TL_HEALTHY;
-    bool finite = true;
-    self->filter([&](const auto &entry, size_t) {
-        finite &= entry.logit < INFINITY;
-        return entry.logit > -INFINITY;
-    });
-    return !finite ? TL_NOT_FINITE : self->list.size ? TL_HEALTHY : TL_EMPTY;
+    self->drop_impossible();
+    if (!self->finite) return TL_NOT_FINITE;
+    return (self->row ? self->row_peak > -INFINITY : self->list.size > 0) ? TL_HEALTHY : TL_EMPTY;
 }
 
 // A race: each token takes an exponential time, fixed by its id and the key, divided by its weight.

@@ -1,0 +1,90 @@
+"""GGUF files with random weights, one for each kind of cache."""
+
+import gguf
+import numpy as np
+
+WIDTH, HIDDEN, HEADS, LAYERS, WINDOW = 64, 128, 2, 2, 8
+STATE, INNER, RANK, KERNEL = 8, 128, 4, 4
+TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁"]
+
+
+def attention(*norms):
+    square = dict.fromkeys(["attn_q", "attn_k", "attn_v", "attn_output"], (WIDTH, WIDTH))
+    return {
+        f"{name}.weight": shape for name, shape in (square | dict.fromkeys(norms, (WIDTH // HEADS,))).items()
+    }
+
+
+FEED_FORWARD = {
+    "ffn_norm.weight": (WIDTH,),
+    "ffn_gate.weight": (HIDDEN, WIDTH),
+    "ffn_up.weight": (HIDDEN, WIDTH),
+    "ffn_down.weight": (WIDTH, HIDDEN),
+}
+MAMBA = {
+    "ssm_in.weight": (2 * INNER, WIDTH),
+    "ssm_conv1d.weight": (INNER, KERNEL),
+    "ssm_conv1d.bias": (INNER,),
+    "ssm_x.weight": (RANK + 2 * STATE, INNER),
+    "ssm_dt.weight": (INNER, RANK),
+    "ssm_dt.bias": (INNER,),
+    "ssm_a": (INNER, STATE),
+    "ssm_d": (INNER,),
+    "ssm_out.weight": (WIDTH, INNER),
+}
+SHORT_CONVOLUTION = {
+    "shortconv.conv.weight": (WIDTH, 3),
+    "shortconv.in_proj.weight": (3 * WIDTH, WIDTH),
+    "shortconv.out_proj.weight": (WIDTH, WIDTH),
+}
+POST_NORMS = {"post_attention_norm.weight": (WIDTH,), "post_ffw_norm.weight": (WIDTH,)}
+LAYER_TENSORS = {
+    "llama": [attention() | FEED_FORWARD] * 2,
+    "gemma2": [attention() | FEED_FORWARD | POST_NORMS] * 2,
+    "mamba": [MAMBA] * 2,
+    "lfm2": [SHORT_CONVOLUTION | FEED_FORWARD, attention("attn_q_norm", "attn_k_norm") | FEED_FORWARD],
+}
+
+
+def write_tiny_model(path, architecture, metadata=None, **splitting):
+    """`gemma2` has a sliding window, `mamba` is recurrent and `lfm2` is hybrid."""
+    writer = gguf.GGUFWriter(path, architecture, **splitting)
+    writer.add_context_length(512)
+    writer.add_embedding_length(WIDTH)
+    writer.add_block_count(LAYERS)
+    writer.add_feed_forward_length(0 if architecture == "mamba" else HIDDEN)
+    writer.add_head_count(0 if architecture == "mamba" else HEADS)
+    writer.add_layer_norm_rms_eps(1e-5)
+    if architecture == "gemma2":
+        writer.add_sliding_window(WINDOW)
+    if architecture == "lfm2":
+        writer.add_head_count_kv([0, HEADS])
+        writer.add_shortconv_l_cache(3)
+    if architecture == "mamba":
+        writer.add_ssm_conv_kernel(KERNEL)
+        writer.add_ssm_inner_size(INNER)
+        writer.add_ssm_state_size(STATE)
+        writer.add_ssm_time_step_rank(RANK)
+    for key, value in (metadata or {}).items():
+        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
+    kinds = gguf.TokenType
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(TOKENS)
+    writer.add_token_scores([0.0] * len(TOKENS))
+    writer.add_token_types([kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL, *[kinds.BYTE] * 256, kinds.NORMAL])
+
+    last_norm = "token_embd_norm" if architecture == "lfm2" else "output_norm"
+    shapes = {"token_embd.weight": (len(TOKENS), WIDTH), f"{last_norm}.weight": (WIDTH,)}
+    for index, layer in enumerate(LAYER_TENSORS.get(architecture, LAYER_TENSORS["llama"])):
+        shapes |= {
+            f"blk.{index}.{name}": shape for name, shape in (layer | {"attn_norm.weight": (WIDTH,)}).items()
+        }
+    rng = np.random.default_rng(0)
+    for name, shape in shapes.items():
+        values = np.ones(shape) if "norm" in name else rng.standard_normal(shape) * 0.2
+        writer.add_tensor(name, (-abs(values) if name.endswith("ssm_a") else values).astype(np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
