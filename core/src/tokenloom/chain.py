@@ -22,7 +22,9 @@ class Chain:
         started = [(name, sampler, self._start(name, sampler)) for name, sampler in samplers]
         self._samplers = [(name, sampler) for name, sampler, stage in started if stage is not None]
         self._stages: list[Any] = [stage for _, _, stage in started if stage is not None]
-        for name, sampler in self._samplers[:-1]:
+        for name, sampler in [(name, sampler) for name, sampler, stage in started if hasattr(stage, "apply")][
+            :-1
+        ]:
             if sampler.selects:
                 raise OptionError(f"{name} picks the token, so it must be the chain's last stage")
         self._bind()

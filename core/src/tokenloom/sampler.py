@@ -38,7 +38,8 @@ class Context:
 class Rewind:
     """Returned from `accept` to take back the last `count` tokens and ban the first of them there.
 
-    Where that token had no alternative, the ban moves to the nearest one that had.
+    It stops short of tokens that were released. Where the token had no alternative, the ban moves
+    to the nearest one that had.
     """
 
     count: int

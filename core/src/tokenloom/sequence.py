@@ -165,8 +165,9 @@ class Sequence:
 
     def _rewind(self, count: int, asker: str) -> None:
         history, released = self.context.history, len(self.output.steps)
-        if not 0 < count <= len(self._unreleased):
-            raise GenerationError(f"{asker} rewound {count} tokens, of {len(self._unreleased)} held back")
+        count = min(count, len(self._unreleased))
+        if count < 1:
+            raise GenerationError(f"{asker} asked for a rewind with no token to take back")
         self.counts["rewinds"] += 1
         if self.counts["rewinds"] > MAX_REWINDS:
             raise GenerationError(f"{asker} went past the limit of {MAX_REWINDS} rewinds")
