@@ -1,0 +1,120 @@
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import islice, takewhile
+from typing import Self
+
+import tokenloom
+
+
+class TokenHealing(tokenloom.Sampler):
+    """Lets the model replace the prompt's last token with any that starts alike, as `:` with `://`."""
+
+    def start(self, context: tokenloom.Context) -> None:
+        return None
+
+    def trim_prompt(self, context: tokenloom.Context) -> int:
+        return int(bool(_owed(context)))
+
+    def wrap(self, matcher: tokenloom.TrackedMatcher, context: tokenloom.Context) -> tokenloom.Matcher:
+        owed = _owed(context)
+        return _HealingMatcher(matcher, _repayments(owed, matcher)) if owed else matcher
+
+    def route(self, context: tokenloom.Context) -> tokenloom.Router:
+        return _Skip(len(_owed(context)))
+
+
+def _owed(context: tokenloom.Context) -> bytes:
+    """The bytes that are kept from the model, and that its first token must start with."""
+    last = context.prompt[-1]
+    healable = len(context.prompt) > 1 and last not in context.vocab.control_tokens
+    return context.vocab.pieces[last] if healable else b""
+
+
+def _repayments(owed: bytes, matcher: tokenloom.TrackedMatcher) -> dict[int, list[int]]:
+    """Each token that may come first, with its bytes past the prompt as tokens for the grammar."""
+    vocab = matcher.vocab
+    pieces = vocab.pieces
+    ordered = vocab.memo(TokenHealing, lambda: sorted(range(vocab.size), key=pieces.__getitem__))
+    from_owed = islice(ordered, bisect_left(ordered, owed, key=pieces.__getitem__), None)
+    free = isinstance(matcher.inner, tokenloom.FreeMatcher)
+
+    @cache
+    def may_start_with(byte: bytes) -> bool:
+        return matcher.validate(vocab.prefixes_of(byte)) == 1
+
+    repayments = {}
+    for token in takewhile(lambda token: pieces[token].startswith(owed), from_owed):
+        rest = b"" if free else pieces[token][len(owed) :]
+        if token not in vocab.control_tokens and (not rest or may_start_with(rest[:1])):
+            spelling = list(_spell(rest, vocab))
+            if vocab.detokenize(spelling) == rest and matcher.validate(spelling) == len(spelling):
+                repayments[token] = spelling
+    return repayments
+
+
+def _spell(data: bytes, vocab: tokenloom.Vocab) -> Iterator[int]:
+    """By longest match, which is much quicker than the tokenizer and all that a matcher needs."""
+    while fitting := vocab.prefixes_of(data):
+        yield fitting[0]
+        data = data[len(vocab.pieces[fitting[0]]) :]
+
+
+class _HealingMatcher(tokenloom.Matcher):
+    def __init__(
+        self, inner: tokenloom.TrackedMatcher, repayments: dict[int, list[int]], length: int = 0
+    ) -> None:
+        self._inner, self._repayments, self._length = inner, repayments, length
+
+    def mask(self) -> tokenloom.Mask:
+        return (
+            self._inner.mask()
+            if self._length
+            else tokenloom.mask_of(self._repayments, self._inner.vocab.size)
+        )
+
+    def consume(self, token: int) -> bool:
+        if self._length:
+            consumed = self._inner.consume(token)
+        else:
+            consumed = token in self._repayments and all(map(self._inner.consume, self._repayments[token]))
+            if not consumed:
+                self._inner.rollback(len(self._inner.tokens))
+        self._length += consumed
+        return consumed
+
+    def is_accepting(self) -> bool:
+        return self._length > 0 and self._inner.is_accepting()
+
+    def forced_tokens(self) -> list[int]:
+        return self._inner.forced_tokens() if self._length else []
+
+    def rollback(self, count: int) -> None:
+        self._length -= count
+        self._inner.rollback(count if self._length else len(self._inner.tokens))
+
+    def copy(self) -> Self:
+        return type(self)(self._inner.copy(), self._repayments, self._length)
+
+    def held(self) -> int:
+        return min(self._inner.held(), self._length)
+
+    def retreat(self) -> int:
+        return min(self._inner.retreat(), self._length)
+
+
+class _Skip:
+    """Drops the bytes that the prompt already had."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def feed(self, data: bytes) -> Sequence[tuple[str, bytes]]:
+        rest, self._count = data[self._count :], 0
+        return [("text", rest)]
+
+    def holding(self) -> bool:
+        return False
+
+    def flush(self) -> Sequence[tuple[str, bytes]]:
+        return []
