@@ -1,0 +1,203 @@
+import json
+
+import gguf
+import numpy as np
+import pytest
+import tokenloom
+from safetensors.numpy import save_file
+from tiny_models import write_tiny_model
+from tokenloom_hub.checkpoint import Checkpoint
+from tokenloom_hub.choose import choose, gguf_models
+from tokenloom_hub.convert import convert
+
+FILES = [
+    "README.md",
+    "m-Q4_K_M.gguf",
+    "m-Q4_K_S.gguf",
+    "m.IQ4_XS.gguf",
+    "m-BF16.gguf",
+    "m-F16.gguf",
+    "mmproj-F16.gguf",
+    "Q8_0/m-Q8_0-00002-of-00002.gguf",
+    "Q8_0/m-Q8_0-00001-of-00002.gguf",
+]
+WIDTH, HEADS, KV_HEADS, HEAD = 64, 4, 2, 16
+CONFIG = {
+    "architectures": ["LlamaForCausalLM"],
+    "vocab_size": 260,
+    "hidden_size": WIDTH,
+    "intermediate_size": 96,
+    "num_hidden_layers": 1,
+    "num_attention_heads": HEADS,
+    "num_key_value_heads": KV_HEADS,
+    "max_position_embeddings": 128,
+    "rms_norm_eps": 1e-5,
+    "rope_theta": 100.0,
+    "eos_token_id": 257,
+}
+LLAMA_3_ROPE = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 32,
+}
+
+
+def write_checkpoint(folder, config=CONFIG, **tokenizer):
+    byte_names = gguf.vocab.bytes_to_unicode()
+    tokenizer = {
+        "model": {
+            "type": "BPE",
+            "vocab": {byte_names[b]: b for b in range(256)} | {"ab": 256},
+            "merges": [["a", "b"]],
+        },
+        "added_tokens": [{"id": 257, "content": "<|endoftext|>", "special": True}],
+        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False},
+        **tokenizer,
+    }
+    shapes = {
+        "embed_tokens": (260, WIDTH),
+        "layers.0.self_attn.q_proj": (WIDTH, WIDTH),
+        "layers.0.self_attn.k_proj": (KV_HEADS * HEAD, WIDTH),
+        "layers.0.self_attn.v_proj": (KV_HEADS * HEAD, WIDTH),
+        "layers.0.self_attn.o_proj": (WIDTH, WIDTH),
+        "layers.0.mlp.gate_proj": (96, WIDTH),
+        "layers.0.mlp.up_proj": (96, WIDTH),
+        "layers.0.mlp.down_proj": (WIDTH, 96),
+    }
+    rng = np.random.default_rng(0)
+    weights = {name: rng.standard_normal(shape, np.float32) * 0.15 for name, shape in shapes.items()}
+    norms = ["norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"]
+    weights |= dict.fromkeys(norms, np.ones(WIDTH, np.float32))
+    save_file(
+        {f"model.{name}.weight": tensor for name, tensor in weights.items()}, folder / "model.safetensors"
+    )
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    return {name.rpartition(".")[2]: tensor for name, tensor in weights.items()}
+
+
+def reference_logprobs(weights, tokens, frequencies):
+    """The one-layer model as Transformers defines it, rotating each head's two halves."""
+
+    def norm(x):
+        return x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-5)
+
+    def heads(name, rotate):
+        x = (norm(state) @ weights[name].T).reshape(len(tokens), -1, HEAD)
+        angles = np.arange(len(tokens))[:, None, None] * np.tile(frequencies, 2) * rotate
+        turned = np.concatenate([-x[..., HEAD // 2 :], x[..., : HEAD // 2]], -1)
+        return np.repeat(x * np.cos(angles) + turned * np.sin(angles), HEADS // x.shape[1], 1)
+
+    state = weights["embed_tokens"][tokens]
+    scores = np.exp(np.einsum("hd,thd->ht", heads("q_proj", 1)[-1], heads("k_proj", 1)) / HEAD**0.5)
+    mixed = np.einsum("ht,thd->hd", scores / scores.sum(1, keepdims=True), heads("v_proj", 0))
+    last = state[-1] + weights["o_proj"] @ mixed.ravel()
+    gate = weights["gate_proj"] @ norm(last)
+    last = last + weights["down_proj"] @ (gate / (1 + np.exp(-gate)) * (weights["up_proj"] @ norm(last)))
+    logits = weights["embed_tokens"] @ norm(last)
+    return logits - np.log(np.exp(logits).sum())
+
+
+@pytest.mark.parametrize(
+    ("scaling", "divisors"),
+    [
+        (None, 1),
+        ({"type": "linear", "factor": 4.0}, 4),
+        # The wavelengths are 6.3, 11.2, 19.9, 35.3 and on: under 8 they stay, over 32 they stretch by 8.
+        (LLAMA_3_ROPE, [1, 1.496, 3.298, 8, 8, 8, 8, 8]),
+    ],
+)
+def test_a_converted_checkpoint_computes_what_the_original_does(tmp_path, scaling, divisors):
+    weights = write_checkpoint(tmp_path, CONFIG | {"rope_scaling": scaling})
+    checkpoint = Checkpoint({name: tmp_path / name for name in ("config.json", "tokenizer.json")})
+    convert(checkpoint, [tmp_path / "model.safetensors"], tmp_path / "out.gguf", name="tiny")
+    with tokenloom.load(tmp_path / "out.gguf", n_threads=1) as model:
+        tokens = model.vocab.tokenize("abc, the rest é")
+        (event,) = model.generate(
+            tokens, logprobs=260, max_tokens=1, samplers="greedy", ignore_eos=True
+        ).events
+    assert tokens[:2] == [256, ord("c")]
+    expected = reference_logprobs(weights, tokens, 100.0 ** (-np.arange(0, HEAD, 2) / HEAD) / divisors)
+    got = [each.logprob for each in sorted(event.top, key=lambda each: each.token)]
+    np.testing.assert_allclose(got, expected, atol=0.2)  # Q8_0 alone moves them by about 0.1.
+
+
+@pytest.mark.parametrize(
+    ("quant", "chosen"),
+    [
+        (None, ["m-Q4_K_M.gguf"]),
+        ("q4_k_s", ["m-Q4_K_S.gguf"]),
+        ("IQ4_XS", ["m.IQ4_XS.gguf"]),
+        ("F16", ["m-F16.gguf"]),
+        ("m-BF16.gguf", ["m-BF16.gguf"]),
+        ("Q8_0", ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]),
+    ],
+)
+def test_choosing_a_quantization(quant, chosen):
+    assert choose(gguf_models(FILES), quant) == chosen
+
+
+@pytest.mark.parametrize(("quant", "cause"), [("Q4_K", "no GGUF.*m-Q4_K_M"), ("m", "fits several")])
+def test_a_quantization_that_fits_none_or_several(quant, cause):
+    with pytest.raises(tokenloom.ModelError, match=cause):
+        choose(gguf_models(FILES), quant)
+
+
+def test_a_split_gguf_is_fetched_and_then_works_offline(hub):
+    repo = hub.repo("acme/split")
+    write_tiny_model(repo / "tiny-Q8_0.gguf", "llama", split_max_tensors=8)
+    assert len(list(repo.iterdir())) == 3
+    assert len(hub.generate("hf:acme/split:q8_0").stdout) == 4
+    hub.requests.clear()
+    assert len(hub.generate("hf:acme/split:Q8_0").stdout) == 4
+    assert hub.requests == []
+
+
+def test_a_checkpoint_is_converted_once(hub):
+    write_checkpoint(hub.repo("acme/plain"))
+    assert len(hub.generate("hf:acme/plain").stdout) == 4
+    (converted,) = hub.home.rglob("*.gguf")
+    written = converted.stat().st_mtime_ns
+    assert len(hub.generate("hf:acme/plain", HF_HUB_OFFLINE="1").stdout) == 4
+    assert len(hub.generate("hf:acme/plain:Q8_0").stdout) == 4
+    assert converted.stat().st_mtime_ns == written
+
+
+def test_a_failed_conversion_leaves_no_file(hub):
+    repo = hub.repo("acme/cut")
+    write_checkpoint(repo)
+    weights = repo / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-100])
+    done = hub.generate("hf:acme/cut")
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert [*hub.home.rglob("*.gguf"), *hub.home.rglob("*.partial")] == []
+
+
+def test_an_unsupported_checkpoint_is_refused_before_its_weights_download(hub):
+    write_checkpoint(hub.repo("acme/other"), CONFIG | {"architectures": ["GPT2LMHeadModel"]})
+    assert "GPT2LMHeadModel" in hub.generate("hf:acme/other").stderr
+    assert not any("safetensors" in path for path in hub.requests)
+
+
+@pytest.mark.parametrize(
+    ("config", "tokenizer", "cause"),
+    [
+        ({"quantization_config": {"quant_method": "awq"}}, {}, "awq"),
+        ({"rope_scaling": {"type": "yarn"}}, {}, "yarn"),
+        ({}, {"model": {"type": "Unigram"}}, "SentencePiece"),
+        ({}, {"pre_tokenizer": {"type": "Whitespace"}}, "Whitespace"),
+    ],
+)
+def test_what_would_convert_wrongly_is_refused_by_name(tmp_path, config, tokenizer, cause):
+    write_checkpoint(tmp_path, CONFIG | config, **tokenizer)
+    with pytest.raises(tokenloom.ModelError, match=cause):
+        Checkpoint({name: tmp_path / name for name in ("config.json", "tokenizer.json")})
+
+
+def test_a_missing_repository_and_a_malformed_name(hub):
+    assert "acme/none does not exist" in hub.generate("hf:acme/none").stderr
+    assert "offline" in hub.generate("hf:acme/none", HF_HUB_OFFLINE="1").stderr.lower()
+    with pytest.raises(tokenloom.ModelError, match="expected hf:owner/repo"):
+        tokenloom.load("hf:../x")
