@@ -3,7 +3,8 @@
 namespace gbnf {
 
 // Merging keeps ambiguous parses small but is never needed for the right answer, so it may stop.
-constexpr int DEEPEST_MERGE = 6;
+constexpr int DEEPEST_MERGE = 8;
+constexpr size_t WIDEST_MERGE = 8;
 
 Contexts::Contexts(const Program &program, u32 horizon, Work &work)
     : program(program), horizon(horizon), work(work) {
@@ -57,15 +58,25 @@ void Contexts::drop_needless_counts(std::vector<Edge> &edges) const {
     edges.resize(last + 1);
 }
 
+// Parents that differ only in counts are merged, so that needless counts go at every depth.
+// Merging any others makes more contexts than it saves.
 void Contexts::merge_parents(std::vector<Edge> &edges, int depth) {
     auto place = [](const Edge &edge) { return std::tie(edge.rule, edge.position, edge.count); };
-    std::sort(edges.begin(), edges.end(), [&](const Edge &a, const Edge &b) { return place(a) < place(b); });
+    auto same_position = [](const Edge &a, const Edge &b) { return a.rule == b.rule && a.position == b.position; };
+    auto mergeable = [&](const Edge &a, const Edge &b) {
+        Span<Edge> left = table[a.parent], right = table[b.parent];
+        return place(a) == place(b) && left.size <= WIDEST_MERGE &&
+               std::equal(left.begin(), left.end(), right.begin(), right.end(), same_position);
+    };
+    std::sort(edges.begin(), edges.end(), [&](const Edge &a, const Edge &b) {
+        return place(a) != place(b) ? place(a) < place(b) : a.parent < b.parent;
+    });
     std::vector<u32> parents;
     size_t kept = 0;
     for (size_t index = 0; index < edges.size();) {
-        Edge edge = edges[index];
-        parents.clear();
-        while (index < edges.size() && place(edges[index]) == place(edge)) parents.push_back(edges[index++].parent);
+        Edge edge = edges[index++];
+        parents = {edge.parent};
+        while (index < edges.size() && mergeable(edge, edges[index])) parents.push_back(edges[index++].parent);
         edge.parent = united(parents, depth);
         edges[kept++] = edge;
     }

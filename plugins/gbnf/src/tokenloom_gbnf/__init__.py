@@ -1,1 +1,5 @@
-"""GBNF grammars."""
+"""GBNF grammars, and JSON Schema by way of them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,8 +1,13 @@
+from __future__ import annotations
+
+from dataclasses import replace
+
 import tokenloom
 
 
 class Engine(tokenloom.GrammarEngine):
-    kinds = ("", "llama")
+    kinds = ("", "llama", "json_schema", "json")
+    json_schema_rank = 5
     takes_root = True
 
     def claim(self, text: str) -> tuple[int, str]:
@@ -12,6 +17,15 @@ class Engine(tokenloom.GrammarEngine):
         from .native_engine import compile_natively
         from .parser import parse
 
+        if source.kind == tokenloom.JSON_SCHEMA:
+            from .schema import compile_schema
+
+            if source.root is not None:
+                raise tokenloom.OptionError("a root rule cannot be named for a JSON Schema")
+            # Warnings would point into text that the user has never seen.
+            return compile_schema(
+                source, vocab, lambda text: replace(compile_natively(parse(text), vocab), warnings=())
+            )
         syntax = parse(source.text, source.root or "root")
         if source.kind == "llama":
             from .llama_engine import compile_for_llama

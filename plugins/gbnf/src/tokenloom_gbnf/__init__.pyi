@@ -1,0 +1,1 @@
+from .schema import json_schema_to_gbnf as json_schema_to_gbnf
