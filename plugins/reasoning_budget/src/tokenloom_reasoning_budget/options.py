@@ -1,0 +1,57 @@
+from typing import Any
+
+import tokenloom
+from tokenloom import option
+
+from .stage import ReasoningBudget
+
+_FIELDS = {
+    "reasoning_budget": "budget",
+    "reasoning_start": "start_marker",
+    "reasoning_end": "end_marker",
+    "reasoning_budget_message": "message",
+    "reasoning_forced": "forced",
+    "reasoning_total": "total",
+    "reasoning_grace": "grace",
+    "reasoning_max_repeats": "max_repeats",
+    "reasoning_reserve": "reserve",
+    "reasoning_prefilled": "prefilled",
+}
+_KEYWORDS = {field: keyword for keyword, field in _FIELDS.items()}
+
+
+class ReasoningOptions(tokenloom.RequestOptions):
+    """Each option fills in the chain's reasoning stage, and adds the stage if the chain lacks it."""
+
+    reasoning_budget: int | None = option(None, "tokens for each block of thoughts; -1 is unlimited (-1)")
+    reasoning_start: Any = option(None, "the marker that opens thoughts (<think>)")
+    reasoning_end: Any = option(None, "the marker that closes thoughts (</think>)")
+    reasoning_budget_message: Any = option(None, "text written before a forced end")
+    reasoning_forced: Any = option(None, "the forced end, if it is more than the end marker")
+    reasoning_total: int | None = option(None, "tokens for all blocks together; -1 is unlimited (-1)")
+    reasoning_grace: int | None = option(None, "tokens past the budget to finish a sentence (0)")
+    reasoning_max_repeats: int | None = option(None, "end thoughts that repeat this often; 0 is off (0)")
+    reasoning_reserve: int | None = option(
+        None, "tokens of the limit kept for the answer; 0 is off (a quarter, at most 512)"
+    )
+    reasoning_prefilled: bool | None = option(
+        None, "whether the prompt ends inside thoughts (read from the prompt)"
+    )
+
+    def configure(self, plan: tokenloom.Plan) -> None:
+        stages = [stage for stage in plan.samplers if isinstance(stage, ReasoningBudget)]
+        if len(stages) > 1:
+            raise tokenloom.OptionError("the chain holds reasoning_budget twice")
+        given = {_FIELDS[keyword]: value for keyword, value in vars(self).items() if value is not None}
+        if not given:
+            return
+        own = {field: getattr(stage, field) for stage in stages for field in stage.model_fields_set}
+        try:
+            filled = ReasoningBudget(**{**own, **given})
+        except tokenloom.OptionError as error:
+            field, _, reason = str(error).partition(": ")
+            raise tokenloom.OptionError(f"{_KEYWORDS[field]}: {reason}") from None
+        for field, value in own.items():
+            if getattr(filled, field) != value:
+                raise tokenloom.OptionError(f"{_KEYWORDS[field]} is given in samplers too")
+        plan.samplers = [*(stage for stage in plan.samplers if stage not in stages), filled]

@@ -1,0 +1,146 @@
+from __future__ import annotations
+
+from typing import Annotated, ClassVar
+
+import tokenloom
+from pydantic import AfterValidator, Field, PlainValidator
+
+from .budget import Budget
+from .control import NAME, ReasoningControl
+from .detours import detours_for
+from .markers import MAX_GAP, NEWLINES, Markers, Place
+from .matcher import ReasoningMatcher
+from .router import ReasoningRouter
+
+MAX_MARKER_BYTES = 256
+MAX_MESSAGE_LENGTH = 2**16
+_MOST_RESERVED = 512
+
+
+def _text_or_ids(value: object) -> str | tuple[int, ...]:
+    if isinstance(value, list | tuple) and all(type(item) is int for item in value):
+        value = tuple(value)
+    elif not isinstance(value, str):
+        raise ValueError("expected text or a list of token ids")
+    if len(value) > MAX_MESSAGE_LENGTH:
+        raise ValueError(f"longer than the limit of {MAX_MESSAGE_LENGTH}")
+    return value
+
+
+def _not_empty(value: str | tuple[int, ...]) -> str | tuple[int, ...]:
+    if not value:
+        raise ValueError("a marker cannot be empty")
+    return value
+
+
+def _count_or_unlimited(value: int) -> int:
+    if value < -1:
+        raise ValueError("expected a number of tokens, or -1 for unlimited")
+    return value
+
+
+def _off_or_several(value: int) -> int:
+    if value < 0 or value == 1:
+        raise ValueError("expected 2 or more, or 0 for off")
+    return value
+
+
+def _must_start_with(matcher: tokenloom.TrackedMatcher, tokens: list[int]) -> bool:
+    if matcher.is_accepting() or matcher.validate(tokens) < len(tokens):
+        return False
+    trial, pieces = matcher.copy(), matcher.vocab.pieces
+    for index, token in enumerate(tokens):
+        rest = matcher.vocab.detokenize(tokens[index:])
+        allowed = (pieces[other] for other in tokenloom.tokens_in(trial.mask()))
+        if not all(rest.startswith(piece) or piece.startswith(rest) for piece in allowed):
+            return False
+        trial.consume(token)
+    return True
+
+
+_Tokens = Annotated[str | tuple[int, ...], PlainValidator(_text_or_ids)]
+_Marker = Annotated[_Tokens, AfterValidator(_not_empty)]
+_Limit = Annotated[int, AfterValidator(_count_or_unlimited)]
+
+
+class ReasoningBudget(tokenloom.Sampler):
+    """Keeps thoughts out of the text and away from the grammar, and ends them at a budget."""
+
+    layer: ClassVar[int] = 10
+
+    budget: _Limit = -1
+    start_marker: _Marker = "<think>"
+    end_marker: _Marker = "</think>"
+    message: _Tokens = ""
+    forced: _Tokens = ""
+    total: _Limit = -1
+    grace: int = Field(0, ge=0)
+    max_repeats: Annotated[int, AfterValidator(_off_or_several)] = 0
+    reserve: int | None = Field(None, ge=0)
+    prefilled: bool | None = None
+
+    def start(self, context: tokenloom.Context) -> None:
+        return None
+
+    def wrap(self, matcher: tokenloom.TrackedMatcher, context: tokenloom.Context) -> tokenloom.Matcher:
+        vocab, markers = context.vocab, self._markers(context.vocab)
+        closing = self._closing(vocab, markers)
+        if _must_start_with(matcher, vocab.tokenize(markers.start, special=True)):
+            raise tokenloom.OptionError(
+                f"{NAME}: the grammar opens with the start marker, but must describe the answer alone"
+            )
+        reserve = min(context.max_tokens // 4, _MOST_RESERVED) if self.reserve is None else self.reserve
+        budget = Budget(
+            vocab,
+            markers.end,
+            closing,
+            per_block=self.budget,
+            total=self.total,
+            grace=self.grace,
+            max_repeats=self.max_repeats,
+            deadline=context.max_tokens - reserve - len(closing) if reserve else None,
+        )
+        control = context.controls.setdefault(NAME, ReasoningControl(context.notes))
+        detours = detours_for(vocab, markers)
+        return ReasoningMatcher(matcher, detours, budget, control, self._first_place(context, markers))
+
+    def route(self, context: tokenloom.Context) -> tokenloom.Router:
+        markers = self._markers(context.vocab)
+        return ReasoningRouter(markers, self._first_place(context, markers), context.controls[NAME])
+
+    def _markers(self, vocab: tokenloom.Vocab) -> Markers:
+        start, end = (vocab.detokenize(self._tokens(name, vocab)) for name in ("start_marker", "end_marker"))
+        if not all(0 < len(marker) <= MAX_MARKER_BYTES for marker in (start, end)):
+            raise tokenloom.OptionError(f"{NAME}: a marker takes 1 to {MAX_MARKER_BYTES} bytes")
+        return Markers(start, end)
+
+    def _closing(self, vocab: tokenloom.Vocab, markers: Markers) -> tuple[int, ...]:
+        message, forced = self._tokens("message", vocab), self._tokens("forced", vocab)
+        if markers.end in vocab.detokenize(message):
+            raise tokenloom.OptionError(f"{NAME}: the message holds the end marker, which is added to it")
+        if markers.end not in vocab.detokenize(forced):
+            forced += self._tokens("end_marker", vocab)
+        after = vocab.detokenize(forced).partition(markers.end)[2]
+        if after.strip(NEWLINES) or len(after) > MAX_GAP:
+            raise tokenloom.OptionError(
+                f"{NAME}: forced: only {MAX_GAP} line breaks may follow the end marker"
+            )
+        return (*message, *forced)
+
+    def _tokens(self, field: str, vocab: tokenloom.Vocab) -> list[int]:
+        given = getattr(self, field)
+        try:
+            if isinstance(given, str):
+                tokens = vocab.tokenize(given, special=field != "message")
+            else:
+                tokens = list(map(vocab.check, given))
+        except tokenloom.OptionError as error:
+            raise tokenloom.OptionError(f"{NAME}: {field}: {error}") from None
+        if not vocab.end_tokens.isdisjoint(tokens):
+            raise tokenloom.OptionError(f"{NAME}: {field} holds an end token, so no answer could follow")
+        return tokens
+
+    def _first_place(self, context: tokenloom.Context, markers: Markers) -> Place:
+        if self.prefilled is not None:
+            return Place(thinking=self.prefilled)
+        return Place(thinking=markers.left_open(context.prompt, context.vocab))
