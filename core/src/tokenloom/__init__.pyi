@@ -6,6 +6,7 @@ from .drafter import Drafter as Drafter
 from .drafter import DraftRoom as DraftRoom
 from .drafter import DraftState as DraftState
 from .drafter import PassReport as PassReport
+from .either import EitherMatcher as EitherMatcher
 from .engine import JSON_SCHEMA as JSON_SCHEMA
 from .engine import GrammarEngine as GrammarEngine
 from .engine import GrammarSource as GrammarSource

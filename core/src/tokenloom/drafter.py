@@ -10,6 +10,7 @@ from .options import Options
 
 if TYPE_CHECKING:
     from .matcher import TrackedMatcher
+    from .model import Model
     from .sampler import Context
 
 
@@ -38,6 +39,7 @@ class PassReport(NamedTuple):
 
 @dataclass(frozen=True)
 class DraftContext:
+    model: Model
     sequence: Context
     lookahead: Callable[[], TrackedMatcher] | None
     """Gives a copy of the sequence's matcher, if it has one."""
@@ -58,4 +60,5 @@ class DraftState(Protocol):
 
 class Drafter(Options):
     def start(self, context: DraftContext) -> DraftState:
+        """An `OptionError` from here fails the request; any other error only switches drafts off."""
         raise NotImplementedError(f"{type(self).__name__} does not define start()")

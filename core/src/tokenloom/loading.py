@@ -101,7 +101,7 @@ def load(model: str | os.PathLike[str], *, registry: Registry | None = None, **o
     checked = LoadOptions(**options)
     registry = registry or Registry.discover()
     with native_errors():
-        return Model(LlamaBackend(model_path(model, registry), checked), registry)
+        return Model(LlamaBackend(model_path(model, registry), checked), registry, options)
 
 
 def load_vocab(model: str | os.PathLike[str], *, registry: Registry | None = None) -> Vocab:

@@ -26,8 +26,14 @@ _READ_AHEAD = 4
 class Model:
     """A loaded model. Requests from any number of threads and streams share its batches."""
 
-    def __init__(self, backend: Backend, registry: Registry | None = None) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        registry: Registry | None = None,
+        load_options: Mapping[str, Any] | None = None,
+    ) -> None:
         self.backend = backend
+        self.load_options = load_options or {}
         self.registry = registry or Registry.discover()
         self.vocab = backend.vocab
         self.metadata = backend.metadata

@@ -92,10 +92,9 @@ class Sequence:
         drafter, matcher = self._plan.drafter, self._chooser.matcher
         if drafter is None:
             return None
-        name = self._plan.model.registry.name_of("drafters", type(drafter))
-        context = DraftContext(
-            self.context, matcher.copy if matcher else None, scheduler.model_state, scheduler.tables
-        )
+        model, lookahead = self._plan.model, matcher.copy if matcher else None
+        name = model.registry.name_of("drafters", type(drafter))
+        context = DraftContext(model, self.context, lookahead, scheduler.model_state, scheduler.tables)
         drafting = Drafting(name, drafter, context)
         if obstacle := scheduler.backend.trim_obstacle:
             drafting.decline(obstacle)
