@@ -68,6 +68,15 @@ def test_the_mask_and_consume_agree_on_every_token_of_a_real_vocabulary(corpus_v
     assert refused == tokenloom.tokens_in(~matcher.mask() & vocab.full_mask).tolist()
 
 
+def test_a_broad_pattern_gets_its_mask_after_one_refusal():
+    options = {"grammar": 'root ::= "run(" [0-9] ")"', "grammar_triggers": re.compile(r"\w+\(")}
+    matcher = lazy(*options.values()).matcher()
+    assert matcher.consume(token("the")) and not matcher.consume(ord("("))
+    assert not tokenloom.allows(matcher.mask(), token("run("))
+    assert generate("la the(1)", "la the run(1) la", **options).text == "la the run(1)"
+    assert generate("la the run(1)", "la the(1)", **options).text == "la the run(1)"
+
+
 def test_text_without_a_trigger_is_free_and_complete():
     result = generate("no call here", grammar=POINT, grammar_triggers="{")
     assert (result.text, result.complete, result.value) == ("no call here", True, None)
@@ -209,6 +218,8 @@ def test_rollback_and_copies_agree_with_a_replay(call, repeat):
         ({"grammar_trigger_tokens": [token("the")]}, r"never start with the trigger token \d+ \('the'\)"),
         ({"grammar_trigger_patterns": r"@run\([a-z]"}, "never start with the trigger pattern"),
         ({"grammar_trigger_patterns": "@run("}, "bad trigger pattern.*missing"),
+        ({"grammar_trigger_patterns": r"^[\s\S]*?(@run)"}, "leading wildcard"),
+        ({"grammar_trigger_patterns": ["@run"] * 33}, "at most 32"),
         ({"grammar_trigger_patterns": "@?"}, "matches empty text"),
         ({"grammar_trigger_patterns": "(?<=a)@"}, "look-behind"),
         ({"grammar_trigger_patterns": "((@{999}){999}){999}"}, "repeat counts"),

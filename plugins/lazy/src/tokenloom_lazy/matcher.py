@@ -11,8 +11,6 @@ from tokenloom import TrackedMatcher
 from .scanner import START, Hit, Pending, Scanner
 
 _CACHED_MASKS = 256
-# A longer partial match is a pattern's open-ended run: it never recurs, so a mask for it would be
-# built anew at each token. There `consume` refuses the token instead.
 _LONGEST_MASKED = 64
 
 
@@ -68,25 +66,25 @@ class LazyMatcher(tokenloom.Matcher):
         self._setup = setup
         self._step = _Step(None, START)
         self._inner: TrackedMatcher | None = None
+        self._refused_at: _Step | None = None
 
     def mask(self) -> tokenloom.Mask:
-        setup, inner, pending = self._setup, self._inner, self._step.pending
+        inner = self._inner
         if inner is None:
-            return (
-                setup.sleeping_mask(pending)
-                if len(pending.data) <= _LONGEST_MASKED
-                else setup.vocab.full_mask
-            )
-        return inner.mask() | setup.sleeping_mask(START) if self._may_sleep(inner) else inner.mask()
+            return self._sleeping_mask()
+        return inner.mask() | self._sleeping_mask() if self._may_sleep(inner) else inner.mask()
 
     def consume(self, token: int) -> bool:
         step, inner = self._step, self._inner
         if inner is not None and inner.consume(token):
             self._step = _Step(step, START, step.awake_for + 1)
             return True
-        piece = self._setup.vocab.pieces[token]
-        state = self._scan(step.pending, piece, token) if inner is None else self._leave(inner, piece, token)
+        if inner is None:
+            state = self._follow(self._setup.scanner.scan_token(step.pending, token), token)
+        else:
+            state = self._leave(inner, self._setup.vocab.pieces[token], token)
         if state is None:
+            self._refused_at = step
             return False
         if isinstance(state, Pending):
             self._step, self._inner = _Step(step, state, 0, inner), None
@@ -124,15 +122,23 @@ class LazyMatcher(tokenloom.Matcher):
     def retreat(self) -> int:
         return 0 if self._inner is None else min(self._inner.retreat(), self._step.awake_for)
 
+    def _sleeping_mask(self) -> tokenloom.Mask:
+        """A broad pattern or a long partial match would need a new mask at each token, so it gets one
+        only once a token has been refused."""
+        setup, pending = self._setup, self._step.pending
+        costly = setup.scanner.is_broad or len(pending.data) > _LONGEST_MASKED
+        if costly and self._refused_at is not self._step:
+            return setup.vocab.full_mask
+        return setup.sleeping_mask(pending)
+
     def _may_sleep(self, inner: TrackedMatcher) -> bool:
         return self._setup.repeat and inner.is_accepting()
 
-    def _scan(self, pending: Pending, data: bytes, token: int | None) -> Pending | TrackedMatcher | None:
-        """Where `data` leads from sleep: to more sleep, to the grammar's matcher, or nowhere."""
-        setup = self._setup
-        found = Hit(data, len(data)) if token in setup.scanner.tokens else setup.scanner.scan(pending, data)
+    def _follow(self, found: Pending | Hit, token: int | None) -> Pending | TrackedMatcher | None:
+        """Where a scan leads: to more sleep, to the grammar's matcher, or nowhere."""
         if isinstance(found, Pending):
             return found
+        setup = self._setup
         inner, opening = setup.grammar.matcher(), setup.opening(found)
         for tokens in setup.spellings(opening, token):
             if all(map(inner.consume, tokens)):
@@ -148,10 +154,16 @@ class LazyMatcher(tokenloom.Matcher):
         self, inner: TrackedMatcher, data: bytes, token: int | None
     ) -> Pending | TrackedMatcher | None:
         """Ends the grammar before or inside `data`, which it refused, and scans the rest."""
-        if self._setup.repeat:
-            for end in ends_within(inner, b"" if token in self._setup.vocab.control_tokens else data):
-                if (state := self._scan(START, data[end:], None if end else token)) is not None:
-                    return state
+        if not self._setup.repeat:
+            return None
+        scanner = self._setup.scanner
+        for end in ends_within(inner, b"" if token in self._setup.vocab.control_tokens else data):
+            if end or token is None:
+                state = self._follow(scanner.scan(START, data[end:]), None)
+            else:
+                state = self._follow(scanner.scan_token(START, token), token)
+            if state is not None:
+                return state
         return None
 
 

@@ -4,7 +4,7 @@ import re
 
 import tokenloom
 
-from .scanner import decode
+from .scanner import decode, search
 from .triggers import expression
 
 _MAX_PREFIXES = 300
@@ -25,7 +25,7 @@ def may_start_with(grammar: tokenloom.Grammar, pattern: re.Pattern[str]) -> bool
             longer = data + vocab.pieces[token]
             text = decode(longer)[0]
             # What comes before the trigger is free, so an anchor may be met by any of these.
-            tries = [compiled.match(lead + text, len(lead), partial=True) for lead in ("", "a", " ")]
+            tries = [search(compiled, lead + text, len(lead), anchored=True) for lead in ("", "a", " ")]
             if any(tries) and matcher.validate([token]):
                 if any(match and not match.partial for match in tries):
                     return True

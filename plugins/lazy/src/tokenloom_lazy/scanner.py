@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import string
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import tokenloom
 from .triggers import MAX_TRIGGER_LENGTH, Trigger, expression
 
 _SEARCH_SECONDS = 1.0
+_BROAD_CHARACTERS = 16
 _LOOKS_BACK = re.compile(r"(?<!\[)\^|\\[AbB]")
 
 
@@ -34,12 +36,23 @@ START = Pending("", b"")
 class Scanner:
     def __init__(self, vocab: tokenloom.Vocab, triggers: Sequence[Trigger]) -> None:
         self._vocab = vocab
-        self.tokens = frozenset(trigger for trigger in triggers if isinstance(trigger, int))
+        self._inert: set[int] = set()
+        self._tokens = frozenset(trigger for trigger in triggers if isinstance(trigger, int))
         self._patterns = [trigger for trigger in triggers if isinstance(trigger, re.Pattern)]
+        self.is_broad = any(map(_is_broad, self._patterns))
         self._looks_back = any(_LOOKS_BACK.search(pattern.pattern) for pattern in self._patterns)
         if words := [trigger for trigger in triggers if isinstance(trigger, str)]:
             self._patterns.append(re.compile("|".join(map(re.escape, sorted(words, key=len)[::-1]))))
         self._expressions = list(map(expression, self._patterns))
+
+    def scan_token(self, pending: Pending, token: int) -> Pending | Hit:
+        if pending is START and token in self._inert:
+            return START
+        piece = self._vocab.pieces[token]
+        found = Hit(piece, len(piece)) if token in self._tokens else self.scan(pending, piece)
+        if found is pending is START:
+            self._inert.add(token)
+        return found
 
     def scan(self, pending: Pending, data: bytes) -> Pending | Hit:
         data = pending.data + data
@@ -69,10 +82,8 @@ class Scanner:
     def hits(self, pending: Pending) -> Iterator[tuple[int, Hit]]:
         """The tokens that would complete a word or a pattern."""
         inside_character = decode(pending.data)[1] < len(pending.data)
-        for token in (
-            self._closers | self._continuations if inside_character else self._closers
-        ) - self.tokens:
-            if isinstance(found := self.scan(pending, self._vocab.pieces[token]), Hit):
+        for token in self._closers | self._continuations if inside_character else self._closers:
+            if isinstance(found := self.scan_token(pending, token), Hit):
                 yield token, found
 
     @cached_property
@@ -99,10 +110,14 @@ class Scanner:
         return texts, set("".join(texts))
 
 
-def search(compiled: regex.Pattern[str], text: str, offset: int = 0) -> regex.Match[str] | None:
+def search(
+    compiled: regex.Pattern[str], text: str, offset: int = 0, *, anchored: bool = False
+) -> regex.Match[str] | None:
     """The first whole match, or else the first that more text could complete."""
     try:
-        return compiled.search(text, offset, partial=True, timeout=_SEARCH_SECONDS)
+        return (compiled.match if anchored else compiled.search)(
+            text, offset, partial=True, timeout=_SEARCH_SECONDS
+        )
     except TimeoutError:
         raise tokenloom.GenerationError(
             f"the trigger pattern {compiled.pattern!r:.80} backtracks for over {_SEARCH_SECONDS:g} s"
@@ -116,6 +131,14 @@ def decode(data: bytes) -> tuple[str, int]:
 
 def encode(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
+
+
+def _is_broad(pattern: re.Pattern[str]) -> bool:
+    """Whether a match may begin or end with much of the alphabet, and so with much of the vocabulary."""
+    forwards, backwards = expression(pattern), expression(pattern, backwards=True)
+    first = sum(bool(search(forwards, letter, anchored=True)) for letter in string.ascii_letters)
+    last = sum(_ends_in(backwards, letter) for letter in string.ascii_letters)
+    return max(first, last) > _BROAD_CHARACTERS
 
 
 def _ends_in(backwards: regex.Pattern[str], text: str) -> bool:

@@ -10,6 +10,7 @@ import tokenloom
 Trigger = str | int | re.Pattern[str]
 
 MAX_TRIGGERS = 1024
+MAX_PATTERNS = 32
 MAX_TRIGGER_LENGTH = 256
 """In characters: of a word, and of the text that a pattern can match."""
 MAX_PATTERN_LENGTH = 4096
@@ -17,6 +18,7 @@ _MAX_UNROLLED = 100_000
 
 _FLAGS = ("ASCII", "IGNORECASE", "MULTILINE", "DOTALL", "VERBOSE")
 _COUNT = re.compile(r"\{([1-9]\d{0,11})")
+_LEADING_WILDCARD = re.compile(r"(?:\(\?[a-z]*[:)]|[(^])*(?:\.|\[\\s\\S\]|\[\\S\\s\])\*")
 _LOOK_BEHIND = re.compile(r"(?<!\\)\(\?<[=!]")
 
 
@@ -25,6 +27,8 @@ def checked(triggers: Trigger | Iterable[Trigger], vocab: tokenloom.Vocab) -> tu
     given = list(triggers) if many else [triggers]  # type: ignore[arg-type]
     if not 0 < len(given) <= MAX_TRIGGERS:
         raise tokenloom.OptionError(f"a lazy grammar takes 1 to {MAX_TRIGGERS} triggers, not {len(given)}")
+    if sum(isinstance(trigger, re.Pattern) for trigger in given) > MAX_PATTERNS:
+        raise tokenloom.OptionError(f"a lazy grammar takes at most {MAX_PATTERNS} trigger patterns")
     return tuple(dict.fromkeys(_checked(trigger, vocab) for trigger in given))
 
 
@@ -38,6 +42,9 @@ def _checked(trigger: object, vocab: tokenloom.Vocab) -> Trigger:
         return trigger
     if isinstance(trigger, re.Pattern) and isinstance(trigger.pattern, str):
         _check_pattern(trigger.pattern)
+        if _LEADING_WILDCARD.match(trigger.pattern) and not trigger.flags & re.MULTILINE:
+            reason = "the grammar would start where its leading wildcard does; a pattern is found anywhere"
+            raise _bad_pattern(trigger.pattern, reason)
         if trigger.search(""):
             raise _bad_pattern(trigger.pattern, "it matches empty text")
         return trigger
