@@ -180,3 +180,21 @@ def test_a_real_model_with_a_prefilled_start(model, grammar):
     assert result.notes["reasoning_budget"] == {"blocks": [{"tokens": 8, "ended_by": "budget"}]}
     drafted = model.generate(prompt, **{**options, "drafter": Oracle(tokens=tuple(result.tokens))})
     assert drafted.stats.accepted > 0 and drafted.notes == result.notes
+
+
+@pytest.mark.parametrize("budget", [0, 2])
+def test_token_healing_of_a_prefilled_marker(plain_vocab, thinker, budget):
+    pytest.importorskip("tokenloom_samplers")
+    options = {**PLAIN, "samplers": "token_healing,greedy", "grammar": GBNF, "reasoning_budget": budget}
+    result = thinker(plain_vocab, "<think>\n la la", "odd").generate(OPEN, **options)
+    assert (result.channels.get("reasoning", ""), result.text) == ("\n la" * bool(budget), "odd")
+
+
+def test_a_phrase_ban_rewinds_across_the_end_marker(plain_vocab):
+    pytest.importorskip("tokenloom_samplers")
+    texts = "<think> la</think>odd", "<think> la.</think>even"
+    samplers = 'ban_phrases:[" la</think>odd"],greedy'
+    result = generate(plain_vocab, *texts, prompt=OPEN, samplers=samplers, grammar=GBNF)
+    assert result.stats.rewinds > 0 and result.complete
+    assert (result.channels.get("reasoning"), result.text) != (" la", "odd")
+    assert len(result.notes["reasoning_budget"]["blocks"]) == 1
