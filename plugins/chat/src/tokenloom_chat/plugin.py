@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from typing import Any
+
 import tokenloom
 
 
@@ -8,3 +10,20 @@ def tokenloom_chat() -> dict[str, tokenloom.ChatProvider]:
     from .provider import Chat
 
     return {"chat": Chat()}
+
+
+@tokenloom.hookimpl
+def tokenloom_chat_formats() -> dict[str, Any]:
+    from .known_formats import KNOWN_FORMATS
+
+    return dict(KNOWN_FORMATS)
+
+
+@tokenloom.hookimpl
+def tokenloom_commands() -> dict[str, tokenloom.Command]:
+    return {
+        "chat": tokenloom.Command("talk with a model in the terminal", "tokenloom_chat.chat_command"),
+        "template": tokenloom.Command(
+            "show the format that a chat template implies", "tokenloom_chat.template_command"
+        ),
+    }

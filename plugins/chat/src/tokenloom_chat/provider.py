@@ -1,73 +1,210 @@
-import re
-import secrets
-from collections.abc import Mapping, Sequence
-from typing import Any
+"""`model.chat` and `model.chat_prompt`."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import tokenloom
-from pydantic import BaseModel
+from tokenloom_json_schema.partial import PartialJsonError, partial_value
 
-from .template import CHATML, render
+from .answers import answer_grammar
+from .applied import Applied
+from .options import TemplateOptions, TurnOptions, take
+from .reader import Reader, turn_pattern
+from .reply import Delta, Reply
+from .template import template_of
 
-
-class Reply(BaseModel):
-    content: str
-    value: Any
-    complete: bool
-    finish_reason: str
-    stats: tokenloom.Stats
+_REASONING = "reasoning"
 
 
 class Chat:
-    """Renders the model's template, or ChatML if it has none."""
-
-    def chat(self, model: tokenloom.Model, messages: Sequence[Any], **options: Any) -> Reply:
-        result = model.generate(self.prompt(model, messages), **options)
-        return Reply(content=result.text, **dict(result))
-
     def prompt(self, model: tokenloom.Model, messages: Sequence[Any], **options: Any) -> list[int]:
-        if options:
-            raise tokenloom.OptionError(tokenloom.unknown_name("option", next(iter(options)), []))
-        vocab = model.vocab
-        # A control token's name in a message is hidden from the tokenizer behind a random marker.
-        marker = f"\ue000{secrets.token_hex(8)}"
-        hidden: list[str] = []
+        _check_names(options, [])
+        return _apply(model, messages, options).tokens
 
-        def hide(match: re.Match[str]) -> str:
-            hidden.append(match[0])
-            return f"{marker}{len(hidden) - 1}\ue000"
+    def chat(
+        self, model: tokenloom.Model, messages: Sequence[Any], *, stream: bool = False, **options: Any
+    ) -> Reply | ChatStream:
+        groups = [tokenloom.GenerateOptions, *model.registry.all("request_options").values()]
+        known = [name for group in groups for name in group.model_fields]
+        _check_names(options, [*known, "stream"])
+        request = _Request(model, messages, options, has_budget="reasoning_start" in known)
+        if stream:
+            return ChatStream(request, model.stream(request.applied.tokens, **request.options))
+        result = model.generate(request.applied.tokens, **request.options)
+        request.read(result.text, result.channels)
+        request.reader.close()
+        return request.reply(result)
 
-        controls = vocab.memo(Chat, lambda: _control_names(vocab))
-        text = render(
-            model.chat_templates.get("default", CHATML),
-            messages=[
-                {**turn, "content": controls.sub(hide, turn["content"])} for turn in _checked(messages)
-            ],
-            add_generation_prompt=True,
-            bos_token="" if vocab.bos is None else vocab.pieces[vocab.bos].decode(),
-            eos_token="" if vocab.eos is None else vocab.pieces[vocab.eos].decode(),
+
+def _check_names(options: Mapping[str, Any], others: Sequence[str]) -> None:
+    known = [*TemplateOptions.model_fields, *TurnOptions.model_fields, *others]
+    for name in options:
+        if name in ("image", "images", "audio", "attachments"):
+            raise tokenloom.OptionError(f"{name}: images, audio and attachments are not supported")
+        if name not in known:
+            raise tokenloom.OptionError(tokenloom.unknown_name("option", name, known))
+
+
+def _apply(model: tokenloom.Model, messages: Sequence[Any], options: dict[str, Any]) -> Applied:
+    turn = take(TurnOptions, options)
+    for_tools = bool(turn.get("tools")) and turn.get("tool_choice") != "none"
+    template = template_of(model, for_tools=for_tools, **take(TemplateOptions, options))
+    layout = tokenloom.GenerateOptions(layout=options.get("layout", "auto")).layout
+    return template.apply(messages, layout=layout, **turn)
+
+
+class _Request:
+    """A conversation as a prompt and options for `generate`, with the reader of its output."""
+
+    def __init__(
+        self, model: tokenloom.Model, messages: Sequence[Any], options: dict[str, Any], *, has_budget: bool
+    ) -> None:
+        self.applied = applied = _apply(model, messages, options)
+        self.options = options
+        self._model = model
+        self._answer: tokenloom.Grammar | None = None
+        constrained = options.get("grammar") is not None or (bool(applied.tools) and not applied.lazy)
+        thinking = applied.thinking
+        if applied.format.reasoning is not None:
+            start, end = applied.format.reasoning
+            if has_budget and not any(name in start + end for name in applied.template.end_tokens):
+                self._set_thoughts_apart(start, end)
+                thinking = False
+            elif constrained and thinking:
+                # Nothing could keep the grammar off the thoughts, so there are none.
+                closing = model.vocab.tokenize(end, special=True)
+                self.applied = replace(
+                    applied, prompt=applied.prompt + end, tokens=[*applied.tokens, *closing]
+                )
+                thinking = False
+        self._constrain()
+        if not constrained:
+            self._stop_at_turn_end()
+        pattern = turn_pattern(applied.format, applied.calls, thinking=thinking, constrained=constrained)
+        self.reader = Reader(pattern, applied.tools)
+
+    def _set_thoughts_apart(self, start: str, end: str) -> None:
+        defaults: dict[str, Any] = {"reasoning_start": start, "reasoning_end": end}
+        if self.options.get("reasoning_start") is None:
+            defaults["reasoning_prefilled"] = self.applied.thinking
+        self.options |= {name: value for name, value in defaults.items() if self.options.get(name) is None}
+
+    def _constrain(self) -> None:
+        applied, options = self.applied, self.options
+        opening = applied.format.answer_start if applied.format.answer_start.strip() else ""
+        if options.get("grammar") is None:
+            if applied.tools:
+                options.pop("layout", None)
+                options["grammar"] = applied.compile()
+            return
+        if not applied.tools and not opening:
+            return
+        if options.get("grammar_trigger") or options.get("grammar_trigger_pattern"):
+            raise tokenloom.OptionError("a grammar with triggers cannot be combined with this chat's own")
+        self._answer = self._compiled_answer()
+        calls = applied.compile(lazy=False)
+        required = calls is not None and not applied.lazy
+        options["grammar"] = calls if required else answer_grammar(self._answer, opening, calls)
+
+    def _compiled_answer(self) -> tokenloom.Grammar:
+        grammar = self.options["grammar"]
+        if isinstance(grammar, tokenloom.Grammar):
+            if grammar.vocab.pieces != self._model.vocab.pieces:
+                raise tokenloom.OptionError("the grammar was compiled for another vocabulary")
+            return grammar
+        layout, root = self.options.pop("layout", "auto"), self.options.pop("grammar_root", None)
+        model = self._model
+        return tokenloom.compile_grammar(
+            grammar, model.vocab, layout=layout, root=root, registry=model.registry
         )
-        first, *rest = re.split(f"{marker}(\\d+)\ue000", text)
-        tokens = vocab.tokenize(first, prompt=True, special=True)
-        for index, following in zip(rest[::2], rest[1::2], strict=True):
-            tokens += vocab.tokenize(hidden[int(index)]) + vocab.tokenize(following, special=True)
-        if vocab.add_bos and vocab.bos is not None and tokens[:1] != [vocab.bos]:
-            tokens.insert(0, vocab.bos)
-        return tokens
+
+    def _stop_at_turn_end(self) -> None:
+        """A template that is not the model's own may end a turn with text that is no end token."""
+        applied = self.applied
+        end = applied.format.turn_end
+        is_text = len(self._model.vocab.tokenize(end, special=True)) > 1
+        if is_text and not any(end in text for text in applied.triggers):
+            stops = tokenloom.GenerateOptions(stop=self.options.get("stop")).stop
+            self.options["stop"] = [*(stops or ()), end]
+
+    def read(self, text: str, channels: Mapping[str, str]) -> list[Delta]:
+        thoughts = self.reader.think(channels[_REASONING]) if _REASONING in channels else []
+        return [*thoughts, *self.reader.feed(text)]
+
+    def reply(self, result: tokenloom.Result) -> Reply:
+        turn = self.reader.turn
+        complete, value = result.complete and turn.complete, result.value
+        if self._answer is not None and complete and not turn.tool_calls and self._answer.parse:
+            value = self._answer.parse(turn.content)
+        return Reply(
+            **{**dict(turn), "complete": complete},
+            value=value,
+            finish_reason="tool_calls" if complete and turn.tool_calls else result.finish_reason,
+            prompt=self.applied.prompt,
+            result=result,
+        )
 
 
-def _control_names(vocab: tokenloom.Vocab) -> re.Pattern[str]:
-    names = {vocab.pieces[token].decode(errors="replace") for token in vocab.control_tokens} - {""}
-    return re.compile("|".join(map(re.escape, names)) or "(?!)")
+class ChatStream(Iterator[Delta]):
+    """The deltas of one reply. Closing it, or dropping it, cancels the request."""
 
+    def __init__(self, request: _Request, events: tokenloom.Stream) -> None:
+        self._request, self._events = request, events
+        self._deltas: deque[Delta] = deque()
+        self._content: list[str] = []
+        self._outcome: Reply | tokenloom.Error | None = None
+        self.prompt = request.applied.prompt
+        self.controls = events.controls
 
-def _checked(messages: Sequence[Any]) -> Sequence[Mapping[str, Any]]:
-    if not isinstance(messages, list | tuple) or not messages:
-        raise tokenloom.OptionError("messages: expected a list of dicts with role and content")
-    for index, turn in enumerate(messages):
-        if not isinstance(turn, Mapping) or not re.fullmatch(r"\w+", str(turn.get("role", ""))):
-            raise tokenloom.OptionError(f"messages[{index}] needs a role, which is one word")
-        if not isinstance(turn.get("content"), str):
-            raise tokenloom.OptionError(
-                f"messages[{index}]: content must be text; images and audio are not supported"
-            )
-    return messages
+    def __next__(self) -> Delta:
+        while not self._deltas and self._outcome is None:
+            self._read_one()
+        if not self._deltas:
+            raise StopIteration
+        delta = self._deltas.popleft()
+        self._content.append(delta.content)
+        return delta
+
+    @property
+    def partial(self) -> Any:
+        """The JSON data in the content so far, or None."""
+        try:
+            return partial_value("".join(self._content))
+        except PartialJsonError:
+            return None
+
+    @property
+    def reply(self) -> Reply:
+        """The whole reply, after generating what is left of it."""
+        while self._outcome is None:
+            self._read_one()
+        if isinstance(self._outcome, tokenloom.Error):
+            raise self._outcome
+        return self._outcome
+
+    def close(self) -> None:
+        self._deltas.clear()
+        self._outcome = self._outcome or tokenloom.GenerationError("the request was cancelled")
+        self._events.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _read_one(self) -> None:
+        try:
+            if (event := next(self._events, None)) is not None:
+                self._deltas += self._request.read(event.text, event.channels)
+            else:
+                self._deltas += self._request.reader.close()
+                self._outcome = self._request.reply(self._events.result)
+        except tokenloom.Error as error:
+            self._outcome = error
+            self.close()
+            raise

@@ -1,45 +1,204 @@
-import json
-from datetime import datetime
-from functools import lru_cache
-from typing import Any, NoReturn
+from __future__ import annotations
 
-import jinja2
+import copy
+import json
+import re
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import cached_property, lru_cache
+from typing import Any
+
 import tokenloom
-from jinja2.sandbox import SandboxedEnvironment
+from cachetools import LRUCache, cached
+from tokenloom.cli.arguments import read_text
+
+from .applied import Applied
+from .controls import Shield, name_of
+from .detect import detect
+from .formats import GENERIC, Format
+from .habits import QUESTION, USER, Habits, find_habits
+from .instructions import with_calls_as_text, with_results_as_text, with_tools_described
+from .jinja import TemplateError, compile_template, render, sparse
+from .messages import Message, checked_messages
+from .options import TemplateOptions, TurnOptions
+from .tools import as_tools
 
 CHATML = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+_CACHED_TEMPLATES = 16
+_RESERVED = ("messages", "tools", "add_generation_prompt")
+
+_compiled = lru_cache(_CACHED_TEMPLATES)(compile_template)
 
 
-class TemplateError(tokenloom.Error):
-    """A chat template is malformed, or refuses the conversation."""
+class ChatTemplate:
+    """A Jinja chat template, and what probing it shows.
+
+    `variables` are the template's own, such as `enable_thinking`. Without a `vocab` there are no
+    tokens, and `end_tokens` names the markers that end a turn.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        vocab: tokenloom.Vocab | None = None,
+        *,
+        variables: Mapping[str, Any] | None = None,
+        end_tokens: Iterable[str] = (),
+        registry: tokenloom.Registry | None = None,
+    ) -> None:
+        if not isinstance(source, str):
+            raise tokenloom.OptionError(f"a chat template is text, not {type(source).__name__}")
+        self.source, self.vocab, self._registry = source, vocab, registry
+        self._compiled = _compiled(source)
+        self._shield = Shield(vocab, source)
+        self._variables = {"bos_token": "", "eos_token": ""}
+        self.end_tokens = set(end_tokens)
+        if vocab is not None:
+            self._variables = {"bos_token": name_of(vocab, vocab.bos), "eos_token": name_of(vocab, vocab.eos)}
+            self.end_tokens |= {name_of(vocab, token) for token in vocab.end_tokens} - {""}
+        for name, value in (variables or {}).items():
+            if name in _RESERVED:
+                raise tokenloom.OptionError(f"{name} is a keyword of its own, and no template variable")
+            self._variables[name] = value if name.endswith("_token") else self._shield.cover(value)
+
+    @cached_property
+    def registry(self) -> tokenloom.Registry:
+        return self._registry or _installed()
+
+    @cached_property
+    def habits(self) -> Habits:
+        return find_habits(self._render, self.source)
+
+    @cached_property
+    def format(self) -> Format:
+        """The format that a plugin claims for this template, or else the one that probing finds."""
+        claims = {name: claim(self) for name, claim in self.registry.all("chat_formats").items()}
+        found = {name: form for name, form in claims.items() if form is not None}
+        if len(found) > 1:
+            raise tokenloom.PluginError(f"the chat formats {' and '.join(found)} both claim this template")
+        return next(iter(found.values()), None) or detect(self)
+
+    def render(
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        add_generation_prompt: bool = True,
+    ) -> str:
+        """The template's text for exactly these messages, with nothing checked or adapted."""
+        return self._shield.text(self._render(messages, tools, add_generation_prompt, {}))
+
+    def fill(self, messages: Sequence[Message], tools: list[Message] | None, prompt: bool) -> str:
+        """The text for checked messages, in the form that this template needs."""
+        return self.habits.render(self._render, messages, tools, prompt)
+
+    def apply(self, messages: Sequence[Any], *, layout: tokenloom.Layout = "auto", **options: Any) -> Applied:
+        """The prompt, the tool grammar and the format. It takes `model.chat`'s keywords for tools."""
+        turn = TurnOptions(**options)
+        tools = as_tools(turn.tools)
+        choice, callable_tools = turn.choose(tools)
+        shield, form = self._shield, self.format
+        try:
+            conversation = [
+                shield.cover(message, markers=message["role"] in ("user", "tool"))
+                for message in checked_messages(messages)
+            ]
+            shown = shield.cover([tool.as_openai() for tool in tools]) if callable_tools else None
+        except RecursionError:
+            raise tokenloom.OptionError("messages: nested too deeply") from None
+        if form.name == GENERIC:
+            conversation = with_calls_as_text(conversation)
+        if form.name == GENERIC or not self.habits.shows_results:
+            conversation = with_results_as_text(conversation)
+        if shown and (form.name == GENERIC or not self.habits.shows_tools):
+            conversation = with_tools_described(conversation, shown, form.example, required=choice != "auto")
+            shown = None
+        rendered = self.fill(conversation, shown, turn.add_generation_prompt)
+        parallel = choice != "named" if turn.parallel_tool_calls is None else turn.parallel_tool_calls
+        return Applied(
+            template=self,
+            prompt=shield.text(rendered),
+            tokens=shield.tokens(rendered),
+            format=form,
+            tools=callable_tools,
+            lazy=choice == "auto",
+            parallel=parallel,
+            engine=turn.tool_engine,
+            layout=layout,
+        )
+
+    @cached_property
+    def opening(self) -> str:
+        """What the template writes between a user's last word and the answer."""
+        try:
+            return self.fill([USER], None, True).rpartition(QUESTION)[2]
+        except TemplateError:
+            return ""
+
+    def _render(
+        self, messages: Sequence[Any], tools: Sequence[Any] | None, prompt: bool, extra: Message
+    ) -> str:
+        if extra:
+            extra = {**extra, "datetime": datetime.now().strftime("%b %d %Y")}
+        # Templates change their variables in place.
+        variables = copy.deepcopy({**extra, **self._variables, "messages": list(messages)})
+        variables |= {
+            "tools": None if tools is None else sparse(list(tools)),
+            "add_generation_prompt": prompt,
+        }
+        return render(self._compiled, {"documents": None, **variables})
 
 
-def render(source: str, **variables: Any) -> str:
+@lru_cache(1)
+def _installed() -> tokenloom.Registry:
+    return tokenloom.Registry.discover()
+
+
+def verify_template(source: str) -> None:
+    """Raises `TemplateError` unless `source` compiles and shows a user's message."""
+    template = ChatTemplate(source)
+    tools = [{"name": "probe"}] if template.habits.shows_tools else None
+    if QUESTION not in template.apply([USER], tools=tools).prompt:
+        raise TemplateError("it leaves out the user's message")
+
+
+def source_of(options: TemplateOptions, named: Mapping[str, str], *, for_tools: bool) -> str:
+    """The template that the options choose, of a model's `named` ones or from elsewhere."""
+    given, file = options.chat_template, options.chat_template_file
+    if given is not None and file is not None:
+        raise tokenloom.OptionError("give chat_template or chat_template_file, not both")
+    if file is not None:
+        given = read_text(str(file))
+        if not re.search(r"\{[{%]", given):
+            raise TemplateError(f"{file} holds no Jinja")
+    known = {"chatml": CHATML, **named}
+    if given is None:
+        preferred = ("tool_use", "default") if for_tools else ("default",)
+        return next((named[name] for name in preferred if named.get(name, "").strip()), CHATML)
+    if given not in known and not re.search(r"\{[{%]", given):
+        raise tokenloom.OptionError(tokenloom.unknown_name("chat template", given, known))
+    return known.get(given, given)
+
+
+def template_of(model: tokenloom.Model, *, for_tools: bool = False, **options: Any) -> ChatTemplate:
+    """The template that `model.chat` would use with these keywords."""
+    checked = TemplateOptions(**options)
+    source = source_of(checked, model.chat_templates, for_tools=for_tools)
     try:
-        return _compile(source).render(**variables)
-    except jinja2.TemplateSyntaxError as error:
-        raise TemplateError(
-            f"the chat template is malformed at line {error.lineno}: {error.message}"
-        ) from error
-    except Exception as error:
-        raise TemplateError(f"the chat template failed: {error}") from error
+        variables = json.dumps(checked.variables)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise tokenloom.OptionError(f"chat_template_kwargs: {error}") from None
+    vocab, registry = model.vocab, model.registry
 
+    def build(source: str, variables: str, n_plugins: int) -> ChatTemplate:
+        return ChatTemplate(source, vocab, variables=json.loads(variables), registry=registry)
 
-@lru_cache(16)
-def _compile(source: str) -> jinja2.Template:
-    environment = SandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    cache = cached(LRUCache(_CACHED_TEMPLATES), lock=threading.Lock())
+    # A plugin that was registered since may claim the template.
+    return vocab.memo((ChatTemplate, registry), lambda: cache(build))(
+        source, variables, len(registry.plugins)
     )
-    environment.filters["tojson"] = lambda value, **style: json.dumps(
-        value, **{"ensure_ascii": False, **style}
-    )
-    environment.globals["raise_exception"] = _refuse
-    environment.globals["strftime_now"] = lambda pattern: datetime.now().strftime(pattern)
-    return environment.from_string(source)
-
-
-def _refuse(message: str) -> NoReturn:
-    raise ValueError(message)

@@ -1,0 +1,131 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, cast
+
+import tokenloom
+from tokenloom_lazy import lazy_grammar
+
+from .formats import Calls, Format
+from .peg import Json, to_grammar
+from .peg.grammar import Engine, Rewrite
+from .reader import Reader, turn_pattern
+from .reply import Turn
+from .schemas import Schema, outline
+from .tools import Tool
+
+if TYPE_CHECKING:
+    from .template import ChatTemplate
+
+_ENGINES: tuple[Engine, ...] = ("llg", "gbnf")
+
+
+@dataclass(frozen=True)
+class Applied:
+    """A template applied to a conversation."""
+
+    template: ChatTemplate
+    prompt: str
+    tokens: list[int]
+    """Empty if the template has no vocabulary."""
+    format: Format
+    tools: Sequence[Tool]
+    """Those that may be called."""
+    lazy: bool
+    """Whether the grammar sleeps until one of the triggers."""
+    parallel: bool
+    engine: Engine | None
+    layout: tokenloom.Layout
+
+    @cached_property
+    def calls(self) -> Calls | None:
+        return self.format.calls(self.tools) if self.tools else None
+
+    @property
+    def triggers(self) -> list[str]:
+        return list(self.calls.triggers) if self.calls and self.lazy else []
+
+    @property
+    def grammar(self) -> str | None:
+        """The text of the tool grammar, or None without tools."""
+        if self.calls is None:
+            return None
+        return self._text(self._engines[0], dict) if self.template.vocab is None else self._compiled[0]
+
+    @property
+    def thinking(self) -> bool:
+        """Whether the prompt ends inside the thoughts."""
+        if self.format.reasoning is None:
+            return False
+        start = self.format.reasoning[0].strip()
+        # The opening is asked too, since the last words of the prompt may be a user's.
+        return self.prompt.rstrip().endswith(start) and start in self.template.opening
+
+    def compile(self, *, lazy: bool | None = None) -> tokenloom.Grammar | None:
+        """The tool grammar, for the template's vocabulary."""
+        if self.calls is None:
+            return None
+        grammar = self._compiled[1]
+        return (
+            lazy_grammar(grammar, self.calls.triggers) if (self.lazy if lazy is None else lazy) else grammar
+        )
+
+    def reader(self) -> Reader:
+        """For output that comes from elsewhere, in pieces."""
+        pattern = turn_pattern(self.format, self.calls, thinking=self.thinking, constrained=False)
+        return Reader(pattern, self.tools)
+
+    def parse(self, text: str) -> Turn:
+        reader = self.reader()
+        reader.feed(text)
+        reader.close()
+        return reader.turn
+
+    @property
+    def _engines(self) -> list[Engine]:
+        installed = self.template.registry.claims("grammar_engines")
+        if self.engine is not None:
+            self.template.registry.get("grammar_engines", self.engine)
+            return [self.engine]
+        if engines := [engine for engine in _ENGINES if engine in installed]:
+            return engines
+        raise tokenloom.PluginError(
+            "tools need a grammar engine: install tokenloom-llguidance or tokenloom-gbnf"
+        )
+
+    @cached_property
+    def _compiled(self) -> tuple[str, tokenloom.Grammar]:
+        """By the first engine that takes the schemas as they are, or else with the refused ones loosened."""
+        for engine in self._engines:
+            with suppress(tokenloom.GrammarError):
+                return self._build(self._text(engine, dict))
+        engine = self._engines[0]
+
+        def fitted(schema: Schema) -> Schema:
+            try:
+                self._build(to_grammar(Json(schema), engine))
+            except tokenloom.GrammarError:
+                return cast(Schema, outline(schema))
+            return schema
+
+        try:
+            return self._build(self._text(engine, fitted))
+        except tokenloom.GrammarError as error:
+            # A line of the generated grammar would mean nothing to the schemas' author.
+            raise tokenloom.GrammarError(f"the tools' schemas give no grammar: {error.reason}") from None
+
+    def _build(self, text: str) -> tuple[str, tokenloom.Grammar]:
+        if self.template.vocab is None:
+            raise tokenloom.OptionError("a grammar is compiled for a vocabulary: give one to ChatTemplate")
+        return text, tokenloom.compile_grammar(text, self.template.vocab, registry=self.template.registry)
+
+    def _text(self, engine: Engine, rewrite: Rewrite) -> str:
+        assert self.calls is not None
+        try:
+            pattern = self.calls.pattern(parallel=self.parallel)
+            return to_grammar(pattern, engine, self.template.vocab, layout=self.layout, rewrite=rewrite)
+        except RecursionError:
+            raise tokenloom.GrammarError("a tool's schema is nested too deeply", pointer="") from None

@@ -1,0 +1,109 @@
+import importlib
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import tokenloom
+from tokenloom.cli import arguments as shared
+
+from .loop import run_tools
+from .mcp_client import mcp_tools
+from .options import TemplateOptions, TurnOptions
+from .reply import Delta, ToolCall
+
+_HELP = """/clear  forget the conversation
+/undo   take back the last exchange
+/exit   leave, as Ctrl-D does
+End a line with \\ to go on in the next. Ctrl-C stops an answer."""
+
+
+def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
+    parser.add_argument("-sys", "--system-prompt", metavar="TEXT", help="a system turn")
+    parser.add_argument(
+        "--mcp",
+        action="append",
+        default=[],
+        metavar="COMMAND",
+        help="a stdio MCP server whose tools may be run",
+    )
+    parser.add_argument("--max-turns", type=int, default=8, metavar="N", help="replies for each message (8)")
+    shared.add_options(parser, "template", TemplateOptions)
+    shared.add_options(parser, "tools", TurnOptions)
+    shared.add_model_arguments(parser)
+    shared.add_request_arguments(parser, registry)
+
+
+def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
+    options = shared.request_from(arguments, registry) | shared.given_options(
+        arguments, TemplateOptions, TurnOptions
+    )
+    system = (
+        [] if arguments.system_prompt is None else [{"role": "system", "content": arguments.system_prompt}]
+    )
+    interactive = sys.stdin.isatty()
+    with ExitStack() as stack:
+        model = stack.enter_context(shared.model_from(arguments, registry))
+        tools = [tool for command in arguments.mcp for tool in stack.enter_context(mcp_tools(command))]
+        options |= {"tools": tools, "max_turns": arguments.max_turns}
+        if interactive:
+            with suppress(ImportError):
+                importlib.import_module("readline")
+            _note("/help lists the commands.")
+        history: list[list[Any]] = [system]
+        while (text := _read("> " if interactive else "")) not in (None, "/exit", "/quit"):
+            if text == "/help":
+                _note(_HELP)
+            elif text == "/clear":
+                del history[1:]
+            elif text == "/undo":
+                del history[max(len(history) - 1, 1) :]
+            elif text:
+                try:
+                    history.append(_answer(model, [*history[-1], {"role": "user", "content": text}], options))
+                except (tokenloom.Error, KeyboardInterrupt) as error:
+                    if not interactive:
+                        raise
+                    _note(f"\n{str(error) or 'Stopped'}. That message was not kept.")
+    return 0
+
+
+def _read(prompt: str) -> str | None:
+    lines: list[str] = []
+    try:
+        while (line := input(prompt).removeprefix("\ufeff").removesuffix("\r")).endswith("\\"):
+            lines.append(line[:-1])
+    except EOFError:
+        return "\n".join(lines) or None
+    except UnicodeDecodeError:
+        raise tokenloom.OptionError("the input is not UTF-8 text") from None
+    return "\n".join([*lines, line]).strip()
+
+
+def _answer(model: tokenloom.Model, messages: list[Any], options: dict[str, Any]) -> list[Any]:
+    thinking = False
+
+    def show(delta: Delta) -> None:
+        nonlocal thinking
+        if thinking and not delta.reasoning:
+            _note("")
+        thinking = bool(delta.reasoning)
+        print(delta.reasoning, end="", file=sys.stderr, flush=True)
+        print(delta.content, end="", flush=True)
+
+    def show_result(call: ToolCall, result: str) -> None:
+        _note(f"[{call.name} {json.dumps(call.arguments, ensure_ascii=False)} -> {result:.200}]")
+
+    reply, conversation, _ = run_tools(model, messages, on_delta=show, on_result=show_result, **options)
+    print(flush=True)
+    if reply.finish_reason == "length":
+        _note("[cut by the length limit]")
+    if reply.tool_calls:
+        _note("[the last calls were not run]")
+        conversation[-1] = {"role": "assistant", "content": reply.content}
+    return conversation
+
+
+def _note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

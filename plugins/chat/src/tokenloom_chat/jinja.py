@@ -1,0 +1,177 @@
+"""Sandboxed Jinja, set up as `transformers` sets it up."""
+
+import json
+import time
+import traceback
+from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any, NoReturn
+
+import jinja2
+import tokenloom
+from jinja2 import nodes
+from jinja2.ext import Extension
+from jinja2.parser import Parser
+from jinja2.runtime import Context
+from jinja2.sandbox import SandboxedEnvironment
+from jinja2.visitor import NodeTransformer
+
+MAX_SOURCE_CHARACTERS = 2**20
+MAX_TEXT_CHARACTERS = 2**26
+MAX_SECONDS = 5
+_MAX_INTEGER_BITS = 2**16
+
+_deadline: ContextVar[float] = ContextVar("deadline")
+
+
+class TemplateError(tokenloom.Error):
+    """A chat template is malformed, or refuses the conversation, at `line`."""
+
+    def __init__(self, reason: str, line: int | None = None) -> None:
+        self.reason, self.line = reason, line
+        super().__init__(f"chat template{f', line {line}' if line else ''}: {reason}")
+
+
+class Sparse(dict[str, Any]):
+    """Part of a tool's schema. Templates take keywords such as `description` for granted."""
+
+
+def sparse(data: Any) -> Any:
+    if isinstance(data, dict):
+        return Sparse({key: sparse(value) for key, value in data.items()})
+    return list(map(sparse, data)) if isinstance(data, list) else data
+
+
+class _Undefined(jinja2.Undefined):
+    """What a schema lacks is empty. Everything else that is undefined fails as usual."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not isinstance(self._undefined_obj, Sparse):
+            return super().__getattr__(name)
+        return self
+
+    def __add__(self, other: Any) -> Any:
+        if not isinstance(self._undefined_obj, Sparse):
+            self._fail_with_undefined_error()
+        return other
+
+    __radd__ = __add__
+
+
+class _Generation(Extension):
+    """`{% generation %}` marks text for training, and changes nothing in a prompt."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
+
+
+class _Sandbox(SandboxedEnvironment):
+    intercepted_binops = frozenset(["+", "*", "**"])
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "*":
+            for items, count in ((left, right), (right, left)):
+                if isinstance(items, str | list | tuple) and isinstance(count, int):
+                    _check_size(len(items) * count)
+        if operator != "+" and isinstance(left, int) and isinstance(right, int):
+            bits = left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length()
+            if bits > _MAX_INTEGER_BITS:
+                raise OverflowError(f"a number is larger than the limit of {_MAX_INTEGER_BITS} bits")
+        return _within_limits(super().call_binop(context, operator, left, right))
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return _within_limits(super().call(context, function, *args, **kwargs))
+
+
+class _Limits(NodeTransformer):
+    """Checks the limits at each loop and concatenation, which the sandbox has no hook for."""
+
+    def visit_For(self, node: nodes.For) -> nodes.Node:
+        self.generic_visit(node)
+        node.iter = self._checked(node.iter)
+        return node
+
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
+        return self._checked(self.generic_visit(node))
+
+    def _checked(self, node: nodes.Node) -> nodes.Filter:
+        return nodes.Filter(node, "within_limits", [], [], None, None, lineno=node.lineno)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_TEXT_CHARACTERS:
+        raise OverflowError(f"the text is longer than the limit of {MAX_TEXT_CHARACTERS} characters")
+
+
+def _within_limits(value: Any) -> Any:
+    if time.thread_time() > _deadline.get():
+        raise TimeoutError(f"rendering took longer than the limit of {MAX_SECONDS} seconds")
+    if isinstance(value, str | list | tuple):
+        _check_size(len(value))
+    return value
+
+
+def _to_json(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: int | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    def plain(other: Iterable[Any]) -> Any:
+        return None if isinstance(other, jinja2.Undefined) else list(other)
+
+    return json.dumps(
+        value,
+        ensure_ascii=ensure_ascii,
+        indent=indent,
+        separators=separators,
+        sort_keys=sort_keys,
+        default=plain,
+    )
+
+
+def _refuse(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+_SANDBOX = _Sandbox(
+    trim_blocks=True,
+    lstrip_blocks=True,
+    extensions=["jinja2.ext.loopcontrols", _Generation],
+    undefined=_Undefined,
+    optimized=False,
+)
+_SANDBOX.filters.update(tojson=_to_json, from_json=json.loads, within_limits=_within_limits)
+_SANDBOX.globals.update(raise_exception=_refuse, strftime_now=lambda form: datetime.now().strftime(form))
+
+
+def compile_template(source: str) -> jinja2.Template:
+    if len(source) > MAX_SOURCE_CHARACTERS:
+        raise TemplateError(f"longer than the limit of {MAX_SOURCE_CHARACTERS} characters")
+    try:
+        return _SANDBOX.from_string(_Limits().visit(_SANDBOX.parse(source)).set_environment(_SANDBOX))
+    except jinja2.TemplateSyntaxError as error:
+        raise TemplateError(error.message or "malformed", error.lineno) from None
+    except (RecursionError, SyntaxError, ValueError, MemoryError) as error:
+        raise TemplateError(f"it cannot be compiled: {error}") from None
+
+
+def render(template: jinja2.Template, variables: Mapping[str, Any]) -> str:
+    _deadline.set(time.thread_time() + MAX_SECONDS)
+    pieces, size = [], 0
+    try:
+        for piece in template.generate(variables):
+            pieces.append(piece)
+            _check_size(size := size + len(piece))
+    except Exception as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_code.co_filename == "<template>"]
+        raise TemplateError(
+            str(error)[:1000] or type(error).__name__, lines[-1] if lines else None
+        ) from error
+    return "".join(pieces)

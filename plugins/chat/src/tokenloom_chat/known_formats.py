@@ -1,0 +1,235 @@
+"""Formats that probing cannot find. Each is registered through the hook, as a third party's would be."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .formats import Calls, Format, json_arguments, one_of
+from .notations import COMMA, GEMMA, PYTHON, keyword_arguments
+from .peg import (
+    Chars,
+    Choice,
+    Commit,
+    Json,
+    Markup,
+    Narrowed,
+    Pattern,
+    Repeat,
+    Rule,
+    Seq,
+    Tag,
+    Until,
+    optional,
+)
+from .schemas import Schema, alternatives, closed, members, standalone
+from .tagged import ANY_KEY, ArgumentTags, guess_tag
+from .tools import Tool
+
+if TYPE_CHECKING:
+    from .template import ChatTemplate
+
+
+def _has(template: ChatTemplate, *texts: str) -> bool:
+    return all(text in template.source for text in texts)
+
+
+def _name(tool: Tool) -> Pattern:
+    return Tag("name", tool.name)
+
+
+def harmony(template: ChatTemplate) -> Format | None:
+    if not _has(template, "<|channel|>", "<|message|>", "functions."):
+        return None
+    next_message = "<|end|><|start|>assistant"
+    channels = ("<|channel|>commentary", "<|channel|>analysis")
+    channel = Choice(*channels)
+    kind = optional(optional(" "), optional("<|constrain|>", optional(" ")), "json")
+
+    def calls(tools: Sequence[Tool]) -> Calls:
+        def call(tool: Tool) -> Pattern:
+            return Seq(_name(tool), optional(channel), kind, "<|message|>", json_arguments(tool))
+
+        return Calls(
+            Seq(optional(channel), " to=functions.", one_of(tools, call)),
+            [f"{before} to=functions." for before in ("", *channels)],
+            separator=next_message,
+        )
+
+    return Format(
+        "harmony",
+        calls,
+        ("<|channel|>analysis<|message|>", next_message),
+        "<|channel|>final<|message|>",
+        (next_message, "<|end|>", "<|channel|>commentary<|message|>", "<|channel|>final<|message|>"),
+    )
+
+
+def muse(template: ChatTemplate) -> Format | None:
+    if not _has(template, "<atem:invoke", "<|message|>"):
+        return None
+    next_message = "<|eom|><|start|>assistant"
+    close = "</atem:invoke>\n</atem:function_calls>"
+    tags = ArgumentTags('<atem:parameter name="', '">', '">', "</atem:parameter>", close)
+
+    def call(tool: Tool) -> Pattern:
+        opening = Markup(f'<|message|><atem:function_calls>\n<atem:invoke name="{tool.name}">\n')
+        return Seq(_name(tool), opening, tags.arguments(tool), Markup(close))
+
+    def calls(tools: Sequence[Tool]) -> Calls:
+        triggers = [f" to={tool.name}<|message|>" for tool in tools]
+        return Calls(Seq(" to=", one_of(tools, call)), triggers, separator=next_message)
+
+    to_user = " to=user<|message|>"
+    markup = (next_message, to_user, " to=commentary<|message|>")
+    return Format("muse", calls, (" to=self<|message|>", next_message), to_user, markup)
+
+
+def kimi_k3(template: ChatTemplate) -> Format | None:
+    if not _has(template, "<|open|>", "<|close|>", "<|sep|>"):
+        return None
+    start, close = "<|open|>tools<|sep|>", "<|close|>call<|sep|>"
+    other = Seq('" type="', Chars("a-z", 1, 8), '"<|sep|>')
+    tags = ArgumentTags(
+        '<|open|>argument key="', '" type="string"<|sep|>', other, "<|close|>argument<|sep|>", close
+    )
+    response = ("<|open|>response<|sep|>", "<|close|>response<|sep|>")
+    last = "<|close|>message<|sep|>"
+
+    def call(tool: Tool) -> Pattern:
+        return Seq(_name(tool), '" index="', Chars("0-9", 1, 4), '"<|sep|>', tags.arguments(tool), close)
+
+    def calls(tools: Sequence[Tool]) -> Calls:
+        return Calls(
+            Seq('<|open|>call tool="', one_of(tools, call)),
+            [start],
+            start=Seq(optional(*response), start),
+            end=Seq("<|close|>tools<|sep|>", optional(last)),
+        )
+
+    thinking = ("<|open|>think<|sep|>", "<|close|>think<|sep|>")
+    return Format("kimi_k3", calls, thinking, response[0], (response[1], last))
+
+
+def inkling(template: ChatTemplate) -> Format | None:
+    invoke, header, end = "<|content_invoke_tool_json|>", "<|message_model|>", "<|end_message|>"
+    if not _has(template, invoke):
+        return None
+
+    def call(tool: Tool) -> Pattern:
+        opening = Markup(f'{invoke}{{"name": "{tool.name}", "args": ')
+        return Seq(_name(tool), opening, json_arguments(tool), Markup("}"))
+
+    def calls(tools: Sequence[Tool]) -> Calls:
+        triggers = [tool.name + invoke for tool in tools]
+        return Calls(one_of(tools, call), triggers, optional(header), end + header, optional(end))
+
+    # One template opens the first message itself, and the other leaves that to the model.
+    prompted = template.render([{"role": "user", "content": "Hello"}]).endswith(header)
+    lead, trail = ("", header) if prompted else (header, "")
+    markup = (header, end, "<|content_text|>")
+    return Format(
+        "inkling", calls, (f"{lead}<|content_thinking|>", end + trail), f"{lead}<|content_text|>", markup
+    )
+
+
+def functionary(template: ChatTemplate) -> Format | None:
+    if not _has(template, ">>>all"):
+        return None
+
+    def calls(tools: Sequence[Tool]) -> Calls:
+        call = one_of(tools, lambda tool: Seq(_name(tool), "\n", json_arguments(tool)))
+        triggers = [text for tool in tools for text in (f">>>{tool.name}\n", f"{tool.name}\n{{")]
+        return Calls(call, triggers, start=optional(">>>"), separator=Markup("\n>>>"))
+
+    return Format("functionary", calls, answer_start="all\n", markup=(">>>all\n",))
+
+
+def gemma4(template: ChatTemplate) -> Format | None:
+    if not _has(template, "<|tool_call>", '<|"|>'):
+        return None
+
+    def call(tool: Tool) -> Pattern:
+        return Seq(_name(tool), "{", keyword_arguments(GEMMA, closed(tool.parameters), ":"), "}")
+
+    def calls(tools: Sequence[Tool]) -> Calls:
+        return Calls(Seq("<|tool_call>call:", one_of(tools, call), "<tool_call|>"), ["<|tool_call>"])
+
+    return Format("gemma4", calls, ("<|channel>thought", "<channel|>"))
+
+
+def pythonic(template: ChatTemplate) -> Format | None:
+    start, end = "<|tool_call_start|>", "<|tool_call_end|>"
+    if not _has(template, start, "tool_calls"):
+        return None
+
+    def call(tool: Tool) -> Pattern:
+        return Seq(_name(tool), "(", keyword_arguments(PYTHON, closed(tool.parameters), "="), ")")
+
+    def calls(tools: Sequence[Tool]) -> Calls:
+        return Calls(one_of(tools, call), [start], Markup(f"{start}["), COMMA, Markup(f"]{end}"))
+
+    return Format("pythonic", calls, ("<think>", "</think>"))
+
+
+_NAMESPACE = "]<]minimax[>["
+
+
+def minimax_m3(template: ChatTemplate) -> Format | None:
+    if not _has(template, _NAMESPACE):
+        return None
+    start = f"{_NAMESPACE}<tool_call>"
+
+    def call(tool: Tool) -> Pattern:
+        return Seq(_name(tool), '">', _elements(closed(tool.parameters)), f"{_NAMESPACE}</invoke>")
+
+    def calls(tools: Sequence[Tool]) -> Calls:
+        whole = Seq(Markup(f'\n{_NAMESPACE}<invoke name="'), one_of(tools, call))
+        return Calls(whole, [start], start, end=Markup(f"\n{_NAMESPACE}</tool_call>"))
+
+    return Format("minimax_m3", calls, ("<mm:think>", "</mm:think>"))
+
+
+def _elements(root: Schema) -> Pattern:
+    """Arguments as XML all the way down, where only the schema tells a list from an object."""
+    opening, closing = f"{_NAMESPACE}<", f"{_NAMESPACE}</"
+    rules: dict[int, tuple[Any, Pattern]] = {}
+
+    def content(schema: Any) -> Pattern:
+        if id(schema) not in rules:
+            rules[id(schema)] = schema, Rule(lambda: of_any_type(list(alternatives(schema, root))))
+        return rules[id(schema)][1]
+
+    def of_any_type(options: list[Schema]) -> Pattern:
+        nested = [Seq(of_one_type(each), closing) for each in options if each["type"] in ("array", "object")]
+        plain = [each for each in options if each["type"] not in ("array", "object")]
+        if not plain:
+            return Choice(*nested)
+        text = Until(closing, tag=guess_tag(plain))
+        strict = [
+            text if each["type"] == "string" and "const" not in each else Seq(spelled(each), closing)
+            for each in plain
+        ]
+        return Narrowed(Choice(*nested, Seq(Commit(), text)), Choice(*nested, *strict))
+
+    def spelled(schema: Schema) -> Pattern | str:
+        return schema["const"] if schema["type"] == "string" else Json(standalone(schema, root))
+
+    def of_one_type(schema: Schema) -> Pattern:
+        if schema["type"] == "array":
+            item = Seq(f"{opening}item>", Commit(), content(schema.get("items", True)), "item>")
+            return Tag("array", Repeat(item))
+
+        def member(key: str, part: Any) -> Pattern:
+            return Seq(opening, Tag("key", key), ">", Commit(), content(part), f"{key}>")
+
+        other = Seq(opening, ANY_KEY, ">", Commit(), content(True), Chars(r"A-Za-z0-9_.$\-"), ">")
+        return Tag("object", members(schema, root, member, other))
+
+    return Seq(Commit(), of_one_type(root))
+
+
+KNOWN_FORMATS: dict[str, Callable[[ChatTemplate], Format | None]] = {
+    claim.__name__: claim
+    for claim in (functionary, gemma4, harmony, inkling, kimi_k3, minimax_m3, muse, pythonic)
+}

@@ -1,0 +1,123 @@
+"""Conversations as users bring them, checked and put into one form."""
+
+import json
+import re
+import secrets
+import string
+from collections.abc import Mapping
+from typing import Any
+
+import tokenloom
+from pydantic import BaseModel
+from tokenloom_json_schema.partial import PartialJsonError, partial_value
+
+from .reply import Turn
+
+Message = dict[str, Any]
+
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "tool_plan")
+_MEDIA_KEYS = ("image", "images", "audio", "video", "attachments", "files")
+_ROLE = re.compile(r"\w{1,64}")
+
+
+def new_call_id() -> str:
+    # Mistral's templates take nothing but nine letters and digits.
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))
+
+
+def checked_messages(messages: Any) -> list[Message]:
+    """Copies in which `content` is text or text parts, and a call has an id and a dict of arguments."""
+    if not isinstance(messages, list | tuple) or not messages:
+        raise tokenloom.OptionError("messages: expected a list of dicts with role and content")
+    checked: list[Message] = []
+    unanswered: list[Message] = []
+    for index, given in enumerate(messages):
+        try:
+            message = _message(given)
+        except ValueError as error:
+            raise tokenloom.OptionError(f"messages[{index}]: {error}") from None
+        if "tool_calls" in message:
+            unanswered = list(message["tool_calls"])
+            for number, call in enumerate(unanswered):
+                call["id"] = call["id"] or f"c{index:04}{number:04}"
+        elif message["role"] == "tool":
+            _link(message, unanswered)
+        checked.append(message)
+    return checked
+
+
+def text_of(content: str | list[Message]) -> str:
+    return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
+
+
+def _message(given: Any) -> Message:
+    if isinstance(given, Turn):
+        given = given.message
+    elif isinstance(given, BaseModel):
+        given = given.model_dump()
+    if not isinstance(given, Mapping) or not isinstance(given.get("role"), str):
+        raise ValueError("expected a dict with role and content")
+    if not _ROLE.fullmatch(given["role"]):
+        raise ValueError(f"the role must be one word (got {given['role']!r:.80})")
+    for key in _MEDIA_KEYS:
+        if given.get(key):
+            raise ValueError(f"{key}: images, audio and attachments are not supported")
+    message = {key: value for key, value in given.items() if value is not None and key not in REASONING_KEYS}
+    message["role"] = given["role"].lower()
+    if "content" not in message and message["role"] != "assistant":
+        raise ValueError("content is missing")
+    message["content"] = _content(message.get("content", ""))
+    if reasoning := next(filter(None, map(given.get, REASONING_KEYS)), None):
+        if not isinstance(reasoning, str):
+            raise ValueError("reasoning must be text")
+        message["reasoning_content"] = reasoning
+    if calls := message.pop("tool_calls", None):
+        if not isinstance(calls, list | tuple):
+            raise ValueError("tool_calls must be a list")
+        message["tool_calls"] = list(map(_call, calls))
+    return message
+
+
+def _content(content: Any) -> str | list[Message]:
+    if isinstance(content, str):
+        return content
+    if not isinstance(content, list | tuple) or not all(isinstance(part, Mapping) for part in content):
+        raise ValueError(f"content must be text or a list of text parts, not {type(content).__name__}")
+    for part in content:
+        if part.get("type") != "text":
+            raise ValueError(
+                f"a part of type {part.get('type')!r:.40}: images, audio and attachments are not supported"
+            )
+        if not isinstance(part.get("text"), str):
+            raise ValueError("a text part needs its text")
+    return list(map(dict, content))
+
+
+def _call(given: Any) -> Message:
+    given = given.model_dump() if isinstance(given, BaseModel) else given
+    function = given.get("function", given) if isinstance(given, Mapping) else None
+    if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
+        raise ValueError("a tool call needs the name of its function")
+    arguments = function.get("arguments") or {}
+    try:
+        # A call that a length limit cut off comes back as the start of a JSON text.
+        arguments = partial_value(arguments) if isinstance(arguments, str) else arguments
+        arguments = json.loads(json.dumps({} if arguments is None else arguments))
+    except (PartialJsonError, TypeError, RecursionError) as error:
+        raise ValueError(f"the arguments of {function['name']:.80}: {error}") from None
+    if not isinstance(arguments, dict):
+        raise ValueError(f"the arguments of {function['name']:.80} must be a JSON object")
+    function = {"name": function["name"], "arguments": arguments}
+    return {"id": str(given.get("id") or ""), "type": "function", "function": function}
+
+
+def _link(result: Message, unanswered: list[Message]) -> None:
+    """Gives a result the name and id of its call, which many templates need."""
+    wanted = result.get("tool_call_id")
+    for call in unanswered:
+        name = call["function"]["name"]
+        if call["id"] == wanted if wanted else result.get("name", name) == name:
+            unanswered[:] = [other for other in unanswered if other is not call]
+            result.setdefault("name", name)
+            result["tool_call_id"] = call["id"]
+            return

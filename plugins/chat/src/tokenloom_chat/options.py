@@ -1,0 +1,61 @@
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tokenloom
+from pydantic import BeforeValidator
+from tokenloom import option
+
+from .tools import Tool
+
+
+def _from_json(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+class TemplateOptions(tokenloom.Options):
+    chat_template: str | None = option(
+        None, "Jinja text, chatml, or the name of one of the model's templates"
+    )
+    chat_template_file: Path | None = option(None, "a Jinja file to use instead of the model's template")
+    chat_template_kwargs: Annotated[dict[str, Any], BeforeValidator(_from_json)] | None = option(
+        None, "variables for the template, as a JSON object"
+    )
+    enable_thinking: bool | None = option(None, "ask the template for thoughts, or for none")
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        names = () if self.enable_thinking is None else ("enable_thinking", "thinking")
+        return {**dict.fromkeys(names, self.enable_thinking), **(self.chat_template_kwargs or {})}
+
+
+class TurnOptions(tokenloom.Options):
+    tools: Any = option(None, "OpenAI dicts, pydantic classes, typed functions or Tool objects", flags=[])
+    tool_choice: Any = option(None, "auto, required, none, or a tool's name")
+    parallel_tool_calls: bool | None = option(None, "allow several calls in one turn")
+    tool_engine: Literal["llg", "gbnf"] | None = option(None, "llg or gbnf, for the tool grammar")
+    add_generation_prompt: bool = option(True, "end the prompt with the start of an answer", flags=[])
+
+    def choose(self, tools: Sequence[Tool]) -> tuple[str, list[Tool]]:
+        """`auto`, `required`, `named` or `none`, and the tools that may be called."""
+        choice = self.tool_choice
+        if choice is None or choice == "auto":
+            return ("auto" if tools else "none"), list(tools)
+        if choice == "none":
+            return "none", []
+        if not tools:
+            raise tokenloom.OptionError(f"tool_choice={choice!r:.80} needs tools")
+        if choice == "required":
+            return "required", list(tools)
+        name = choice.get("function", choice) if isinstance(choice, Mapping) else choice
+        name = name.get("name") if isinstance(name, Mapping) else getattr(name, "__name__", name)
+        if named := [tool for tool in tools if name in (tool, tool.name)]:
+            return "named", named
+        known = ["auto", "required", "none", *(tool.name for tool in tools)]
+        raise tokenloom.OptionError(tokenloom.unknown_name("tool_choice", str(name), known))
+
+
+def take(group: type[tokenloom.Options], options: dict[str, Any]) -> dict[str, Any]:
+    """Removes a group's keywords from `options`."""
+    return {name: options.pop(name) for name in group.model_fields if name in options}

@@ -1,0 +1,252 @@
+"""A pattern as grammar text for either engine."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
+from typing import Any, Literal
+
+import tokenloom
+
+from ..controls import controls_of
+from .patterns import Ahead, Choice, Commit, Narrowed, Pattern, Repeat, Rule, Seq, Tag, Text, as_pattern
+from .terminals import Chars, Json, Markup, Quoted, Until
+
+Engine = Literal["llg", "gbnf"]
+Rewrite = Callable[[Mapping[str, Any]], Mapping[str, Any]]
+
+# Blanks between two words hold them apart, and are no gap.
+_GAP = re.compile(r"((?<![\w\s])\s+|\s++(?!\w)|\s*\n\s*)")
+_GBNF_PART = re.compile(
+    r"""("(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]|<[^>]*>|\{[^}]*\}|\#.*)|([\w-]+)""", re.VERBOSE
+)
+
+
+def to_grammar(
+    pattern: Pattern | str,
+    engine: Engine,
+    vocab: tokenloom.Vocab | None = None,
+    *,
+    layout: tokenloom.Layout = "free",
+    rewrite: Rewrite = lambda schema: schema,
+) -> str:
+    """Text for `compile_grammar`. The names of `vocab`'s control tokens become those tokens.
+
+    Choices lose their order. `layout` is that of `Json` values, and `rewrite` gets each one's schema.
+    """
+    writers: dict[str, type[_Writer]] = {"llg": _Lark, "gbnf": _Gbnf}
+    if engine not in writers:
+        raise tokenloom.OptionError(tokenloom.unknown_name("engine", str(engine), writers))
+    return writers[engine](vocab, layout, rewrite).write(as_pattern(pattern))
+
+
+class _Writer(ABC):
+    prefix: str
+    root: str
+    defines: str
+
+    def __init__(self, vocab: tokenloom.Vocab | None, layout: tokenloom.Layout, rewrite: Rewrite) -> None:
+        self._rewrite = rewrite
+        self._controls = controls_of(vocab)
+        self.layout = {"auto": "free", "indent": "line"}.get(layout, layout)
+        self.lines: list[str] = []
+        self._names: dict[object, str] = {}
+        self._written: dict[Pattern, str] = {}
+
+    def write(self, pattern: Pattern) -> str:
+        start = self.expression(pattern) or '""'
+        return "\n".join([f"{self.prefix}{self.root}{self.defines} {start}", *self.lines, ""])
+
+    def expression(self, pattern: Pattern) -> str:
+        """A sequence of symbols, which may be empty."""
+        if pattern not in self._written:
+            self._written[pattern] = self._expression(pattern)
+        return self._written[pattern]
+
+    def _expression(self, pattern: Pattern) -> str:
+        match pattern:
+            case Text():
+                return self.literal(pattern.text)
+            case Seq():
+                return " ".join(filter(None, map(self.expression, pattern.parts)))
+            case Choice() if pattern.options:
+                return self.either(map(self.expression, pattern.options))
+            case Repeat():
+                item = self.expression(pattern.item)
+                if not item or pattern.most == 0:
+                    return ""
+                return self.rule(item) + _count(pattern.least, pattern.most)
+            case Tag():
+                return self.expression(pattern.inner)
+            case Narrowed():
+                return self.expression(pattern.strict)
+            case Rule():
+                name = self._written[pattern] = self.name(pattern)
+                self.define(name, self.expression(pattern.inner))
+                return name
+            case Ahead() | Commit():
+                return ""
+            case Markup():
+                return self._markup(pattern.text)
+            case Chars():
+                return self.chars(pattern)
+            case Quoted():
+                return self.quoted(pattern.quote)
+            case Json():
+                return self.json(self._rewrite(pattern.schema))
+            case Until():
+                return self._until(pattern)
+        raise tokenloom.GrammarError(f"this {type(pattern).__name__} has no grammar: put it in a Narrowed")
+
+    def name(self, key: object) -> str:
+        return self._names.setdefault(key, f"r{len(self._names)}")
+
+    def define(self, name: str, body: str) -> None:
+        self.lines.append(f"{name}{self.defines} {body or chr(34) * 2}")
+
+    def rule(self, body: str) -> str:
+        if re.fullmatch(r"r\d+", body):
+            return body
+        if body not in self._names:
+            self.define(self.name(body), body)
+        return self.name(body)
+
+    def either(self, options: Iterable[str]) -> str:
+        distinct = list(dict.fromkeys(options))
+        if len(distinct) == 1:
+            return distinct[0]
+        return self.rule(" | ".join(filter(None, distinct))) + ("?" if "" in distinct else "")
+
+    def literal(self, text: str) -> str:
+        parts = self._controls.split(text)
+        return " ".join(f"<[{part}]>" if isinstance(part, int) else _quote(part) for part in parts)
+
+    def _markup(self, text: str) -> str:
+        symbols = []
+        for part in self._controls.split(text):
+            for index, piece in enumerate([] if isinstance(part, int) else _GAP.split(part)):
+                if index % 2:
+                    # One symbol a blank, or a greedy lexer would take two gaps for one.
+                    symbols.append(f"({' '.join(map(_quote, piece))})?")
+                elif piece:
+                    symbols.append(_quote(piece))
+            if isinstance(part, int):
+                symbols.append(f"<[{part}]>")
+        return " ".join(symbols)
+
+    def _until(self, pattern: Until) -> str:
+        split = [self._controls.split(end) for end in pattern.ends]
+        if not all(any(isinstance(part, int) for part in parts) for parts in split):
+            return self.text_ending_in(pattern.ends, pattern.body.stops)
+        # No text matches a control token, so any text will do before one.
+        options = []
+        for end, (first, *_) in zip(pattern.ends, split, strict=True):
+            head = first if isinstance(first, str) else ""
+            options.append(f"{self.text_ending_in([head.lstrip()], [])} {self.literal(end[len(head) :])}")
+        return self.either(options)
+
+    @abstractmethod
+    def chars(self, pattern: Chars) -> str: ...
+
+    @abstractmethod
+    def quoted(self, quote: str) -> str: ...
+
+    @abstractmethod
+    def json(self, schema: Mapping[str, Any]) -> str: ...
+
+    @abstractmethod
+    def text_ending_in(self, ends: Sequence[str], stops: Sequence[str]) -> str:
+        """Text that holds none of `stops`, and then one of `ends`."""
+
+
+class _Lark(_Writer):
+    prefix, root, defines = "llg:lark:", "start", ":"
+
+    def chars(self, pattern: Chars) -> str:
+        members = re.sub(r"\\.|/", lambda found: r"\/" if found[0] == "/" else found[0], pattern.members)
+        lexeme = f"/[{members}]{_count(max(pattern.least, 1), pattern.most)}/"
+        return lexeme if pattern.least else f"{lexeme}?"
+
+    def quoted(self, quote: str) -> str:
+        mark = _escape(quote)
+        return rf"/{mark}([^{mark}\\]|\\(?s:.))*{mark}/"
+
+    def json(self, schema: Mapping[str, Any]) -> str:
+        if self.layout != "free":
+            item, key = (",", ":") if self.layout == "compact" else (", ", ": ")
+            spacing = {"item_separator": item, "key_separator": key, "whitespace_flexible": False}
+            schema = {**schema, "x-guidance": spacing}
+        return self.rule(f"%json {json.dumps(schema)}")
+
+    def text_ending_in(self, ends: Sequence[str], stops: Sequence[str]) -> str:
+        if not any(ends):
+            return "/(?s:.+)/?"
+        # The lexer is greedy and never backs up, so the lexeme has to include its end.
+        any_end, any_stop = ("|".join(map(_escape, texts)) for texts in (ends, stops))
+        body = f"/(?s:.*)({any_end})/"
+        if stops:
+            body += f" & ~/(?s:.*)({any_stop})(?s:.{'+' if set(stops) == set(ends) else '*'})/"
+        if body not in self._names:
+            self.define(self.name(body).upper(), body)
+        return self.name(body).upper()
+
+
+class _Gbnf(_Writer):
+    prefix, root, defines = "gbnf:", "root", " ::="
+
+    def chars(self, pattern: Chars) -> str:
+        members = re.sub(r"\\([^\\nrtxu])", lambda found: _escape(found[1]), pattern.members)
+        return f"[{members}]{_count(pattern.least, pattern.most)}"
+
+    def quoted(self, quote: str) -> str:
+        return self.rule(rf'{_quote(quote)} ([^{_escape(quote)}\\] | "\\" .)* {_quote(quote)}')
+
+    def json(self, schema: Mapping[str, Any]) -> str:
+        key = ("json", json.dumps(schema))
+        if key not in self._names:
+            name = self.name(key)
+            rules = import_module("tokenloom_gbnf").json_schema_to_gbnf(dict(schema), layout=self.layout)
+            self.lines.append(_GBNF_PART.sub(lambda part: part[1] or f"{name}-{part[2]}", rules).strip())
+        return f"{self.name(key)}-root"
+
+    def text_ending_in(self, ends: Sequence[str], stops: Sequence[str]) -> str:
+        return f"{self._text_without(stops)} {self.either(_quote(end) if end else '' for end in ends)}"
+
+    def _text_without(self, stops: Sequence[str]) -> str:
+        """An automaton whose state is the longest start of a stop that the text ends in."""
+        key = tuple(stops)
+        if not stops:
+            return ".*"
+        if key in self._names:
+            return self.name(key)
+        name = self.name(key)
+        states = sorted({stop[:length] for stop in stops for length in range(len(stop))})
+        names = {state: f"{name}-{index}" if state else name for index, state in enumerate(states)}
+        alphabet = sorted(set("".join(stops)))
+        for state in states:
+            moves, special = [], []
+            for character in alphabet:
+                text = state + character
+                target = next(text[start:] for start in range(len(text) + 1) if text[start:] in names)
+                if target or text.endswith(key):
+                    special.append(_escape(character))
+                if target and not text.endswith(key):
+                    moves.append(f"{_quote(character)} {names[target]}")
+            self.define(names[state], " | ".join([*moves, f"[^{''.join(special)}] {name}", '""']))
+        return name
+
+
+def _count(least: int, most: int | None) -> str:
+    usual = {(0, None): "*", (1, None): "+", (0, 1): "?", (1, 1): ""}
+    return usual.get((least, most), f"{{{least},{'' if most is None else most}}}")
+
+
+def _quote(text: str) -> str:
+    unsafe = re.compile(r'["\\\n]|[\x00-\x1f\x7f]')
+    short = {'"': r"\"", "\\": r"\\", "\n": r"\n"}
+    return '"' + unsafe.sub(lambda found: short.get(found[0], rf"\u{ord(found[0]):04x}"), text) + '"'
+
+
+def _escape(text: str) -> str:
+    return "".join(c if c.isalnum() or not c.isascii() else rf"\x{ord(c):02x}" for c in text)

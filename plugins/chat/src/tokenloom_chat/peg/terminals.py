@@ -1,0 +1,223 @@
+"""Patterns that read text themselves. None reads a character twice, beyond a delimiter's length."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import tokenloom
+
+from .cursor import Cursor, Run
+from .patterns import Pattern, Text, tagged
+
+MAX_JSON_DEPTH = 200
+
+ATOM = re.compile(r"<[^<>\s\"=]+>|\[/?[A-Z_]+\]|\w+|\s+|.", re.DOTALL)
+"""The units of markup: a whole marker, a word, a run of blanks, or one character."""
+
+
+class Chars(Pattern):
+    """A run of characters from a class written as in a regular expression, such as `a-z_` or `^"`."""
+
+    def __init__(self, members: str, least: int = 1, most: int | None = None) -> None:
+        self.members, self.least, self.most = members, least, most
+        self._run = re.compile(f"[{members}]*")
+
+    def run(self, cursor: Cursor) -> Run:
+        count = 0
+        while True:
+            limit = len(cursor.text) if self.most is None else cursor.index + self.most - count
+            found = self._run.match(cursor.text, cursor.index, limit)
+            assert found
+            count += found.end() - cursor.index
+            cursor.advance(found.end())
+            if cursor.index < len(cursor.text) or cursor.ended or count == self.most:
+                return count >= self.least
+            yield
+
+
+BLANKS = Chars(r" \t\r\n", 0)
+
+
+class Markup(Pattern):
+    """Fixed text whose whitespace may vary. A grammar allows each of its gaps as written, or closed."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def _atoms(self) -> list[Text]:
+        return [Text(atom) for atom in ATOM.findall(self.text) if not atom.isspace()]
+
+    def run(self, cursor: Cursor) -> Run:
+        for atom in self._atoms:
+            yield from BLANKS.run(cursor)
+            if not (yield from atom.run(cursor)):
+                return False
+        if self.text[-1:].isspace():
+            yield from BLANKS.run(cursor)
+        return True
+
+
+class Before(Pattern):
+    """All text up to the first of `stops`, or to the end. It has no grammar."""
+
+    def __init__(self, *stops: str) -> None:
+        if not all(stops):
+            raise tokenloom.OptionError("a delimiter cannot be empty")
+        self.stops = stops
+        self._longest = max(map(len, stops), default=0)
+
+    @cached_property
+    def _finder(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(re.escape, self.stops)) or "(?!)")
+
+    @cached_property
+    def _starts(self) -> set[str]:
+        return {stop[:length] for stop in self.stops for length in range(1, len(stop))}
+
+    def run(self, cursor: Cursor) -> Run:
+        while True:
+            text = cursor.text
+            found = self._finder.search(text, cursor.index)
+            end = found.start() if found else len(text)
+            if not cursor.ended:
+                # A longer stop may have begun earlier than the one found.
+                near_end = range(max(cursor.index, len(text) - self._longest + 1), end)
+                safe = next((start for start in near_end if text[start:] in self._starts), end)
+                if not found or safe < end:
+                    cursor.advance(safe)
+                    yield
+                    continue
+            cursor.advance(end)
+            return True
+
+
+class Until(Pattern):
+    """Any text, reported as the node `tag`, and then the first of `ends` to appear.
+
+    With `followed_by`, an end counts only where one of those characters comes next.
+    """
+
+    def __init__(self, *ends: str, tag: str = "text", followed_by: Iterable[str] = ()) -> None:
+        self.ends, self.tag = sorted(set(ends), key=lambda end: (-len(end), end)), tag
+        self.followers: Sequence[str] = sorted(set(followed_by)) or [""]
+        self.body = Before(*(end + follower for end in self.ends for follower in self.followers))
+
+    def run(self, cursor: Cursor) -> Run:
+        yield from tagged(self.tag, self.body.run(cursor), cursor)
+        for end in self.ends:
+            for follower in self.followers:
+                mark = cursor.mark()
+                matched = yield from Text(end + follower).run(cursor)
+                cursor.back_to(mark)
+                if matched:
+                    cursor.advance(cursor.index + len(end))
+                    return True
+        return False
+
+
+class Quoted(Pattern):
+    """Text between two `quote` characters, in which a backslash protects the next character."""
+
+    def __init__(self, quote: str) -> None:
+        self.quote = quote
+        self._plain = Chars(rf"^{re.escape(quote)}\\", 0)
+
+    def run(self, cursor: Cursor) -> Run:
+        if not (yield from Text(self.quote).run(cursor)):
+            return False
+        while True:
+            yield from self._plain.run(cursor)
+            if (yield from cursor.peek()) != "\\":
+                return (yield from Text(self.quote).run(cursor))
+            if len((yield from cursor.peek(2))) < 2:
+                return False
+            cursor.advance(cursor.index + 2)
+
+
+_PLAIN = Chars(r'^"\\\x00-\x1f', 0)
+_DIGITS = Chars("0-9")
+_HEX = Chars("0-9a-fA-F", 4, 4)
+_ESCAPED = Chars(r'"\\/bfnrt', 1, 1)
+_SIGN = Chars(r"+\-", 0, 1)
+_WORDS = {word[0]: Text(word) for word in ("true", "false", "null")}
+_CLOSERS = {"{": "}", "[": "]"}
+
+
+class Json(Pattern):
+    """One JSON value. The parser takes any; a grammar allows those of `schema`."""
+
+    def __init__(self, schema: Mapping[str, Any] | None = None) -> None:
+        self.schema = schema or {}
+
+    def run(self, cursor: Cursor) -> Run:
+        closers: list[str] = []
+        while True:
+            if closers[-1:] == ["}"] and not (yield from _key(cursor)):
+                return False
+            first = yield from _after_blanks(cursor)
+            if first in _CLOSERS:
+                if len(closers) == MAX_JSON_DEPTH:
+                    return False
+                closers.append(_CLOSERS[first])
+                cursor.advance(cursor.index + 1)
+                if (yield from _after_blanks(cursor)) != closers[-1]:
+                    continue
+            elif not (yield from _scalar(first, cursor)):
+                return False
+            while closers and (yield from _after_blanks(cursor)) == closers[-1]:
+                closers.pop()
+                cursor.advance(cursor.index + 1)
+            if not closers:
+                return True
+            if not (yield from _take(",", cursor)):
+                return False
+
+
+def _after_blanks(cursor: Cursor) -> Any:
+    yield from BLANKS.run(cursor)
+    return cursor.text[cursor.index : cursor.index + 1]
+
+
+def _take(options: str, cursor: Cursor) -> Run:
+    found = yield from cursor.peek()
+    if not found or found not in options:
+        return False
+    cursor.advance(cursor.index + 1)
+    return True
+
+
+def _key(cursor: Cursor) -> Run:
+    yield from BLANKS.run(cursor)
+    return (
+        (yield from _string(cursor)) and (yield from BLANKS.run(cursor)) and (yield from _take(":", cursor))
+    )
+
+
+def _scalar(first: str, cursor: Cursor) -> Run:
+    if first == '"':
+        return _string(cursor)
+    return _WORDS[first].run(cursor) if first in _WORDS else _number(cursor)
+
+
+def _string(cursor: Cursor) -> Run:
+    if not (yield from _take('"', cursor)):
+        return False
+    while True:
+        yield from _PLAIN.run(cursor)
+        if not (yield from _take("\\", cursor)):
+            return (yield from _take('"', cursor))
+        if not (yield from (_HEX if (yield from _take("u", cursor)) else _ESCAPED).run(cursor)):
+            return False
+
+
+def _number(cursor: Cursor) -> Run:
+    yield from _take("-", cursor)
+    if not ((yield from _take("0", cursor)) or (yield from _DIGITS.run(cursor))):
+        return False
+    if (yield from _take(".", cursor)) and not (yield from _DIGITS.run(cursor)):
+        return False
+    if (yield from _take("eE", cursor)):
+        return (yield from _SIGN.run(cursor)) and (yield from _DIGITS.run(cursor))
+    return True

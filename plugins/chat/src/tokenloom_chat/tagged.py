@@ -1,0 +1,82 @@
+"""Arguments that each stand in a tag of their own: strings raw, other values as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from .notations import NO_SPACE, PYTHON
+from .peg import Chars, Choice, Commit, Json, Markup, Narrowed, Pattern, Seq, Tag, Until, optional
+from .schemas import Schema, alternatives, closed, members, standalone
+from .tools import Tool
+
+ANY_KEY = Tag("key", Chars(r"A-Za-z0-9_.$\-"))
+
+
+def guess_tag(options: Sequence[Schema]) -> str:
+    """The tag of raw text that is a string unless it spells a value of another of these types."""
+    others = sorted({option["type"] for option in options} - {"string"})
+    return f"string_or:{','.join(others)}" if others else "string"
+
+
+@dataclass(frozen=True)
+class ArgumentTags:
+    """An argument is `before_key`, key, `before_string` or `before_other`, value, `after_value`."""
+
+    before_key: str
+    before_string: str
+    before_other: str | Pattern
+    after_value: str
+    after_all: str
+    """The markup that follows the last argument."""
+    gaps: tuple[str, ...] = ("\n",)
+    """The whitespace that may follow `after_value`."""
+    python: bool = False
+    """Whether other values may be written as Python writes them."""
+    string_wrapper: tuple[str, str] | None = None
+
+    def arguments(self, tool: Tool) -> Pattern:
+        root = closed(tool.parameters)
+        python_value = PYTHON.values(root)
+
+        def member(key: Pattern, schema: Any) -> Pattern:
+            options = list(alternatives(schema, root))
+            others = [option for option in options if option["type"] != "string"]
+            part = {"anyOf": others} if len(others) < len(options) else schema
+            if self.python:
+                other = python_value(part)
+            else:
+                other = Tag("json", Json(standalone(part, root) if isinstance(part, dict) else {}))
+            return Seq(Markup(self.before_key), key, self._value(options, other if others else None))
+
+        inner = members(root, root, lambda key, part: member(Tag("key", key), part), member(ANY_KEY, {}))
+        # Some templates leave an empty line where there are no arguments.
+        return Tag("object", Commit(), Narrowed(inner, Seq(optional("\n"), inner)))
+
+    @cached_property
+    def _ends(self) -> list[str]:
+        closers = {self.after_value, self.after_value.lstrip()}
+        return sorted({closer + gap for closer in closers for gap in ("", "\n", *self.gaps)})
+
+    def _value(self, options: Sequence[Schema], other: Pattern | None) -> Pattern:
+        close = Narrowed(Markup(self.after_value), Choice(*self._ends))
+        strings = [option for option in options if option["type"] == "string"]
+        before = Markup(self.before_other) if isinstance(self.before_other, str) else self.before_other
+        typed = None if other is None else Seq(before, Commit(), NO_SPACE, other, close)
+        if typed is not None and not strings:
+            return typed
+        marked = self.before_other != self.before_string
+        opener = self.before_string.rstrip()
+        start = Seq(Markup(opener), optional(self.before_string[len(opener) :]), Commit())
+        # A value ends at its closing tag only if more markup follows, so it may mention that tag.
+        followers = {text.strip()[:1] for text in (self.before_key, self.after_all)}
+        tag = "string" if marked else guess_tag(options)
+        text: Pattern = Until(*self._ends, tag=tag, followed_by=() if "" in followers else followers)
+        if self.string_wrapper:
+            first, last = self.string_wrapper
+            text = Choice(Seq(first, Commit(), Until(last, tag="string"), close), Seq(Commit(), text))
+        string: Pattern = Seq(start, text)
+        if all("const" in option for option in strings):
+            listed = Seq(start, Choice(*(option["const"] for option in strings)), close)
+            string = Narrowed(string, listed if typed is None or marked else Choice(listed, typed))
+        return Choice(string, typed) if typed is not None and marked else string

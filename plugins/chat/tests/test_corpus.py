@@ -1,0 +1,141 @@
+"""The public templates: each renders, and reads back the turns that it writes."""
+
+import json
+import random
+import re
+
+import pytest
+import tokenloom
+from tokenloom_chat import ChatTemplate
+
+END_TOKENS = (
+    "<|im_end|> <|eot_id|> <|eom_id|> <seed:eos> <|END_OF_TURN_TOKEN|> <|ifm|im_end|> <|end_of_msg|> [e~[ "
+    "<end_of_sentence> <SPECIAL_12> <sep> <｜end▁of▁sentence｜> <turn|> <|tool_response> <|end_of_text|> "
+    "<|role_end|> <|return|> <|call|> <|eot|> </assistant> <｜hy_eos:opensource｜> <|calls|> <|flush|> "
+    "<|content_model_end_sampling|> <end_of_turn>"
+)
+OPTIONS = {"tags": {"type": "array", "items": {"type": "string"}}, "x": {"type": "number"}}
+PROPERTIES = {
+    "city": {"type": "string"},
+    "days": {"type": "integer"},
+    "exact": {"type": "boolean"},
+    "options": {"$ref": "#/$defs/Options"},
+    "unit": {"enum": ["c", "f"]},
+}
+SCHEMA = {
+    "type": "object",
+    "properties": PROPERTIES,
+    "required": ["city"],
+    "$defs": {"Options": {"type": "object", "properties": OPTIONS}},
+}
+TOOLS = [{"name": "get", "parameters": SCHEMA}, {"name": "get_time"}]
+ARGUMENTS = {
+    "city": "São <b>\nPaulo",
+    "days": 3,
+    "exact": True,
+    "options": {"tags": ["a", "b c"], "x": 1.5},
+    "unit": "c",
+}
+CALLS = [{"name": "get", "arguments": ARGUMENTS}, {"name": "get_time", "arguments": {}}]
+USER = {"role": "user", "content": "The question"}
+OWN_INPUT = {
+    "google-translategemma-4b-it": [
+        {"type": "text", "text": "The question", "source_lang_code": "en", "target_lang_code": "de"}
+    ]
+}
+
+
+@pytest.fixture(scope="module")
+def chat_templates(corpus):
+    """With the markers of each as control tokens."""
+    loaded = {}
+    for file in sorted((corpus / "templates").glob("*.jinja")):
+        if not file.stem.endswith("-tts"):
+            source = file.read_text(encoding="utf-8")
+            names = set(re.findall(r"<[|｜][^<>\s]+>|\[[A-Z_]{4,}\]", source))
+            names |= {"<|return|>", "<|call|>"} if "<|channel|>" in names else set()
+            vocab = tokenloom.Vocab.from_pieces(controls=sorted(names))
+            loaded[file.stem] = ChatTemplate(source, vocab, end_tokens=END_TOKENS.split())
+    return loaded
+
+
+def written(template, message, last_word):
+    """An assistant's turn as the template renders it, from where the prompt stops to the end token."""
+    prompt, whole = (
+        template.apply(messages, tools=TOOLS, add_generation_prompt=len(messages) == 1).prompt
+        for messages in ([USER], [USER, {"role": "assistant", **message}])
+    )
+    before, after = (
+        re.findall(r"<[^<>]*>|.", text.rpartition(USER["content"])[2], re.S) for text in (prompt, whole)
+    )
+    text = "".join(after[tokenloom.common_prefix(list(map(hash, before)), list(map(hash, after))) :])
+    ends = [
+        text.find(name, text.rindex(last_word)) for name in (*template.end_tokens, "<|START_OF_TURN_TOKEN|>")
+    ]
+    return text[: min((end for end in ends if end >= 0), default=None)].removeprefix("<|CHATBOT_TOKEN|>")
+
+
+def test_every_chat_template_renders(chat_templates):
+    for name, template in chat_templates.items():
+        user = {**USER, "content": OWN_INPUT.get(name, USER["content"])}
+        assert "The question" in template.apply([user]).prompt, name
+
+
+def test_tools_and_results_reach_every_prompt(chat_templates):
+    call = {"id": "call_of_some_client", **CALLS[0]}
+    history = [
+        {"role": "system", "content": "Be brief."},
+        USER,
+        {"role": "assistant", "content": "One moment.", "reasoning_content": "Hm.", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": "Sunny"},
+    ]
+    for name in chat_templates.keys() - {*OWN_INPUT, "Qwen3-ASR"}:
+        prompt = chat_templates[name].apply(history, tools=TOOLS).prompt
+        assert [word for word in ("get_time", "Paulo", "Sunny") if word not in prompt] == [], name
+
+
+def test_calls_come_back_as_the_template_wrote_them(chat_templates, engine):
+    rng = random.Random(0)
+    with_calls = {name: each for name, each in chat_templates.items() if "tool_calls" in each.source}
+    assert len(with_calls) == 69
+    for name, template in with_calls.items():
+        applied = template.apply([USER], tools=TOOLS, tool_engine=engine)
+        calls = CALLS[: 1 if applied.calls.separator is None or "gpt-oss" in name else 2]
+        text = written(template, {"tool_calls": calls}, "get")
+        if applied.thinking and applied.format.reasoning[1] not in text:
+            text = applied.format.reasoning[1] + text
+
+        reader, deltas, start = applied.reader(), [], 0
+        while start < len(text):
+            deltas += reader.feed(text[start : (start := start + rng.randint(1, 7))])
+        deltas += reader.close()
+        for turn in (reader.turn, applied.parse(text)):
+            assert [call.model_dump(exclude={"id"}) for call in turn.tool_calls] == calls, name
+            assert (turn.content, turn.reasoning, turn.complete) == ("", "", True), name
+        for index, call in enumerate(calls):
+            pieces = [delta.call.arguments for delta in deltas if delta.call.index == index]
+            assert json.loads("".join(pieces)) == call["arguments"], name
+
+        grammar = applied.compile()
+        matcher = grammar.matcher()
+        assert matcher.consume_text(text, special=True) and matcher.is_accepting(), name
+        wrong = text.replace("1.5", "1.x")
+        assert not grammar.matcher().consume_text(wrong, special=True), name
+
+
+def test_thoughts_and_answers_come_back(chat_templates):
+    with_thoughts = 0
+    for name in chat_templates.keys() - {*OWN_INPUT, "Qwen3-ASR"}:
+        applied = chat_templates[name].apply([USER], tools=TOOLS)
+        text = written(
+            applied.template, {"content": "An answer.", "reasoning_content": "A thought."}, "An answer"
+        )
+        shown = "A thought." in text
+        if applied.thinking and not shown:
+            text = applied.format.reasoning[1] + text
+        elif shown and not applied.thinking and text.lstrip().startswith("A thought."):
+            text = applied.format.reasoning[0] + text
+        turn = applied.parse(text)
+        assert (turn.reasoning, turn.content.strip()) == ("A thought." if shown else "", "An answer."), name
+        with_thoughts += shown
+    assert with_thoughts >= 30

@@ -1,0 +1,108 @@
+import io
+import shlex
+import sys
+from datetime import date
+
+import pytest
+import tokenloom
+from pydantic import BaseModel
+from tokenloom.cli import arguments
+from tokenloom.cli.main import main
+from tokenloom_chat import ToolError, mcp_tools, run_tools
+
+USER = [{"role": "user", "content": "Hi"}]
+SERVER = '''
+from mcp.server import MCPServer
+
+server = MCPServer("sums", log_level="CRITICAL")
+
+@server.tool()
+def add(a: int, b: int) -> int:
+    """Adds two numbers."""
+    if a == 13:
+        raise ValueError("unlucky")
+    return a + b
+
+server.run()
+'''
+
+
+def call(name, arguments):
+    return f'<tool_call>{{"name":"{name}","arguments":{arguments}}}</tool_call>'
+
+
+def results(run):
+    return [message["content"] for message in run.messages if message["role"] == "tool"]
+
+
+def add(a: int, b: int = 1):
+    return a + b
+
+
+def test_results_go_back_until_there_is_no_call(writer):
+    model = writer("json", call("add", '{"a":2,"b":3}') + call("add", '{"a":5}'), "Six.")
+    run = run_tools(model, USER, [add], samplers="greedy", tool_choice="required")
+    assert (results(run), run.reply.content, run.turns) == (["5", "6"], "Six.", 2)
+    assert "[tool]\n5" in run.reply.prompt and len(USER) == 1
+
+
+def test_max_turns_leaves_the_last_calls_unrun(writer):
+    run = run_tools(writer("json", call("add", '{"a":1}')), USER, [add], samplers="greedy", max_turns=3)
+    assert (results(run), run.turns, run.reply.finish_reason) == (["2", "2"], 3, "tool_calls")
+
+
+class Place(BaseModel):
+    city: str
+
+
+def test_functions_get_typed_arguments_and_their_errors_go_to_the_model(writer):
+    async def visit(place: Place, /, json: date):
+        return {"city": place.city, "year": json.year}
+
+    def fail():
+        raise OSError("the disk is full")
+
+    model = writer(
+        "json", call("visit", '{"place":{"city":"Oslo"},"json":"2020-01-02"}') + call("fail", "{}"), "Ok"
+    )
+    run = run_tools(model, USER, [visit, fail], samplers="greedy")
+    assert results(run) == ['{"city":"Oslo","year":2020}', "Error: the disk is full"]
+
+
+def test_a_class_can_be_called_but_not_run(writer):
+    model = writer("json", call("Place", '{"city":"Oslo"}'))
+    assert model.chat(USER, tools=[Place], samplers="greedy").tool_calls[0].arguments == {"city": "Oslo"}
+    with pytest.raises(tokenloom.OptionError, match="Place cannot be run"):
+        run_tools(model, USER, [Place])
+
+
+@pytest.fixture
+def server(tmp_path):
+    pytest.importorskip("mcp")
+    (tmp_path / "server.py").write_text(SERVER)
+    return [sys.executable, str(tmp_path / "server.py")]
+
+
+def test_the_tools_of_an_mcp_server(writer, server):
+    model = writer("json", call("add", '{"a":2,"b":3}') + call("add", '{"a":13,"b":0}'), "Five.")
+    with pytest.raises(KeyError), mcp_tools(server) as tools:
+        run = run_tools(model, USER, tools, samplers="greedy")
+        raise KeyError
+    assert results(run)[0] == "5" and results(run)[1].startswith("Error: ")
+    assert "Adds two numbers." in run.reply.prompt
+
+
+@pytest.mark.parametrize("command", [["./no-such-server"], [sys.executable, "-c", "pass"]])
+def test_a_server_that_does_not_start_is_an_error(server, command):
+    with pytest.raises(ToolError, match="did not start"), mcp_tools(command, timeout=5):
+        pass
+
+
+def test_the_chat_command_keeps_history_and_runs_tools(writer, server, monkeypatch, capfd):
+    model = writer("json", "One.", call("add", '{"a":2,"b":3}'), "Five.")
+    monkeypatch.setattr(arguments, "model_from", lambda *_: model)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("a\n\nb \\\nc\n/undo\n/undo\nd\n/clear\ne\n/exit\nf\n"))
+    assert main(["chat", "-m", "any", "--samplers", "greedy", "--mcp", shlex.join(server)]) == 0
+    out, err = capfd.readouterr()
+    assert out.split() == ["One.", "Five.", "One.", "One."]
+    assert '[add {"a": 2, "b": 3} -> 5]' in err
