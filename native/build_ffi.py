@@ -23,6 +23,5 @@ builder.set_source(
     include_dirs=[str(CSRC), str(LLAMA_ROOT / "include")],
     library_dirs=[str(LLAMA_ROOT / "llama_cpp" / "lib")],
     libraries=["llama", "ggml", "ggml-base"],
-    # Without contraction every SIMD width rounds alike, so a seed gives the same draw on each.
-    extra_compile_args=["-std=c++17", "-O3", "-g0", "-ffp-contract=off"],
+    extra_compile_args=["-std=c++17", "-O3", "-g0", "-ffp-contract=fast"],
 )

@@ -16,6 +16,18 @@ constexpr auto ranks_before = [](const llama_token_data &a, const llama_token_da
     return a.logit > b.logit || (a.logit == b.logit && a.id < b.id);
 };
 
+// Like std::partition, without a branch for the predictor to miss on every other entry.
+template <class First>
+llama_token_data *move_to_front(llama_token_data *begin, llama_token_data *end, First first) {
+    for (llama_token_data *next = begin; next < end; ++next) {
+        const llama_token_data entry = *next;
+        *next = *begin;
+        *begin = entry;
+        begin += first(entry);
+    }
+    return begin;
+}
+
 // SplitMix64's output function.
 uint64_t mix(uint64_t x) {
     x += 0x9e3779b97f4a7c15;
@@ -34,18 +46,19 @@ struct tl_candidates {
     float row_peak = 0;
     bool finite = true;
     std::vector<float> maxima, scratch, weights;
-    std::vector<uint32_t> own_mask;
+    std::vector<uint32_t> own_mask, reached;
 
     tl_candidates(int32_t n_vocab, llama_token_data *entries)
         : n_vocab(n_vocab), n_blocks((n_vocab + BLOCK - 1) / BLOCK), list{entries, 0, -1, false}, maxima(n_blocks),
-          scratch(n_blocks * BLOCK), weights(n_blocks * BLOCK), own_mask(n_blocks) {}
+          scratch(n_blocks * BLOCK), weights(n_blocks * BLOCK), own_mask(n_blocks), reached(n_blocks) {}
 
     llama_token_data *begin() { return list.data; }
     llama_token_data *end() { return list.data + list.size; }
 
     bool scan_row() {
         const bool numeric = scan::block_maxima(row, mask, n_vocab, maxima.data());
-        row_peak = *std::max_element(maxima.begin(), maxima.end());
+        scan::block_maxima(maxima.data(), nullptr, n_blocks, scratch.data());
+        row_peak = *std::max_element(scratch.begin(), scratch.begin() + (n_blocks + BLOCK - 1) / BLOCK);
         return numeric && row_peak < INFINITY;
     }
 
@@ -54,12 +67,11 @@ struct tl_candidates {
         if (!row) return;
         floor = std::max(floor, -FLT_MAX);
         llama_token_data *out = list.data;
+        scan::reaching(row, mask, n_vocab, maxima.data(), floor, reached.data());
         for (int32_t block = 0; block < n_blocks; ++block) {
-            if (maxima[block] < floor) continue;
-            uint32_t word = mask ? mask[block] : ~0u;
-            for (int32_t id = block * BLOCK, stop = std::min(id + BLOCK, n_vocab); id < stop; ++id, word >>= 1) {
-                *out = {id, row[id], 0.0f};
-                out += word & (row[id] >= floor);
+            for (uint32_t word = reached[block]; word; word &= word - 1) {
+                const int32_t id = block * BLOCK + __builtin_ctz(word);
+                *out++ = {id, row[id], 0.0f};
             }
         }
         list.size = out - list.data;
@@ -130,8 +142,8 @@ struct tl_candidates {
             for (const auto &entry : *this) mass[band_of(entry)] += entry.p;
             int band = 0;
             while (band < BANDS - 1 && sum + mass[band] < wanted) sum += mass[band++];
-            stop = std::partition(begin(), end(), [&](const auto &entry) { return band_of(entry) <= band; });
-            next = std::partition(begin(), stop, [&](const auto &entry) { return band_of(entry) < band; });
+            stop = move_to_front(begin(), end(), [&](const auto &entry) { return band_of(entry) <= band; });
+            next = move_to_front(begin(), stop, [&](const auto &entry) { return band_of(entry) < band; });
             std::sort(next, stop, ranks_before);
         }
         while (next < stop && sum < wanted) sum += next++->p;
@@ -178,11 +190,11 @@ void tl_candidates_top_p(tl_candidates *self, float p, int32_t min_keep) {
     if (!std::isfinite(peak)) return;
     double total = 0;
     if (self->row) {
-        total = scan::weigh(self->row, self->mask, self->n_vocab, peak, self->weights.data());
+        total = scan::weigh(self->row, self->mask, self->n_vocab, peak, nullptr);
         // Tokens this light cannot weigh 1 - p even all together, so none of them is needed.
         const float floor = peak + std::log(0.99 * (1 - p) * total / self->n_vocab);
         self->fill(std::min(floor, self->floor_for(min_keep)));
-        for (auto &entry : *self) entry.p = self->weights[entry.id];
+        self->weigh_list(peak);
     } else {
         total = self->weigh_list(peak);
     }
@@ -194,7 +206,7 @@ void tl_candidates_min_p(tl_candidates *self, float p, int32_t min_keep) {
     const float floor = self->peak() + std::log(p);
     if (self->row) self->fill(std::min(floor, self->floor_for(min_keep)));
     const auto reaches = [&](const auto &entry) { return entry.logit >= floor; };
-    self->cut_to(std::partition(self->begin(), self->end(), reaches) - self->begin(), min_keep);
+    self->cut_to(move_to_front(self->begin(), self->end(), reaches) - self->begin(), min_keep);
 }
 
 void tl_candidates_keep(tl_candidates *self, const uint8_t *flags) {
@@ -234,7 +246,7 @@ size_t tl_candidates_softmax(tl_candidates *self) {
 double tl_candidates_log_total(tl_candidates *self) {
     const float peak = self->peak();
     if (!self->row) return peak + std::log(self->weigh_list(peak));
-    return peak + std::log(scan::weigh(self->row, self->mask, self->n_vocab, peak, self->weights.data()));
+    return peak + std::log(scan::weigh(self->row, self->mask, self->n_vocab, peak, nullptr));
 }
 
 tl_health tl_candidates_settle(tl_candidates *self) {

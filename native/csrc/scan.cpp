@@ -2,13 +2,30 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #define INLINE inline __attribute__((always_inline))
 #pragma GCC diagnostic ignored "-Wpsabi"
 
 namespace scan {
 namespace {
+
+// A row as whole blocks: the last is a padded copy, so that no load reads past the row's end.
+struct Blocks {
+    const float *row;
+    const uint32_t *mask;
+    int32_t count;
+    uint32_t last_word = 0;
+    float last[BLOCK] = {};
+
+    Blocks(const float *row, const uint32_t *mask, int32_t length) : row(row), mask(mask), count((length + BLOCK - 1) / BLOCK) {
+        if (!count) return;
+        std::copy(row + (count - 1) * BLOCK, row + length, last);
+        last_word = (mask ? mask[count - 1] : ~0u) & ~0u >> (count * BLOCK - length);
+    }
+
+    INLINE const float *logits(int32_t block) const { return block == count - 1 ? last : row + block * BLOCK; }
+    INLINE uint32_t word(int32_t block) const { return block == count - 1 ? last_word : mask ? mask[block] : ~0u; }
+};
 
 // Written once in the compiler's vector types: 8 lanes become AVX2, and 4 become NEON, SSE2 or scalar code.
 template <int LANES>
@@ -25,78 +42,99 @@ struct Kernels {
 
     static INLINE Floats splat(float value) { return Floats{} + value; }
 
-    // Loads one block, with -inf in place of each token that is not allowed. False if none is.
-    static INLINE bool load(const float *logits, const uint32_t *mask, int32_t count, int32_t block, Floats *out) {
-        uint32_t word = mask ? mask[block] : ~0u;
-        const float *source = logits + block * BLOCK;
-        float padded[BLOCK];
-        if (const int32_t left = count - block * BLOCK; left < BLOCK) {
-            word &= (1u << left) - 1;
-            std::fill(std::copy(source, source + left, padded), padded + BLOCK, 0.0f);
-            source = padded;
-        }
-        if (!word) return false;
+    // A packed struct makes the compiler use one unaligned move, where memcpy goes through the stack in halves.
+    struct __attribute__((packed, may_alias)) Unaligned { Floats values; };
+
+    static INLINE Ints bits_of(int i) {
         Ints bits;
-        for (int lane = 0; lane < LANES; ++lane) bits[lane] = 1 << lane;
-        for (int i = 0; i < VECTORS; ++i) std::memcpy(out + i, source + i * LANES, sizeof(Floats));
-        if (word == ~0u) return true;
-        for (int i = 0; i < VECTORS; ++i) {
-            out[i] = (bits & int32_t(word >> (i * LANES))) == 0 ? splat(-INFINITY) : out[i];
+        for (int lane = 0; lane < LANES; ++lane) bits[lane] = int32_t(1u << (i * LANES + lane));
+        return bits;
+    }
+
+    // The i-th vector of a block, with -inf in place of each token that `word` does not allow.
+    static INLINE Floats load(const float *block, uint32_t word, int i) {
+        const Floats values = reinterpret_cast<const Unaligned *>(block)[i].values;
+        return (bits_of(i) & int32_t(word)) == 0 ? splat(-INFINITY) : values;
+    }
+
+    static INLINE float largest(Floats values) {
+        float lanes[LANES];
+        for (int lane = 0; lane < LANES; ++lane) lanes[lane] = values[lane];
+        for (int half = LANES / 2; half > 0; half /= 2) {
+            for (int lane = 0; lane < half; ++lane) lanes[lane] = std::max(lanes[lane], lanes[lane + half]);
         }
-        return true;
+        return lanes[0];
     }
 
     // exp(x) for x <= 0, as 2^n times a Taylor polynomial; exactly 0 below -80.
     static INLINE Floats exponential(Floats x) {
-        const Floats rounder = splat(12582912.0f);
+        const Floats rounder = splat(12582912.0f + 127);
         const Floats shifted = x * 1.44269504f + rounder;
         const Floats n = shifted - rounder;
         const Floats r = x - n * 0.693359375f + n * 2.12194440e-4f;
-        Floats series = splat(1.0f / 720);
-        for (float coefficient : {1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f}) series = series * r + coefficient;
-        const Ints scale = (((Ints)shifted + 127) & 255) << 23;
+        const Floats r2 = r * r;
+        // Grouped in pairs, the terms do not wait for one another.
+        const Floats high = (r * (1.0f / 120) + 1.0f / 24) + r2 * (1.0f / 720);
+        const Floats series = (r + 1.0f) + r2 * ((r * (1.0f / 6) + 0.5f) + r2 * high);
+        // The low bits of `shifted` are n, and the rounder adds the exponent's bias of 127.
+        const Ints scale = (Ints)shifted << 23;
         return x < -80.0f ? Floats{} : series * (Floats)scale;
     }
 
-    static INLINE bool block_maxima(const float *logits, const uint32_t *mask, int32_t count, float *maxima) {
+    static INLINE bool block_maxima(const Blocks &row, float *maxima) {
         Ints nans = {};
-        for (int32_t block = 0; block * BLOCK < count; ++block) {
-            Floats values[VECTORS];
-            float peak = -INFINITY;
-            if (load(logits, mask, count, block, values)) {
-                Floats best = values[0];
+        for (int32_t block = 0; block < row.count; ++block) {
+            Floats best = splat(-INFINITY);
+            if (const uint32_t word = row.word(block)) {
                 for (int i = 0; i < VECTORS; ++i) {
-                    nans |= values[i] != values[i];
-                    best = values[i] > best ? values[i] : best;
+                    const Floats values = load(row.logits(block), word, i);
+                    nans |= values != values;
+                    best = values > best ? values : best;
                 }
-                for (int lane = 0; lane < LANES; ++lane) peak = best[lane] > peak ? best[lane] : peak;
             }
-            maxima[block] = peak;
+            maxima[block] = largest(best);
         }
         for (int lane = 0; lane < LANES; ++lane) if (nans[lane]) return false;
         return true;
     }
 
-    static INLINE double weigh(const float *logits, const uint32_t *mask, int32_t count, float peak, float *weights) {
+    static INLINE void reaching(const Blocks &row, const float *maxima, float floor, uint32_t *words) {
+        for (int32_t block = 0; block < row.count; ++block) {
+            words[block] = 0;
+            if (maxima[block] < floor) continue;
+            Ints found = {};
+            for (int i = 0; i < VECTORS; ++i) found |= (load(row.logits(block), ~0u, i) >= floor) & bits_of(i);
+            uint32_t word = 0;
+            for (int lane = 0; lane < LANES; ++lane) word |= found[lane];
+            words[block] = word & row.word(block);
+        }
+    }
+
+    static INLINE double weigh(const Blocks &row, float peak, float *weights) {
+        // Single precision would lose the tail once the sum is large.
         double sums[LANES] = {};
-        for (int32_t block = 0; block * BLOCK < count; ++block) {
-            Floats values[VECTORS];
-            const bool any = load(logits, mask, count, block, values);
+        for (int32_t block = 0; block < row.count; ++block) {
+            const uint32_t word = row.word(block);
+            const float *logits = row.logits(block);
+            if (!word) continue;
+            Floats sum = {};
+#pragma GCC unroll 8
             for (int i = 0; i < VECTORS; ++i) {
-                const Floats weight = any ? exponential(values[i] - peak) : Floats{};
-                std::memcpy(weights + block * BLOCK + i * LANES, &weight, sizeof(Floats));
-                for (int lane = 0; lane < LANES; ++lane) sums[lane] += weight[lane];
+                const Floats weight = exponential(load(logits, word, i) - peak);
+                if (weights) reinterpret_cast<Unaligned *>(weights + block * BLOCK)[i].values = weight;
+                sum += weight;
             }
+            for (int lane = 0; lane < LANES; ++lane) sums[lane] += sum[lane];
         }
         double total = 0;
-        for (int lane = 0; lane < LANES; ++lane) total += sums[lane];
+        for (double sum : sums) total += sum;
         return total;
     }
 };
 
 #if defined(__x86_64__)
-#define WIDE __attribute__((target("avx2")))
-bool cpu_is_wide() { __builtin_cpu_init(); return __builtin_cpu_supports("avx2"); }
+#define WIDE __attribute__((target("avx2,fma")))
+bool cpu_is_wide() { __builtin_cpu_init(); return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
 #else
 #define WIDE
 bool cpu_is_wide() { return false; }
@@ -104,22 +142,29 @@ bool cpu_is_wide() { return false; }
 
 bool wide = cpu_is_wide();
 
-WIDE bool wide_block_maxima(const float *logits, const uint32_t *mask, int32_t count, float *maxima) {
-    return Kernels<8>::block_maxima(logits, mask, count, maxima);
+WIDE bool wide_block_maxima(const Blocks &row, float *maxima) { return Kernels<8>::block_maxima(row, maxima); }
+
+WIDE void wide_reaching(const Blocks &row, const float *maxima, float floor, uint32_t *words) {
+    Kernels<8>::reaching(row, maxima, floor, words);
 }
 
-WIDE double wide_weigh(const float *logits, const uint32_t *mask, int32_t count, float peak, float *weights) {
-    return Kernels<8>::weigh(logits, mask, count, peak, weights);
-}
+WIDE double wide_weigh(const Blocks &row, float peak, float *weights) { return Kernels<8>::weigh(row, peak, weights); }
 
 }  // namespace
 
 bool block_maxima(const float *logits, const uint32_t *mask, int32_t count, float *maxima) {
-    return (wide ? wide_block_maxima : Kernels<4>::block_maxima)(logits, mask, count, maxima);
+    const Blocks row(logits, mask, count);
+    return wide ? wide_block_maxima(row, maxima) : Kernels<4>::block_maxima(row, maxima);
+}
+
+void reaching(const float *logits, const uint32_t *mask, int32_t count, const float *maxima, float floor, uint32_t *words) {
+    const Blocks row(logits, mask, count);
+    wide ? wide_reaching(row, maxima, floor, words) : Kernels<4>::reaching(row, maxima, floor, words);
 }
 
 double weigh(const float *logits, const uint32_t *mask, int32_t count, float peak, float *weights) {
-    return (wide ? wide_weigh : Kernels<4>::weigh)(logits, mask, count, peak, weights);
+    const Blocks row(logits, mask, count);
+    return wide ? wide_weigh(row, peak, weights) : Kernels<4>::weigh(row, peak, weights);
 }
 
 const char *select(bool portable) {

@@ -236,6 +236,17 @@ bool tl_sampler_apply(llama_sampler *sampler, llama_token_data_array *list) {
     });
 }
 
+llama_token tl_sampler_sample(llama_sampler **chain, size_t count, const float *logits, int32_t n_vocab,
+                              llama_token_data *entries) {
+    return guarded<llama_token>(TL_FAILED, [&] {
+        for (llama_token token = 0; token < n_vocab; ++token) entries[token] = {token, logits[token], 0.0f};
+        llama_token_data_array list = {entries, size_t(n_vocab), -1, false};
+        for (size_t i = 0; i < count; ++i) llama_sampler_apply(chain[i], &list);
+        require_below("selected index", list.selected, list.size);
+        return list.data[list.selected].id;
+    });
+}
+
 bool tl_sampler_accept(llama_sampler *sampler, int32_t n_vocab, const llama_token *tokens, size_t count) {
     return guarded(false, [&] {
         for (size_t i = 0; i < count; ++i) {

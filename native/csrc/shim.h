@@ -37,6 +37,9 @@ struct llama_sampler *tl_sampler_init_dry(const struct llama_vocab *vocab, float
                                           int32_t allowed_length, int32_t last_n, const char **breakers, size_t count);
 struct llama_sampler *tl_sampler_clone(const struct llama_sampler *sampler);
 bool tl_sampler_apply(struct llama_sampler *sampler, llama_token_data_array *list);
+// What llama_sampler_sample does with a chain, for a row that comes from no context: the benchmarks' peer.
+llama_token tl_sampler_sample(struct llama_sampler **chain, size_t count, const float *logits, int32_t n_vocab,
+                              llama_token_data *entries);
 bool tl_sampler_accept(struct llama_sampler *sampler, int32_t n_vocab, const llama_token *tokens, size_t count);
 
 struct llama_sampler *tl_grammar_new(const struct llama_vocab *vocab, const char *text, const char *root);

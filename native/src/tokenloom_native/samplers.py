@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ._runtime import failure, ffi, lib, owned
 from .candidates import Candidates
 from .errors import NativeError
@@ -56,6 +59,17 @@ class LlamaSampler:
     def infill(cls, model: Model) -> Self:
         _held = model.hold()
         return cls(lib.llama_sampler_init_infill(model.vocab_pointer), model.n_vocab, model)
+
+    @staticmethod
+    def sample(chain: Sequence["LlamaSampler"], logits: NDArray[np.float32], room: Candidates) -> int:
+        """Chooses a token as llama.cpp itself would, listing the whole row in `room`'s buffer."""
+        _held = [sampler._model.hold() for sampler in chain if sampler._model]
+        pointers = [sampler._pointer for sampler in chain]
+        row = ffi.from_buffer(f"float[{room.n_vocab}]", logits)
+        token: int = lib.tl_sampler_sample(pointers, len(chain), row, room.n_vocab, room.llama_array().data)
+        if token < 0:
+            raise failure("sample")
+        return token
 
     def apply(self, candidates: Candidates) -> None:
         _held = self._model and self._model.hold()
