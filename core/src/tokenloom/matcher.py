@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -78,6 +78,14 @@ class FreeMatcher(Matcher):
         return self
 
 
+class _SeenMask(NamedTuple):
+    given: Mask | None
+    accepting: bool
+    mask: Mask
+    n_words: int
+    """How many of its words are not zero."""
+
+
 class TrackedMatcher(Matcher):
     """Any matcher with the whole interface. What it lacks is done by replaying `tokens`."""
 
@@ -88,10 +96,17 @@ class TrackedMatcher(Matcher):
         self._new_matcher = new_matcher
         self._ended = False
         self._mask: Mask | None = None
+        self._seen = _SeenMask(None, False, vocab.end_mask, 0)
 
     def mask(self) -> Mask:
         if self._mask is None:
-            self._mask = self.vocab.end_mask if self._ended else self._inner_mask()
+            given = self.vocab.end_mask if self._ended else self.inner.mask()
+            accepting = self.is_accepting()
+            # Free text gives the same array token after token, so it is looked over only once.
+            if given is not self._seen.given or accepting != self._seen.accepting:
+                mask = self._with_ends(given, accepting)
+                self._seen = _SeenMask(given, accepting, mask, int(np.count_nonzero(mask)))
+            self._mask = self._seen.mask
         return self._mask
 
     def consume(self, token: int) -> bool:
@@ -120,14 +135,17 @@ class TrackedMatcher(Matcher):
     def is_finished(self) -> bool:
         """Whether only an end token can follow."""
         mask, ends = self.mask(), self.vocab.end_mask
-        if np.count_nonzero(mask) > len(self.vocab.end_tokens):
+        if self._seen.n_words > len(self.vocab.end_tokens):
             return False
         return np.array_equal(mask, ends) and self.is_accepting()
 
     def forced_tokens(self) -> list[int]:
         if self._ended:
             return []
-        return self._before_end(self.inner.forced_tokens()) or self._before_end(self._sole_token())
+        forced = self.inner.forced_tokens()
+        if forced and (leading := self._before_end(forced)):
+            return leading
+        return (sole := self._sole_token()) and self._before_end(sole)
 
     def validate(self, tokens: Sequence[int]) -> int:
         if not self._ended and len(self._before_end(tokens)) == len(tokens):
@@ -168,11 +186,10 @@ class TrackedMatcher(Matcher):
     def retreat(self) -> int:
         return self.inner.retreat()
 
-    def _inner_mask(self) -> Mask:
-        mask, ends = self.inner.mask(), self.vocab.end_mask
+    def _with_ends(self, mask: Mask, accepting: bool) -> Mask:
+        ends = self.vocab.end_mask
         if mask.dtype != np.uint32 or mask.shape != ends.shape:
             raise PluginError(f"{type(self.inner).__name__}.mask() must return {len(ends)} uint32 words")
-        accepting = self.is_accepting()
         for token in self.vocab.end_tokens:
             if allows(mask, token) != accepting:
                 return read_only(mask | ends if accepting else mask & ~ends)
@@ -180,7 +197,7 @@ class TrackedMatcher(Matcher):
 
     def _sole_token(self) -> list[int]:
         mask = self.mask()
-        if np.count_nonzero(mask) != 1:
+        if self._seen.n_words != 1:
             return []
         index = int(mask.argmax())
         word = mask.item(index)

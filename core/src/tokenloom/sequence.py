@@ -6,6 +6,8 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .backend import Logits
 from .chooser import Chooser
 from .drafter import Draft, DraftContext, DraftRoom, PassReport
@@ -103,7 +105,7 @@ class Sequence:
     def _choose(self, logits: Logits) -> None:
         chooser, matcher = self._chooser, self._chooser.matcher
         mask = chooser.allowed()
-        if mask is not None and not mask.any():
+        if mask is not None and not np.count_nonzero(mask):
             self._leave_dead_end()
             return
         token, fields = chooser.draw(logits, mask)
