@@ -1,0 +1,24 @@
+from __future__ import annotations
+
+import tokenloom
+
+import tokenloom_speculative as drafters
+
+
+@tokenloom.hookimpl
+def tokenloom_drafters() -> dict[str, type[tokenloom.Drafter]]:
+    return {
+        "auto": drafters.Auto,
+        "longest_match": drafters.LongestMatch,
+        "ngram_simple": drafters.NgramSimple,
+        "ngram_map": drafters.NgramMap,
+        "ngram_mod": drafters.NgramMod,
+        "draft_model": drafters.DraftModel,
+    }
+
+
+@tokenloom.hookimpl
+def tokenloom_request_options() -> dict[str, type[tokenloom.RequestOptions]]:
+    from .draft_model import DraftModelOptions
+
+    return {"speculation": DraftModelOptions}

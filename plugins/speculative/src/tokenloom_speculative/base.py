@@ -1,0 +1,47 @@
+"""What the drafters share."""
+
+from collections.abc import Sequence
+
+import tokenloom
+
+
+class Follower:
+    """A drafter's state that keeps prompt and output in one list."""
+
+    def __init__(self, context: tokenloom.DraftContext) -> None:
+        self.context = context
+        self.tokens = list(context.sequence.prompt)
+
+    def catch_up(self) -> list[int]:
+        """Appends the tokens committed since the last call, and returns them."""
+        sequence = self.context.sequence
+        new = sequence.history[len(self.tokens) - len(sequence.prompt) :]
+        self.tokens += new
+        return new
+
+    def through_grammar(self, guess: Sequence[int], limit: int) -> tokenloom.Draft:
+        """Cuts a guess where the grammar refuses it, and carries it through what the grammar forces."""
+        if self.context.lookahead is None or not guess:
+            return tokenloom.Draft(guess)
+        matcher = self.context.lookahead()
+        tokens: list[int] = []
+        forced: list[int] = []
+        while len(tokens) < min(len(guess), limit) and matcher.consume(guess[len(tokens)]):
+            start = len(tokens)
+            span = consume_forced(matcher, limit - start - 1)
+            tokens += [guess[start], *span]
+            forced += range(start + 1, len(tokens))
+            if list(guess[start + 1 : len(tokens)]) != span:
+                break
+        return tokenloom.Draft(tokens, forced)
+
+
+def consume_forced(matcher: tokenloom.TrackedMatcher, limit: int) -> list[int]:
+    """Consumes up to `limit` of the tokens that the grammar forces next, and returns them."""
+    span: list[int] = []
+    while len(span) < limit and (forced := matcher.forced_tokens()):
+        for token in forced[: limit - len(span)]:
+            if not matcher.consume(token):
+                return span
+            span.append(token)
+    return span

@@ -1,0 +1,53 @@
+import math
+
+import numpy as np
+
+LARGEST = 64
+
+_SIZES = np.arange(1, LARGEST + 1)
+# What batches cost on two AVX2 cores. It only stands in for the sizes not yet measured.
+_TYPICAL = np.where(_SIZES == 1, 1, 0.85 + 0.32 * _SIZES)
+_LARGEST_SURPRISE = 0.5
+_PACE_RATE, _SHAPE_RATE = 0.25, 0.1
+
+
+class PassCosts:
+    """What a pass costs by its number of tokens, relative to a pass over one, as measured so far.
+
+    The machine's pace drifts with load and context length, for all sizes alike. It is tracked apart
+    from the curve's shape, so that a size that has not run for a while does not go stale.
+    """
+
+    def __init__(self) -> None:
+        self._log_pace: float | None = None
+        self._corrections = {1: 0.0}
+        self._counts: dict[int, int] = {}
+        self._costs: list[float] = _TYPICAL.tolist()
+
+    def __call__(self, tokens: int) -> float:
+        return self._costs[tokens - 1] if tokens <= LARGEST else self._costs[-1] * tokens / LARGEST
+
+    def record(self, tokens: int, seconds: float) -> None:
+        if tokens > LARGEST or seconds <= 0:
+            return
+        log_pace = math.log(seconds / self(tokens))
+        if self._log_pace is None:
+            self._log_pace = log_pace
+        # The system can only slow a pass down, so bad news counts only so much.
+        surprise = min(log_pace - self._log_pace, _LARGEST_SURPRISE)
+        count = self._counts[tokens] = self._counts.get(tokens, 0) + 1
+        if tokens > 1:
+            share = max(1 / count, _SHAPE_RATE)
+            self._log_pace += (1 - share) * _PACE_RATE * surprise
+            self._corrections[tokens] = math.log(self(tokens) / _TYPICAL[tokens - 1]) + share * surprise
+        elif count > 1:
+            self._log_pace += max(1 / count, _PACE_RATE) * surprise
+            return
+        else:
+            # Until now the pace was a guess from larger passes, which keep their times in seconds.
+            shift, self._log_pace = log_pace - self._log_pace, log_pace
+            self._corrections = {size: value - shift for size, value in self._corrections.items()} | {1: 0.0}
+        known = sorted(self._corrections)
+        costs = _TYPICAL * np.exp(np.interp(_SIZES, known, [self._corrections[size] for size in known]))
+        # No batch costs more than a larger one, or less than one token.
+        self._costs = np.maximum(np.minimum.accumulate(costs[::-1])[::-1], 1).tolist()

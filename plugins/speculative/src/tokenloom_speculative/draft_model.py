@@ -1,0 +1,96 @@
+import math
+from pathlib import Path
+from typing import Any
+
+import tokenloom
+from pydantic import Field
+
+from .base import Follower
+
+# Models of one family pad their vocabularies to different sizes.
+_MOST_PADDING = 256
+
+
+class DraftModel(tokenloom.Drafter):
+    """Drafts up to m tokens with a smaller model, stopping where that is less sure than p_min."""
+
+    model: tokenloom.Model | Path | str = Field(union_mode="smart")
+    m: int = Field(3, ge=1, le=256)
+    p_min: float = Field(0.0, ge=0, le=1)
+
+    def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
+        key = DraftModel, self.model
+        if key not in context.model_state:
+            context.model_state[key] = _checked(self._load(context.model), context.model)
+        return _State(context, context.model_state[key], self)
+
+    def _load(self, target: tokenloom.Model) -> tokenloom.Model:
+        if isinstance(self.model, tokenloom.Model):
+            return self.model
+        options = {**target.load_options, "n_ctx": target.n_ctx}
+        try:
+            return tokenloom.load(self.model, registry=target.registry, **options)
+        except tokenloom.Error as error:
+            raise tokenloom.OptionError(f"draft model: {error}") from error
+
+
+def _checked(draft: tokenloom.Model, target: tokenloom.Model) -> tokenloom.Model:
+    ours, theirs = draft.vocab, target.vocab
+    if draft is target:
+        raise tokenloom.OptionError("a model cannot be its own draft model")
+    if draft.backend.trim_obstacle:
+        raise tokenloom.OptionError(
+            f"the draft model cannot drop wrong drafts: {draft.backend.trim_obstacle}"
+        )
+    if abs(ours.size - theirs.size) > _MOST_PADDING:
+        raise tokenloom.OptionError(
+            f"the draft model's vocabulary has {ours.size} tokens, the model's {theirs.size}"
+        )
+    for token, (our, their) in enumerate(zip(ours.pieces, theirs.pieces, strict=False)):
+        if our != their:
+            raise tokenloom.OptionError(
+                f"the draft model's vocabulary differs: token {token} is {our!r}, not {their!r}"
+            )
+    return draft
+
+
+class _State(Follower):
+    def __init__(self, context: tokenloom.DraftContext, model: tokenloom.Model, options: DraftModel) -> None:
+        super().__init__(context)
+        self._model, self._options = model, options
+        self._grammar = None
+        if context.lookahead is not None and model.vocab.size == context.sequence.vocab.size:
+            self._grammar = tokenloom.Grammar(model.vocab, context.lookahead)
+
+    def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
+        self.catch_up()
+        guess: list[int] = []
+        chosen = 0
+        request = {
+            "grammar": self._grammar,
+            "samplers": "greedy",
+            "drafter": "none",
+            "max_tokens": room.limit,
+        }
+        with self._model.stream(self.tokens, **request) as events:
+            for event in events:
+                unsure = event.logprob is not None and math.exp(event.logprob) < self._options.p_min
+                if unsure or event.token >= self.context.sequence.vocab.size:
+                    break
+                guess.append(event.token)
+                chosen += event.origin != "forced"
+                if chosen == self._options.m:
+                    break
+        return self.through_grammar(guess, room.limit)
+
+
+class DraftModelOptions(tokenloom.RequestOptions):
+    draft_model: Any = tokenloom.option(
+        None, "a smaller model to draft with", flags=["-md", "--model-draft", "--spec-draft-model"]
+    )
+
+    def configure(self, plan: tokenloom.Plan) -> None:
+        if self.draft_model is not None:
+            if plan.options.drafter != "auto":
+                raise tokenloom.OptionError("give draft_model or drafter, not both")
+            plan.drafter = DraftModel(model=self.draft_model)

@@ -1,0 +1,34 @@
+import tokenloom
+from pydantic import Field
+
+from .base import Follower
+from .text_index import TextIndex
+
+
+class LongestMatch(tokenloom.Drafter):
+    """Drafts up to m tokens of the text that followed the longest earlier match, in prompt or output."""
+
+    m: int = Field(8, ge=1, le=1024)
+    min_bytes: int = Field(4, ge=1)
+
+    def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
+        return _State(context, self)
+
+
+class _State(Follower):
+    def __init__(self, context: tokenloom.DraftContext, options: LongestMatch) -> None:
+        super().__init__(context)
+        self._options, self._pieces = options, context.sequence.vocab.pieces
+        self._index = TextIndex(context.sequence.vocab)
+        self._index.extend(self.tokens)
+
+    def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
+        self._index.extend(self.catch_up())
+        match = self._index.match()
+        guess: list[int] = []
+        while len(guess) < self._options.m and match.length >= self._options.min_bytes:
+            if (token := self._index.next_token(match)) is None:
+                break
+            guess.append(token)
+            match = self._index.advanced(match, self._pieces[token])
+        return self.through_grammar(guess, room.limit)
