@@ -1,0 +1,162 @@
+"""Generation beside xllamacpp and llama-cpp-python: the same GGUF, the same prompt tokens, two threads."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import tokenloom
+from harness import MODEL, interleaved_medians, print_table
+from workloads import Case, fields_right, messages_of, read_cases
+
+OURS = "tokenloom"
+PEERS = ["xllamacpp", "xllamacpp:ngram", "xllamacpp:ngram-3-8", "llama-cpp-python", "llama-cpp-python:lookup"]
+Answer = dict[str, Any]
+
+
+class Worker:
+    def __init__(self, engine: str, model: Path) -> None:
+        command = [sys.executable, str(Path(__file__).with_name("generation_worker.py")), engine, str(model)]
+        self.engine = engine
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def ask(self, request: dict[str, Any]) -> Answer:
+        # Threads that have just worked spin for a while, and would slow the next engine.
+        time.sleep(0.05)
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        if not (line := self._process.stdout.readline()):
+            sys.exit(f"{self.engine} stopped")
+        return json.loads(line)
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+
+def measure(
+    arguments: argparse.Namespace, path: Path, cases: list[Case]
+) -> dict[tuple[str, str], list[Answer]]:
+    with tokenloom.load(path, n_ctx=256) as model:
+        prompts = [model.chat_prompt(messages_of(case)) for case in cases]
+        warm_up = model.chat_prompt([{"role": "user", "content": "Name a colour."}])
+    workers = [Worker(engine, path) for engine in arguments.engines.split(",")]
+    answers = defaultdict(list)
+    try:
+        for worker in workers:
+            for schema in (None, {"type": "boolean"}):
+                worker.ask({"prompt": warm_up, "schema": schema, "max_tokens": 8, "temperature": 0})
+        for round_ in range(arguments.rounds):
+            for case, prompt in zip(cases, prompts, strict=True):
+                print(f"round {round_ + 1}: {case['id']}", file=sys.stderr)
+                request = {"prompt": prompt, "schema": case.get("schema"), "max_tokens": case["max_tokens"]}
+                workers.append(workers.pop(0))
+                for worker in workers:
+                    answers[worker.engine, case["id"]].append(
+                        worker.ask({**request, "temperature": arguments.temp})
+                    )
+    finally:
+        for worker in workers:
+            worker.stop()
+    return answers
+
+
+def report(
+    kind: str, cases: list[Case], engines: list[str], answers: dict[tuple[str, str], list[Answer]]
+) -> None:
+    def total(engine: str, field: str) -> float:
+        """The sum over the cases of each one's median over the rounds."""
+        return sum(
+            statistics.median(each.get(field, 0) for each in answers[engine, case["id"]]) for case in cases
+        )
+
+    def speed(engine: str) -> float:
+        """An extraction is one job however many tokens it takes; other text is judged per token."""
+        return (1 if kind == "extract" else total(engine, "tokens")) / total(engine, "decode")
+
+    expected = sum(len(case.get("expect", ())) for case in cases)
+    rows = []
+    for engine in engines:
+        right = sum(
+            fields_right(case, answers[engine, case["id"]][0]["text"]) for case in cases if "expect" in case
+        )
+        rows.append(
+            [
+                engine,
+                *(f"{total(engine, field):.0f}" for field in ("tokens", "forced")),
+                f"{total(engine, 'accepted'):.0f}/{total(engine, 'drafted'):.0f}",
+                *(f"{total(engine, field):.2f}" for field in ("decode", "total")),
+                f"{total(engine, 'tokens') / total(engine, 'decode'):.1f}",
+                f"{right}/{expected}" if expected else "",
+                f"{speed(OURS) / speed(engine):.2f}x",
+            ]
+        )
+    header = (
+        "tokens",
+        "forced",
+        "drafts right",
+        "decode s",
+        "end to end s",
+        "tokens/s",
+        "fields right",
+        "our lead",
+    )
+    print_table([kind, *header], rows)
+    print(f"Our own code took {total(OURS, 'own') / total(OURS, 'decode'):.1%} of decode time.\n")
+
+
+def batch_costs(path: Path) -> dict[int, float]:
+    """Seconds for one pass of each size, after a prompt of 128 tokens."""
+    with tokenloom.load(path, n_ctx=2048, n_threads=2) as model:
+        backend = model.backend
+
+        def run(start: int, size: int) -> None:
+            backend.truncate(0, start)
+            backend.decode([100] * size, [0] * size, list(range(start, start + size)), [True] * size)
+
+        run(0, 128)
+        sizes = (1, 2, 4, 8, 16, 32)
+        seconds = interleaved_medians(
+            {str(size): lambda size=size: run(128, size) for size in sizes}, rounds=7
+        )
+    return {size: seconds[str(size)] for size in sizes}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", default="main", help="main, more, or a JSON Lines file")
+    parser.add_argument("--kinds", default="extract,edit,prose")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--temp", type=float, default=0, help="0 is greedy; 0.8 is the default sampling")
+    parser.add_argument("--engines", default=",".join([OURS, f"{OURS}:none", *PEERS]))
+    parser.add_argument("--model", default=MODEL)
+    arguments = parser.parse_args()
+    kinds, engines = arguments.kinds.split(","), arguments.engines.split(",")
+    cases = [case for case in read_cases(arguments.cases) if case["kind"] in kinds]
+    path = tokenloom.model_path(arguments.model)
+
+    answers = measure(arguments, path, cases)
+    for kind in kinds:
+        if of_kind := [case for case in cases if case["kind"] == kind]:
+            report(kind, of_kind, engines, answers)
+    peaks = [[engine, f"{answers[engine, cases[-1]['id']][-1]['peak_mb']:.0f}"] for engine in engines]
+    print_table(["engine", "peak MB"], peaks)
+    costs = batch_costs(path)
+    rows = [
+        [size, f"{cost * 1000:.1f}", f"{cost / costs[1]:.2f}", f"{size / cost:.0f}"]
+        for size, cost in costs.items()
+    ]
+    print_table(["tokens in a pass", "ms", "passes over one", "tokens/s at most"], rows)
+    command = [str(Path(sys.executable).with_name("tokenloom")), "--help"]
+    seconds = interleaved_medians(
+        {"help": lambda: subprocess.run(command, capture_output=True, check=True)}, 9
+    )
+    print(f"tokenloom --help takes {seconds['help']:.2f} s.")
+
+
+if __name__ == "__main__":
+    main()
