@@ -1,0 +1,32 @@
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RUNNABLE = ["README.md", "docs/generating.md", "docs/grammars.md", "docs/plugins.md", "docs/samplers.md", "docs/speculation.md"]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", RUNNABLE)
+def test_the_examples_run(page):
+    examples, names = blocks(page, "python"), {}
+    assert examples
+    for example in examples:
+        exec(example, names)
+
+
+def test_the_tutorial_is_the_example_plugin():
+    shown = blocks("docs/plugins.md", "(?:python|toml)")
+    for name in ("my_top_a.py", "pyproject.toml", "test_top_a.py"):
+        assert (ROOT / "examples" / "top_a" / name).read_text() in shown
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([\w./-]+\.(?:md|png|svg))", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
