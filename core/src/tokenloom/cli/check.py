@@ -1,17 +1,21 @@
 import sys
 from argparse import ArgumentParser, Namespace
-from itertools import groupby
+from codecs import utf_8_decode
+from collections.abc import Iterator
+from itertools import groupby, islice
+from unicodedata import combining, east_asian_width
 
 from ..errors import GrammarError, line_and_column
 from ..grammar import compile_grammar
 from ..loading import load_vocab
-from ..masks import tokens_in
+from ..masks import allows, tokens_in
 from ..matcher import TrackedMatcher
 from ..registry import Registry
 from ..vocab import Vocab
 from . import arguments as shared
 
 _MOST_EXPECTED = 20
+_MOST_CHARACTERS = 1000
 _EXCERPT = 60
 
 
@@ -39,35 +43,58 @@ def run(arguments: Namespace, registry: Registry) -> int:
     if all(map(matcher.consume, tokens)) and matcher.is_accepting():
         print("matches")
         return 0
-    offset = len(vocab.detokenize(matcher.tokens).decode(errors="ignore"))
+    offset = _move_to_fault(matcher, tokens)
     print(_report(text, offset, _expected(matcher)))
     return 1
+
+
+def _move_to_fault(matcher: TrackedMatcher, tokens: list[int]) -> int:
+    """Leaves the matcher before the first character that it refuses, and returns that one's offset."""
+    vocab = matcher.vocab
+    for refused in tokens[len(matcher.tokens) :][:1]:
+        if refused not in vocab.control_tokens:
+            all(_consume_byte(matcher, byte) for byte in vocab.pieces[refused][:-1])
+    whole = vocab.detokenize(matcher.tokens).decode(errors="ignore")
+    size = len(whole.encode())
+    while len(vocab.detokenize(matcher.tokens)) > size:
+        matcher.rollback(1)
+    all(_consume_byte(matcher, byte) for byte in whole.encode()[len(vocab.detokenize(matcher.tokens)) :])
+    return len(whole)
+
+
+def _consume_byte(matcher: TrackedMatcher, byte: int) -> bool:
+    return any(map(matcher.consume, matcher.vocab.prefixes_of(bytes([byte]))))
 
 
 def _report(text: str, offset: int, expected: str) -> str:
     line, column = line_and_column(text, offset)
     found = repr(text[offset]) if offset < len(text) else "the end of the text"
-    before = text[offset - column + 1 : offset][-_EXCERPT:].expandtabs()
-    after = text[offset : offset + _EXCERPT].partition("\n")[0]
+    before = _printable(text[offset - column + 1 : offset][-_EXCERPT:])
+    after = _printable(text[offset : offset + _EXCERPT].partition("\n")[0])
+    width = sum(1 + (east_asian_width(mark) in ("W", "F")) - bool(combining(mark)) for mark in before)
     return (
         f"does not match at line {line}, column {column}: found {found}, expected {expected}\n"
-        f"  {before}{after}\n  {' ' * len(before)}^"
+        f"  {before}{after}\n  {' ' * width}^"
     )
+
+
+def _printable(text: str) -> str:
+    return "".join(mark if mark.isprintable() else repr(mark)[1:-1] for mark in text)
 
 
 def _expected(matcher: TrackedMatcher) -> str:
     vocab = matcher.vocab
-    allowed = set(tokens_in(matcher.mask()).tolist())
-    first_bytes = {vocab.pieces[token][0] for token in allowed - vocab.control_tokens if vocab.pieces[token]}
+    codes = list(map(ord, islice(_next_characters(matcher, b""), _MOST_CHARACTERS)))
+    too_many = len(codes) == _MOST_CHARACTERS
     names = []
-    ascii_bytes = sorted(byte for byte in first_bytes if byte < 128)
-    for _, pairs in groupby(enumerate(ascii_bytes), key=lambda pair: pair[1] - pair[0]):
-        run = [repr(chr(byte)) for _, byte in pairs]
+    shown = [code for code in codes if code < 128 or not too_many]
+    for _, pairs in groupby(enumerate(shown), key=lambda pair: pair[1] - pair[0]):
+        run = [repr(chr(code)) for _, code in pairs]
         names += [f"{run[0]}-{run[-1]}"] if len(run) > 3 else run
-    if len(ascii_bytes) < len(first_bytes):
-        names.append("another non-ASCII character" if max(first_bytes) < 0xC0 else "a non-ASCII character")
-    controls = sorted(allowed & vocab.control_tokens - vocab.end_tokens)
-    names += [vocab.pieces[token].decode(errors="replace") for token in controls]
+    if too_many:
+        names.append("one of many non-ASCII characters")
+    controls = sorted(vocab.control_tokens - vocab.end_tokens)
+    names += [vocab.pieces[t].decode(errors="replace") for t in controls if allows(matcher.mask(), t)]
     if len(names) > _MOST_EXPECTED:
         names[_MOST_EXPECTED:] = ["others"]
     if matcher.is_accepting():
@@ -76,3 +103,19 @@ def _expected(matcher: TrackedMatcher) -> str:
         " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
         or "nothing: no text goes on from here"
     )
+
+
+def _next_characters(matcher: TrackedMatcher, begun: bytes) -> Iterator[str]:
+    """In order, the characters that can come next, of which the matcher has consumed `begun`."""
+    vocab = matcher.vocab
+    allowed = set(tokens_in(matcher.mask()).tolist()) - vocab.control_tokens
+    for byte in sorted({vocab.pieces[token][0] for token in allowed if vocab.pieces[token]}):
+        data = begun + bytes([byte])
+        try:
+            character, _ = utf_8_decode(data, "strict", False)
+        except UnicodeDecodeError:
+            continue
+        if character:
+            yield character
+        elif _consume_byte(further := matcher.copy(), byte):
+            yield from _next_characters(further, data)
