@@ -18,7 +18,6 @@ class Work {
         if ((spent += amount) > TG_WORK_LIMIT) throw TooMuchWork();
     }
 
-  private:
     size_t spent = 0;
 };
 

@@ -2,17 +2,21 @@
 
 namespace gbnf {
 
-// With fewer symbols the walk is short anyway, and with more states the search costs more than it saves.
-constexpr size_t FEWEST_SYMBOLS = 16, MOST_STATES = 512;
+// With fewer symbols the walk is short anyway, and with more states or work the search costs more than it saves.
+constexpr size_t FEWEST_SYMBOLS = 16, MOST_STATES = 512, MOST_WORK = TG_WORK_LIMIT / 100;
 
 std::optional<Run> Runs::from(State state) {
     if (live_ascii(state).count() < FEWEST_SYMBOLS) return {};
     // The first character is often special, as where a keyword could start, so the second is tried too.
     auto [symbols, second] = widest_step(state);
     Symbols later = widest_step(second).first;
-    if (later.count() > symbols.count()) symbols = later;
-    symbols.set(WIDE);
+    std::optional<Run> run;
+    if (later.count() > symbols.count()) run = within(later.set(WIDE), state);
+    return run ? run : within(symbols.set(WIDE), state);
+}
 
+// Narrows `symbols` until they make a run.
+std::optional<Run> Runs::within(Symbols symbols, State state) {
     // `level` holds every state that `length` of the symbols can lead to.
     std::vector<State> level{state}, seen{state}, following;
     for (u32 length = 0; length < horizon; length++) {
@@ -24,7 +28,7 @@ std::optional<Run> Runs::from(State state) {
         }
         if ((in_any & symbols).none()) return Run{symbols, length};
         symbols = in_all;
-        if (symbols.count() < FEWEST_SYMBOLS || seen.size() > MOST_STATES) return {};
+        if (symbols.count() < FEWEST_SYMBOLS || seen.size() > MOST_STATES || automaton.work.spent > MOST_WORK) return {};
 
         following.clear();
         for (State member : level) {

@@ -23,6 +23,7 @@ class Runs {
     size_t bytes() const { return wide_targets.capacity() * sizeof(State); }
 
   private:
+    std::optional<Run> within(Symbols symbols, State state);
     std::pair<Symbols, State> widest_step(State state);
     Symbols live_ascii(State state);
     State after_wide(State state);

@@ -26,19 +26,15 @@ Span<u32> Tables::mask(State state) {
 }
 
 void Tables::allow_text(State state) {
-    if (std::optional<Run> run = runs.from(state)) {
-        Mask &made_of = mask_of_symbols[run->symbols];
-        if (made_of.empty()) made_of = vocabulary.tokens_made_of(run->symbols);
-        words = made_of;
-        if (run->length < vocabulary.no_longer_than.size()) {
-            const Mask &short_enough = vocabulary.no_longer_than[run->length];
-            for (size_t word = 0; word < words.size(); word++) words[word] &= short_enough[word];
-        }
-        undecided = ~run->symbols;
-        walk<true>(vocabulary.nodes[0], state);
-    } else {
-        words.assign(vocabulary.n_words, 0);
-        walk<false>(vocabulary.nodes[0], state);
+    words.assign(vocabulary.n_words, 0);
+    const Node &root = vocabulary.nodes[0];
+    u32 first = root.first_child, end = first + root.n_children, space = vocabulary.find(" ");
+    allow_run(state, false);
+    walk(first, std::min(space, end), state);
+    if (space != NONE) {
+        walk(space + 1, end, state);
+        allow_run(automaton.next(state, ' '), true);
+        walk(space, space + 1, state);
     }
     for (auto [token, original] : vocabulary.duplicates) {
         if (has(words.data(), original)) add(words.data(), token);
@@ -46,18 +42,36 @@ void Tables::allow_text(State state) {
     for (size_t word = 0; word < named.size(); word++) words[word] &= ~named[word];
 }
 
-template <bool skipping> void Tables::walk(const Node &parent, State state) {
+// Allows what the run from `state` decides, among the tokens with or without a leading space.
+void Tables::allow_run(State state, bool space_led) {
+    std::optional<Run> run = runs.from(state);
+    has_run = run.has_value();
+    if (!run) return;
+    undecided = ~run->symbols;
+    Mask &made_of = mask_of_symbols[run->symbols];
+    if (made_of.empty()) made_of = vocabulary.tokens_made_of(run->symbols);
+    const Mask &short_enough = vocabulary.no_longer_than[std::min<size_t>(run->length, vocabulary.no_longer_than.size() - 1)];
+    u32 flip = space_led ? 0 : ~0u;
+    for (size_t word = 0; word < words.size(); word++) {
+        words[word] |= made_of[word] & short_enough[word] & (vocabulary.space_led[word] ^ flip);
+    }
+}
+
+// Allows the tokens at and below the siblings from `first` to `end`, whose parent leads to `state`.
+void Tables::walk(u32 first, u32 end, State state) {
     const State *row = automaton.row(state);
     const u8 *class_of = automaton.program.class_of;
     const Node *nodes = vocabulary.nodes.data();
-    for (u32 index = parent.first_child, end = index + parent.n_children; index < end; index++) {
-        if (skipping && (vocabulary.symbols_below[index] & undecided).none()) continue;
+    for (u32 index = first; index < end; index++) {
+        if (has_run && (vocabulary.symbols_below[index] & undecided).none()) continue;
         const Node &node = nodes[index];
         State target = row[class_of[node.byte]];
         if (target == DEAD) continue;
         if (node.token != NONE) add(words.data(), node.token);
         // A leaf only needs to know that the byte is allowed, not where it leads.
-        if (node.n_children) walk<skipping>(node, target == NONE ? automaton.next(state, node.byte) : target);
+        if (!node.n_children) continue;
+        if (target == NONE) target = automaton.next(state, node.byte);
+        walk(node.first_child, node.first_child + node.n_children, target);
     }
 }
 

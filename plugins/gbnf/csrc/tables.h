@@ -27,7 +27,8 @@ class Tables {
   private:
     void allow_text(State state);
     void allow_terminals(State state);
-    template <bool skipping> void walk(const Node &parent, State state);
+    void allow_run(State state, bool space_led);
+    void walk(u32 first, u32 end, State state);
     bool reaches_token(const Node &parent, State state);
     int only_byte(State state);
 
@@ -42,6 +43,7 @@ class Tables {
 
     // The mask being made, and the symbols that its run leaves undecided.
     Mask words;
+    bool has_run = false;
     Symbols undecided;
 };
 

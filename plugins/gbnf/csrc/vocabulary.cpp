@@ -22,8 +22,8 @@ size_t wide_length(std::string_view bytes) {
 } // namespace
 
 Vocabulary::Vocabulary(const char *pieces, Span<u32> lengths, const u32 *ends)
-    : n_tokens(lengths.size), n_words((n_tokens + 31) / 32), end_mask(ends, ends + n_words), nodes(1),
-      symbols_below(1), offsets(1), holding(Symbols().size(), Mask(n_words)) {
+    : n_tokens(lengths.size), n_words((n_tokens + 31) / 32), end_mask(ends, ends + n_words), space_led(n_words),
+      nodes(1), symbols_below(1), no_longer_than(1, Mask(n_words)), offsets(1), holding(Symbols().size(), Mask(n_words)) {
     std::vector<u32> sorted;
     for (u32 token = 0; token < n_tokens; token++) {
         u32 length = lengths.first[token];
@@ -73,6 +73,10 @@ Symbols Vocabulary::build(u32 node, const u32 *first, const u32 *last, size_t de
 
 Symbols Vocabulary::index_token(u32 token) {
     std::string_view bytes = piece(token);
+    if (bytes[0] == ' ') {
+        add(space_led.data(), token);
+        bytes.remove_prefix(1);
+    }
     Symbols symbols;
     auto note = [&](int symbol) {
         symbols.set(symbol);

@@ -1,4 +1,5 @@
-// The tokens as a trie of bytes, and indexed by the characters that they hold.
+// The tokens as a trie of bytes, and indexed by the characters that they hold. A leading space is not
+// counted among those: most words have one, and grammars often treat it apart from the word.
 #pragma once
 
 #include <bitset>
@@ -47,7 +48,7 @@ class Vocabulary {
     Mask tokens_made_of(Symbols symbols) const;
 
     u32 n_tokens, n_words, longest_piece = 0;
-    Mask end_mask;
+    Mask end_mask, space_led;
     std::vector<Node> nodes;            // the root is node 0, and siblings are adjacent
     std::vector<Symbols> symbols_below; // for each node, those of all the tokens that pass through it
     std::vector<std::pair<u32, u32>> duplicates; // a token, and the one in the trie with the same bytes

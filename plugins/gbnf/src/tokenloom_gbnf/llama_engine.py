@@ -16,6 +16,7 @@ from .analysis import (
     token_ranges,
     warnings_about,
 )
+from .ranges import SURROGATES, code_points
 from .syntax import Characters, Item, Literal, Ranges, Reference, Repeat, Syntax
 
 MAX_REPEAT = 2000
@@ -109,9 +110,10 @@ def _lines(syntax: Syntax, vocab: tokenloom.Vocab) -> Iterator[str]:
         match item:
             case Literal(text):
                 return f'"{"".join(_escape(ord(character)) for character in text)}"'
-            case Characters(ranges, negated):
-                body = "".join(f"{_escape(low)}-{_escape(high)}" for low, high in ranges)
-                return f"[{'^' * negated}{body}]" if ranges else "."
+            case Characters():
+                # Never negated: llama.cpp would refuse a character's first byte if any excluded one has it.
+                ranges = code_points(item) or [SURROGATES]
+                return f"[{''.join(f'{_escape(low)}-{_escape(high)}' for low, high in ranges)}]"
             case Reference(rule):
                 return names[rule]
             case Repeat(rule, least, most):

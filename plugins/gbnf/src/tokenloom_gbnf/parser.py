@@ -5,7 +5,11 @@ import tokenloom
 from .syntax import Characters, Item, Literal, Reference, Repeat, Rule, Syntax, Tokens
 
 MAX_DEPTH = 256
+MAX_RULES = 250_000
+MAX_ITEMS = 1_000_000
+_EXCERPT_LENGTH = 20
 
+_LINE_END = re.compile(r"[\r\n]")
 _BLANK = re.compile(r"(?:[ \t]+|#[^\r\n]*)*+")
 _BLANK_LINES = re.compile(r"(?:[ \t\r\n]+|#[^\r\n]*)*+")
 _NAME = re.compile(r"[A-Za-z0-9_-]+")
@@ -17,7 +21,8 @@ _ONE = rf"(?:{_ESCAPE.pattern}|.)"
 _RANGE = re.compile(rf"({_ONE})(?:-({_ONE}))?", re.DOTALL)
 _TOKEN = re.compile(r"(!?)(?:<\[([^\]\n]*)\]>|(<[^>\n]*>))")
 _IDS = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
-_BOUNDS = re.compile(r"\{\s*([0-9]{1,18})\s*(?:(,)\s*([0-9]{1,18})?\s*)?\}")
+_GAP = _BLANK_LINES.pattern
+_BOUNDS = re.compile(rf"\{{{_GAP}([0-9]{{1,20}}){_GAP}(?:(,){_GAP}([0-9]{{1,20}})?{_GAP})?\}}")
 _SHORT_ESCAPES = {"t": "\t", "r": "\r", "n": "\n", **{mark: mark for mark in '\\"[]-'}}
 _REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
@@ -29,7 +34,7 @@ def parse(text: str, root: str = "root") -> Syntax:
 
 class _Parser:
     def __init__(self, text: str, root: str) -> None:
-        self._text, self._offset = text, 0
+        self._text, self._offset, self._n_items = text, 0, 0
         self._rules: dict[str, Rule] = {}
         self._syntax = Syntax(text, self._rules, root, [])
 
@@ -56,13 +61,13 @@ class _Parser:
         name = head[1]
         if name in self._rules:
             self._syntax.replaced.append(self._rules[name])
-        self._rules[name] = Rule([[]], start, name)
+        self._define(name, Rule([[]], start, name))
         open_rules = [self._rules[name]]
         self._take(_BLANK_LINES)
         while self._step(open_rules):
             self._take(_BLANK_LINES if len(open_rules) > 1 else _BLANK)
         if len(open_rules) > 1:
-            raise self._syntax.error("this '(' is never closed", open_rules[-1].offset)
+            raise self._unclosed(open_rules[-1].offset)
 
     def _step(self, open_rules: list[Rule]) -> bool:
         """Reads one item or mark into the innermost open rule. False at the rule's end."""
@@ -74,6 +79,8 @@ class _Parser:
         if not mark or (_HEAD.match(self._text, start) and self._starts_line(start)):
             return False
         if mark == "|":
+            if not rule.alternatives[-1]:
+                self._count_item()
             rule.alternatives.append([])
             self._offset += 1
             self._take(_BLANK_LINES)
@@ -95,6 +102,7 @@ class _Parser:
 
     def _atom(self) -> Item:
         start = self._offset
+        self._count_item()
         if name := self._take(_NAME):
             return Reference(name[0], start)
         if literal := self._take(_LITERAL):
@@ -108,10 +116,13 @@ class _Parser:
             self._offset += 1
             return Characters((), negated=True)
         if mark in '"[<':
-            raise self._error(f"this {mark!r} is never closed")
+            raise self._unclosed(start)
         raise self._unexpected("a literal, a class, a token or a rule's name")
 
     def _literal(self, match: re.Match[str]) -> Literal:
+        if "\\" not in match[1]:
+            return Literal(match[1])
+
         def unescape(escape: re.Match[str]) -> str:
             offset = match.start(1) + escape.start()
             character = self._character(escape[0], offset)
@@ -131,7 +142,7 @@ class _Parser:
                 raise self._syntax.error(f"the range {part[0]} runs backwards", part.start())
             ranges.append((low, high))
         if not ranges:
-            raise self._syntax.error("the class is empty", match.start())
+            raise self._syntax.error(f"the class {match[0]} is empty", match.start())
         return Characters(tuple(ranges), negated=bool(match[1]))
 
     def _character(self, written: str, offset: int) -> str:
@@ -148,7 +159,8 @@ class _Parser:
         for part in [] if match[3] else match[2].split(","):
             ids = _IDS.fullmatch(part.strip())
             if ids is None or int(ids[2] or ids[1]) < int(ids[1]):
-                raise self._syntax.error("expected token ids, as in <[12,20-30]>", match.start())
+                self._offset = match.start()
+                raise self._unexpected("token ids, as in <[12,20-30]>")
             ranges.append((int(ids[1]), int(ids[2] or ids[1])))
         return Tokens(tuple(ranges), match[3], bool(match[1]), match.start())
 
@@ -172,11 +184,21 @@ class _Parser:
     def _add_rule(self, items: list[Item], owner: str, offset: int) -> str:
         # The space keeps these names apart from any that a user can write.
         name = f" {len(self._rules)}"
-        self._rules[name] = Rule([items], offset, owner)
+        self._define(name, Rule([items], offset, owner))
         return name
 
+    def _define(self, name: str, rule: Rule) -> None:
+        self._rules[name] = rule
+        if len(self._rules) + len(self._syntax.replaced) > MAX_RULES:
+            raise self._error(f"the grammar has over the limit of {MAX_RULES:,} rules, groups and repeats")
+
+    def _count_item(self) -> None:
+        self._n_items += 1
+        if self._n_items > MAX_ITEMS:
+            raise self._error(f"the grammar has over the limit of {MAX_ITEMS:,} items")
+
     def _starts_line(self, offset: int) -> bool:
-        return not self._text[self._text.rfind("\n", 0, offset) + 1 : offset].strip()
+        return not self._text[self._text.rfind("\n", 0, offset) + 1 : offset].rpartition("\r")[2].strip()
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if match := pattern.match(self._text, self._offset):
@@ -187,5 +209,11 @@ class _Parser:
         return self._syntax.error(reason, self._offset)
 
     def _unexpected(self, wanted: str) -> tokenloom.GrammarError:
-        found = self._text[self._offset : self._offset + 20].splitlines()[0]
-        return self._error(f"expected {wanted}, found {found!r}")
+        return self._error(f"expected {wanted}, found {self._excerpt(self._offset)}")
+
+    def _unclosed(self, offset: int) -> tokenloom.GrammarError:
+        reason = f"the {self._text[offset]!r} of {self._excerpt(offset)} is never closed"
+        return self._syntax.error(reason, offset)
+
+    def _excerpt(self, offset: int) -> str:
+        return repr(_LINE_END.split(self._text[offset : offset + _EXCERPT_LENGTH])[0])

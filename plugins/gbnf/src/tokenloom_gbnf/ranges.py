@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from .syntax import Characters, Ranges
 
-_SURROGATES = (0xD800, 0xDFFF)
+SURROGATES = (0xD800, 0xDFFF)
 _LAST_CHARACTER = 0x10FFFF
 _LAST_OF_EACH_LENGTH = (0x7F, 0x7FF, 0xFFFF)
 
@@ -24,11 +24,14 @@ def select(ranges: Ranges, *, negated: bool, never: Iterable[tuple[int, int]], l
     return complement([*(ranges if negated else complement(ranges, last)), *never], last)
 
 
+def code_points(characters: Characters) -> Ranges:
+    return select(characters.ranges, negated=characters.negated, never=[SURROGATES], last=_LAST_CHARACTER)
+
+
 @lru_cache(1024)
 def utf8_forms(characters: Characters) -> tuple[Ranges, tuple[Ranges, ...]]:
     """The single bytes, and for the longer characters, sequences with one range for each byte."""
-    ranges = select(characters.ranges, negated=characters.negated, never=[_SURROGATES], last=_LAST_CHARACTER)
-    forms = [form for low, high in ranges for form in _forms(low, high)]
+    forms = [form for low, high in code_points(characters) for form in _forms(low, high)]
     return tuple(form[0] for form in forms if len(form) == 1), tuple(form for form in forms if len(form) > 1)
 
 
