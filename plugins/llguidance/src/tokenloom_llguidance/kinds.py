@@ -13,13 +13,21 @@ from tokenloom import Grammar, GrammarError, GrammarSource, Vocab
 from . import messages
 from .indent import indented_lark
 from .json_grammar import BLANKS, as_lark, with_options
+from .json_matcher import JsonMatcher
 from .lark_text import read_lark
 from .limits import pattern_problem, schema_links, with_stack_for
-from .matcher import ForwardOnlyMatcher, Matcher, ValidatedMatcher
+from .matcher import ForwardOnlyMatcher, Matcher
 from .tokenizer import raise_what_the_tokenizer_caught, tokenizer_for
 
-# Ten times llguidance's own fuel, which an enum of some thousand values exhausts.
-_LIMITS = LLParserLimits(initial_lexer_fuel=10_000_000, step_lexer_fuel=2_000_000, verbose_errors=False)
+# Ten times llguidance's own, which some thousand values of an enum or optional properties exhaust.
+_LIMITS = LLParserLimits(
+    initial_lexer_fuel=10_000_000,
+    step_lexer_fuel=2_000_000,
+    max_items_in_row=20_000,
+    step_max_items=500_000,
+    max_grammar_size=5_000_000,
+    verbose_errors=False,
+)
 
 
 def _build(
@@ -29,6 +37,7 @@ def _build(
     *,
     links: int = 0,
     forward_only: bool = False,
+    try_mask: bool = True,
 ) -> Grammar:
     tokenizer = tokenizer_for(vocab)
     definition = grammars if isinstance(grammars, str) else json.dumps({"grammars": grammars})
@@ -36,7 +45,8 @@ def _build(
     def build() -> LLMatcher:
         matcher = LLMatcher(tokenizer, definition, log_level=0, limits=_LIMITS)
         # Some grammars that match nothing fail only at the first mask.
-        matcher.compute_bitmask()
+        if try_mask:
+            matcher.compute_bitmask()
         raise_what_the_tokenizer_caught()
         return matcher
 
@@ -96,31 +106,25 @@ def _json_schema(source: GrammarSource, vocab: Vocab) -> Grammar:
         )
     links = schema_links(schema)
     explain = partial(messages.schema_error, schema=schema)
+    build = partial(_build, vocab=vocab, explain=explain, links=links)
     grammar = None
-    # Whatever goes wrong with the Lark forms, the plain form below reports it best.
-    with suppress(GrammarError):
-        if lark := _lark_form(schema, source.layout):
-            grammar = _build([{"lark_grammar": lark}], vocab, explain, links=links + lark.count("\n"))
-    if grammar is None or _allows_only_blanks(grammar):
-        grammar = _build([{"json_schema": with_options(schema, source.layout)}], vocab, explain, links=links)
-    unchecked, problem_with = grammar, _validator(schema, links)
-    return Grammar(
-        vocab, lambda: ValidatedMatcher(unchecked.matcher(), problem_with), warnings=grammar.warnings
+    if source.layout == "indent":
+        # Whatever goes wrong with the Lark form, the plain form below reports it best.
+        with suppress(GrammarError, TypeError, AttributeError):
+            if lark := indented_lark(schema):
+                grammar = build([{"lark_grammar": lark}], links=links + lark.count("\n"))
+    # Only references can make a schema that compiles and yet has no first token.
+    grammar = grammar or build([{"json_schema": with_options(schema, source.layout)}], try_mask=links > 0)
+
+    @cache
+    def padded() -> Grammar:
+        lark = f"start: BLANKS? value BLANKS?\nBLANKS: /{BLANKS}/\nvalue: {as_lark(schema, 'free')}"
+        return build([{"lark_grammar": lark}])
+
+    matcher = partial(
+        JsonMatcher, grammar, padded if source.layout == "free" else None, _validator(schema, links)
     )
-
-
-def _allows_only_blanks(grammar: Grammar) -> bool:
-    first = tokenloom.tokens_in(grammar.matcher().mask())
-    return all(grammar.vocab.pieces[token].isspace() for token in first)
-
-
-def _lark_form(schema: dict[str, Any], layout: tokenloom.Layout) -> str | None:
-    if layout == "free":
-        return f"start: BLANKS? value BLANKS?\nBLANKS: /{BLANKS}/\nvalue: {as_lark(schema, layout)}"
-    if layout == "indent":
-        with suppress(TypeError, AttributeError):
-            return indented_lark(schema)
-    return None
+    return Grammar(vocab, matcher, warnings=grammar.warnings)
 
 
 def _validator(schema: dict[str, Any], links: int) -> Callable[[bytes], str | None]:
@@ -129,7 +133,7 @@ def _validator(schema: dict[str, Any], links: int) -> Callable[[bytes], str | No
     @cache
     def validator() -> Any:
         try:
-            return jsonschema_rs.validator_for(schema, validate_formats=False, offline=True)
+            return jsonschema_rs.validator_for(schema, validate_formats=True, offline=True)
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             pointer = tokenloom.json_pointer(getattr(error, "instance_path", ()))
             raise GrammarError(

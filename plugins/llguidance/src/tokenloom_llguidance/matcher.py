@@ -1,4 +1,4 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -14,18 +14,26 @@ class Matcher(tokenloom.Matcher):
 
     def __init__(self, inner: LLMatcher, n_words: int) -> None:
         self._inner, self._n_words = inner, n_words
+        self._bits = b""
+        """The last mask, while it holds for the present place."""
 
     def mask(self) -> tokenloom.Mask:
         bits = self._inner.compute_bitmask()
         if self._inner.is_error() and "NoExtensionBias" in self._inner.get_error():
             return np.zeros(self._n_words, np.uint32)
         self._check()
+        self._bits = bits
         return np.frombuffer(bits, np.uint32, self._n_words)
 
     def consume(self, token: int) -> bool:
-        consumed = self._inner.try_consume_tokens([token])
+        # Trying a token parses it twice, which is needless for one that the mask has vouched for.
+        bits, self._bits = self._bits, b""
+        if bits and bits[token >> 3] >> (token & 7) & 1:
+            consumed = self._inner.consume_token(token)
+        else:
+            consumed = self._inner.try_consume_tokens([token]) == 1
         self._check()
-        return consumed == 1
+        return consumed
 
     def is_accepting(self) -> bool:
         return self._inner.is_accepting()
@@ -41,6 +49,7 @@ class Matcher(tokenloom.Matcher):
         return count
 
     def rollback(self, count: int) -> None:
+        self._bits = b""
         if not self._inner.rollback(count):
             raise NotImplementedError
         # Unless a mask is computed now, an old one can come back after other tokens.
@@ -71,39 +80,3 @@ class ForwardOnlyMatcher(Matcher):
 
     def rollback(self, count: int) -> None:
         raise NotImplementedError
-
-
-class ValidatedMatcher(tokenloom.Matcher):
-    """Lets JSON end only if a validator agrees, since llguidance's masks admit a few invalid values."""
-
-    def __init__(self, inner: tokenloom.TrackedMatcher, problem_with: Callable[[bytes], str | None]) -> None:
-        self._inner, self._problem_with = inner, problem_with
-
-    def mask(self) -> tokenloom.Mask:
-        return self._inner.mask()
-
-    def consume(self, token: int) -> bool:
-        return self._inner.consume(token)
-
-    def is_accepting(self) -> bool:
-        return self._inner.is_accepting() and self._problem() is None
-
-    def forced_tokens(self) -> list[int]:
-        return self._inner.forced_tokens()
-
-    def validate(self, tokens: Sequence[int]) -> int:
-        return self._inner.validate(tokens)
-
-    def rollback(self, count: int) -> None:
-        self._inner.rollback(count)
-
-    def copy(self) -> Self:
-        return type(self)(self._inner.copy(), self._problem_with)
-
-    def retreat(self) -> int:
-        if self._inner.is_accepting() and (problem := self._problem()):
-            raise tokenloom.GenerationError(f"the output breaks its schema {problem}")
-        return 0
-
-    def _problem(self) -> str | None:
-        return self._problem_with(self._inner.vocab.detokenize(self._inner.tokens))

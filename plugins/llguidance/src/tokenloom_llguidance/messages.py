@@ -34,15 +34,26 @@ def regex_error(message: str) -> tokenloom.GrammarError:
 
 def schema_error(message: str, schema: Any) -> tokenloom.GrammarError:
     """llguidance names the keyword or value that it refuses but not its place, so that is looked up."""
-    place = next((path for path, key, value in _keywords(schema, ()) if _blames(message, key, value)), ())
+    blamed = (path for path, key, holder in _keywords(schema, ()) if _blames(message, key, holder))
+    place = next(blamed, ())
     return tokenloom.GrammarError(trimmed(message), pointer=tokenloom.json_pointer(place))
 
 
-def _blames(message: str, key: str, value: Any) -> bool:
+def _blames(message: str, key: str, holder: dict[str, Any]) -> bool:
+    value = holder[key]
+    if message.startswith("min/maxProperties"):
+        optional = set(holder.get("properties", ())) - set(holder.get("required", ()))
+        return key in ("minProperties", "maxProperties") and bool(optional)
+    if message.startswith("patternProperty"):
+        return key == "patternProperties" and sum(f"/{pattern}/" in message for pattern in value) > 1
+    if message.startswith("Failed to generate regex"):
+        return key.lower().endswith(("minimum", "maximum")) and abs(value) > 2**53
+    if isinstance(value, dict | list):
+        value = None
     if message.startswith("Unimplemented keys"):
         return json.dumps(key) in message
     if key in ("pattern", "format", "type") and isinstance(value, str):
-        return f"\n    {value}\n" in message or message.endswith(f"{key}: {value}")
+        return f"\n    {value}\n" in message or message.endswith((f"{key}: {value}", f"regex /{value}/"))
     if key == "$ref" and isinstance(value, str):
         return any(f"'{part}'" in message for part in (value, *value.split("#")) if part)
     return message.startswith(f"{key} ") or f"{key} ({value})" in message if key != "properties" else False
@@ -59,7 +70,7 @@ def _keywords(node: Any, path: Path) -> Iterator[tuple[Path, str, Any]]:
             yield from _keywords(item, (*path, index))
     elif isinstance(node, dict):
         for key, value in node.items():
-            yield (*path, key), key, None if isinstance(value, dict | list) else value
+            yield (*path, key), key, node
             if key in _NAMED_SCHEMAS and isinstance(value, dict):
                 for name, child in value.items():
                     yield from _keywords(child, (*path, key, name))
