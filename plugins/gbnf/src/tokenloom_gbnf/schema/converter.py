@@ -14,7 +14,7 @@ from .rules import EMPTY, Rules, joined, literal, spelt
 
 LAYOUTS = ("free", "line", "compact", "indent")
 
-_BLANKS = r'([ \t]{1,16} | [ \t]{0,16} ("\r"? "\n"){1,3} [ \t]{0,80})?'
+_BLANKS = r'([ \t]{1,20} | ([ \t]{0,8} "\r"? "\n"){1,3} [ \t]{0,80})?'
 _MAX_INDENTS = 12
 _MAX_RULES = 1_000_000
 _MAX_COMBINED = 20_000

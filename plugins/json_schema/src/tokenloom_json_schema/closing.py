@@ -1,0 +1,120 @@
+"""Keeps a valid ending within reach of `max_tokens`, and writes it when the room runs out."""
+
+import copy
+from typing import ClassVar, NamedTuple, Self
+
+import tokenloom
+
+from .cursor import Cursor, Refusal
+from .endings import Endings
+from .rewriting import Rewriting
+
+# With no slack, nearly every token would be drawn and refused in turn at the last free step.
+_SLACK = 2
+
+
+class Closing(tokenloom.Sampler):
+    layer: ClassVar[int] = 1000
+
+    rewriting: Rewriting
+
+    def start(self, context: tokenloom.Context) -> None:
+        return None
+
+    def wrap(self, matcher: tokenloom.TrackedMatcher, context: tokenloom.Context) -> tokenloom.Matcher:
+        return _ClosingMatcher(matcher, Endings(self.rewriting, context.vocab), context)
+
+
+class _Place(NamedTuple):
+    cursor: Cursor
+    room: int
+    ending: list[int] | None
+
+    @property
+    def must_end(self) -> bool:
+        return self.ending is not None and len(self.ending) + _SLACK >= self.room
+
+
+class _ClosingMatcher(tokenloom.Matcher):
+    def __init__(self, inner: tokenloom.TrackedMatcher, endings: Endings, context: tokenloom.Context) -> None:
+        self._inner, self._endings, self._context = inner, endings, context
+        self._places: list[_Place] = []
+        self._is_copy = False
+
+    @property
+    def _place(self) -> _Place:
+        if not self._inner.tokens:
+            # Reasoning or free text may come first, and take some of the room.
+            room = self._context.max_tokens - len(self._context.history)
+            if not self._places or self._places[0].room != room:
+                self._places = [self._place_at(self._endings.reader.first, room, [])]
+        return self._places[-1]
+
+    def mask(self) -> tokenloom.Mask:
+        place = self._place
+        if place.ending is None:
+            return self._inner.mask()
+        first = tokenloom.mask_of(place.ending[:1], self._inner.vocab.size)
+        if not place.must_end:
+            return first | self._inner.mask()
+        if not place.ending and not self._inner.is_finished():
+            self._note(place)
+        return first
+
+    def consume(self, token: int) -> bool:
+        place, endings = self._place, self._endings
+        follows = place.ending is not None and place.ending[:1] == [token]
+        if (place.must_end and not follows) or not self._inner.consume(token):
+            return False
+        old, room = place.ending or [], place.room - 1
+        try:
+            cursor = endings.reader.feed(place.cursor, self._inner.vocab.pieces[token], 0)
+        except Refusal:
+            self._inner.rollback(1)
+            return False
+        new = _Place(cursor, room, old[1:]) if follows else self._place_at(cursor, room, old)
+        stranded = place.ending is not None and new.ending is None and not endings.is_far(cursor, room)
+        if place.must_end or stranded:
+            self._note(place)
+        if stranded:
+            self._inner.rollback(1)
+        else:
+            self._places.append(new)
+        return not stranded
+
+    def is_accepting(self) -> bool:
+        return self._inner.is_accepting()
+
+    def forced_tokens(self) -> list[int]:
+        place = self._place
+        return list(place.ending or ()) if place.must_end else self._inner.forced_tokens()
+
+    def rollback(self, count: int) -> None:
+        self._inner.rollback(count)
+        del self._places[len(self._places) - count :]
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin._inner, twin._places, twin._is_copy = self._inner.copy(), self._places.copy(), True
+        return twin
+
+    def held(self) -> int:
+        return self._inner.held()
+
+    def retreat(self) -> int:
+        return self._inner.retreat()
+
+    def _place_at(self, cursor: Cursor, room: int, old: list[int]) -> _Place:
+        if self._endings.is_far(cursor, room):
+            return _Place(cursor, room, None)
+        if old and len(old) + _SLACK < room:
+            trial = self._inner.copy()
+            if all(map(trial.consume, old)) and trial.is_accepting():
+                return _Place(cursor, room, old)
+        return _Place(cursor, room, self._endings.find(self._inner, cursor, room))
+
+    def _note(self, place: _Place) -> None:
+        position = self._context.max_tokens - place.room
+        # A drafter's copy runs ahead of the output, and what it meets there may never happen.
+        if not self._is_copy or position == len(self._context.history):
+            self._context.notes.setdefault("close_json", {"steered_from_token": position})

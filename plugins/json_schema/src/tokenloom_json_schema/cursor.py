@@ -1,0 +1,215 @@
+"""Follows JSON text through a schema, token by token. The mask has already seen to its syntax.
+
+Every state is immutable, so that copying or rolling back a matcher costs nothing.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from tokenloom import json_pointer
+
+from .rewriting import Rewriting
+from .shapes import NOTHING, Shape, Term, identity
+
+MAX_DEPTH = 500
+
+_STRING_BODY = re.compile(rb'(?:[^"\\]++|\\.)*+', re.DOTALL)
+_WORD = re.compile(rb'[^\s,:\[\]{}"]*')
+_decode = json.JSONDecoder().raw_decode
+
+
+class Frame(NamedTuple):
+    """An open object or array, or the document around the root value."""
+
+    parent: Frame | None
+    kind: str
+    shapes: tuple[Shape, ...]
+    """Those that it may still turn out to have. Empty where nothing inside needs following."""
+    strict: bool
+    """Whether the mask may admit members that none of the shapes does."""
+    start: int
+    """The index of the token that opened it."""
+    held_from: int | None
+    """The start of the outermost open value that is checked when it closes."""
+    content: Any
+    key: str | None = None
+    expected: tuple[Term, ...] = ()
+    """What each of the shapes asks of the next value."""
+    seen: frozenset[Hashable] = frozenset()
+    depth: int = 0
+
+    def pointer(self) -> str:
+        """Of the value that is being written in it."""
+        path: list[str | int] = []
+        frame = self
+        while frame.parent is not None:
+            path += [len(frame.content)] if frame.kind == "array" else [frame.key] if frame.key else []
+            frame = frame.parent
+        return json_pointer(reversed(path))
+
+
+class Cursor(NamedTuple):
+    frame: Frame
+    scalar: bytes = b""
+    """The open key, string, number or literal."""
+    start: int = 0
+    escaped: bool = False
+    after_value: bool = False
+
+    @property
+    def in_key(self) -> bool:
+        return self.frame.kind == "object" and self.frame.key is None and not self.after_value
+
+
+class Refusal(Exception):
+    """A value that began at the token `start` breaks `term`, or else the keyword that `cause` names."""
+
+    def __init__(self, frame: Frame, start: int, cause: Term | tuple[str, str], value: Any = None) -> None:
+        self.frame, self.start, self.cause, self.value = frame, start, cause, value
+
+
+_REPEATED_ITEM = "uniqueItems", "the item is already in the array"
+
+
+class Reader:
+    def __init__(self, rewriting: Rewriting, followed: Mapping[Term, list[Shape]]) -> None:
+        self._rewriting, self._followed, self._loose = rewriting, followed, rewriting.loose
+        self._accepts = rewriting.validators.accepts
+        self.first = Cursor(Frame(None, "", (), False, 0, None, (), expected=(rewriting.root,)))
+
+    def explain(self, refusal: Refusal) -> str:
+        cause: Any = refusal.cause
+        inner, keyword, words = (
+            ("", *cause)
+            if isinstance(cause[0], str)
+            else self._rewriting.validators.complaint(cause, refusal.value)
+        )
+        return f"{keyword} at {refusal.frame.pointer() + inner or 'the root'}: {words}"
+
+    def held_from(self, cursor: Cursor) -> int | None:
+        frame = cursor.frame
+        if frame.held_from is None and cursor.scalar and self._is_checked(frame):
+            return cursor.start
+        return frame.held_from
+
+    def finish(self, cursor: Cursor) -> None:
+        """A number at the root has no mark to close it."""
+        if cursor.scalar:
+            self._close_scalar(cursor.frame, cursor.scalar, cursor.start)
+
+    def feed(self, cursor: Cursor, data: bytes, index: int) -> Cursor:
+        """Reads the token at `index`, or raises `Refusal`."""
+        frame, scalar, start, escaped, after_value = cursor
+        if scalar[:1] == b'"' and not (escaped or frame.seen or 34 in data or 92 in data):
+            return Cursor(frame, scalar + data, start)
+        offset = 0
+        while offset < len(data):
+            if scalar:
+                quoted = scalar[0] == 34
+                end = (_STRING_BODY if quoted else _WORD).match(data, offset + escaped).end()  # type: ignore[union-attr]
+                escaped = quoted and data[end:] == b"\\"
+                if escaped or end == len(data):
+                    scalar += data[offset:]
+                    break
+                after_value = frame.kind != "object" or frame.key is not None
+                frame = self._close_scalar(frame, scalar + data[offset : end + quoted], start)
+                scalar, offset = b"", end + quoted
+                continue
+            byte = data[offset]
+            offset += 1
+            if byte in b" \t\r\n:":
+                continue
+            after_value = byte in b"}]"
+            if byte in b"{[":
+                frame = self._open(frame, "object" if byte == 123 else "array", index)
+            elif after_value:
+                assert frame.parent is not None
+                value = frame.content if frame.kind == "object" else list(frame.content)
+                frame = self._add(frame.parent, value, frame.start, frame.strict)
+            elif byte != 44:
+                scalar, start = bytes([byte]), index
+            elif frame.strict and all(len(frame.content) >= shape.most for shape in frame.shapes):
+                keyword = "maxItems" if frame.kind == "array" else "maxProperties"
+                raise Refusal(frame, frame.start, (keyword, "there is no room for more"))
+        if frame.seen and scalar[:1] == b'"':
+            self._refuse_certain_repeat(frame, scalar, start)
+        return Cursor(frame, scalar, start, escaped, after_value)
+
+    def _is_checked(self, frame: Frame) -> bool:
+        return frame.strict or any(
+            t in self._loose or t not in self._rewriting.shapes for t in frame.expected
+        )
+
+    def _open(self, parent: Frame, kind: str, index: int) -> Frame:
+        if parent.depth >= MAX_DEPTH:
+            raise Refusal(parent, index, ("type", f"it is nested deeper than the limit of {MAX_DEPTH}"))
+        terms = [term for term in dict.fromkeys(parent.expected) if NOTHING[0] not in term]
+        shapes: tuple[Shape, ...] = ()
+        if terms and all(term in self._followed for term in terms):
+            shapes = tuple(shape for term in terms for shape in self._followed[term] if shape.kind == kind)
+            if not shapes:
+                raise Refusal(parent, index, ("type", f"an {kind} cannot stand here"))
+        checked = self._is_checked(parent) or len(shapes) > 1
+        held_from = index if parent.held_from is None and checked else parent.held_from
+        content: Any = {} if kind == "object" else ()
+        expected = tuple([shape.item(0) for shape in shapes]) if kind == "array" else ()
+        strict = checked and bool(shapes)
+        return Frame(
+            parent, kind, shapes, strict, index, held_from, content, None, expected, depth=parent.depth + 1
+        )
+
+    def _close_scalar(self, frame: Frame, text: bytes, start: int) -> Frame:
+        try:
+            value = _decode(text.decode())[0]
+        except ValueError:
+            raise Refusal(frame, start, ("type", "the value cannot be read as JSON")) from None
+        if frame.kind != "object" or frame.key is not None:
+            return self._add(frame, value, start, False)
+        if value in frame.content:
+            raise Refusal(frame, start, ("properties", f"the key {value!r:.60} is repeated"))
+        shapes = frame.shapes
+        if not value.isascii() and any(0xD800 <= ord(character) < 0xE000 for character in value):
+            raise Refusal(frame, start, ("type", "half of a surrogate pair is not text"))
+        if frame.strict:
+            named = [shape for shape in shapes if self._accepts(shape.names, value)]
+            shapes = tuple(shape for shape in named if NOTHING[0] not in shape.member(value))
+            if not shapes:
+                keyword = "additionalProperties" if named else "propertyNames"
+                raise Refusal(frame, start, (keyword, f"the key {value!r:.60} is not allowed"))
+        expected = tuple([shape.member(value) for shape in shapes])
+        return Frame(frame.parent, "object", shapes, *frame[3:7], value, expected, *frame[9:])
+
+    def _add(self, frame: Frame, value: Any, start: int, was_strict: bool) -> Frame:
+        """Puts a finished value into its frame, and drops the shapes that it breaks."""
+        shapes, seen = frame.shapes, frame.seen
+        if frame.expected and (was_strict or frame.parent is None or self._is_checked(frame)):
+            fits = {term: self._accepts(term, value) for term in set(frame.expected)}
+            if not any(fits.values()):
+                raise Refusal(frame, start, frame.expected[0], value)
+            shapes = tuple(shape for shape, term in zip(shapes, frame.expected, strict=False) if fits[term])
+        if frame.kind != "array":
+            members = frame.parent and {**frame.content, frame.key: value}
+            return Frame(frame.parent, frame.kind, shapes, *frame[3:6], members, depth=frame.depth)
+        if any(shape.unique for shape in shapes):
+            if (key := identity(value)) in seen and not (shapes := tuple(s for s in shapes if not s.unique)):
+                raise Refusal(frame, start, _REPEATED_ITEM)
+            seen |= {key}
+        content = (*frame.content, value)
+        expected = tuple([shape.item(len(content)) for shape in shapes])
+        return Frame(frame.parent, "array", shapes, *frame[3:6], content, None, expected, seen, frame.depth)
+
+    def _refuse_certain_repeat(self, frame: Frame, scalar: bytes, start: int) -> None:
+        """Of listed strings, one that is already used is stopped at its first telling byte."""
+        if b"\\" in scalar or not all(shape.unique for shape in frame.shapes):
+            return
+        for term in frame.expected:
+            for shape in self._rewriting.shapes.get(term, [Shape("string")]):
+                if shape.kind == "string":
+                    unused = (str(word).encode() for word in shape.values or () if word not in frame.seen)
+                    if shape.values is None or any(word.startswith(scalar[1:]) for word in unused):
+                        return
+        raise Refusal(frame, start, _REPEATED_ITEM)

@@ -1,0 +1,91 @@
+"""A matcher that refuses the token which would close an invalid value."""
+
+import copy
+from collections.abc import Sequence
+from typing import Self
+
+import tokenloom
+
+from .cursor import Cursor, Reader, Refusal
+
+MAX_RETREATS_PER_VALUE = 16
+MAX_RETREATS = 128
+
+
+class Guard(tokenloom.Matcher):
+    def __init__(self, inner: tokenloom.TrackedMatcher, reader: Reader) -> None:
+        self.inner, self._reader = inner, reader
+        self._pieces = inner.vocab.pieces
+        self._cursors = [reader.first]
+        self._refused: tuple[Cursor, Refusal] | None = None
+        self._retreats: tuple[int, ...] = ()
+        """The start of the value at each dead end so far. It outlasts a rollback."""
+
+    def mask(self) -> tokenloom.Mask:
+        # Whoever tracks this matcher sees to the end tokens, so the inner tracker need not.
+        return self.inner.inner.mask()
+
+    def consume(self, token: int) -> bool:
+        if not self.inner.consume(token):
+            return False
+        cursors = self._cursors
+        try:
+            cursors.append(self._reader.feed(cursors[-1], self._pieces[token], len(cursors) - 1))
+        except Refusal as refusal:
+            self._refused = cursors[-1], refusal.with_traceback(None)
+            self.inner.rollback(1)
+            return False
+        return True
+
+    def is_accepting(self) -> bool:
+        if self._cursors[-1].frame.depth or not self.inner.is_accepting():
+            return False
+        try:
+            self._reader.finish(self._cursors[-1])
+        except Refusal as refusal:
+            self._refused = self._cursors[-1], refusal.with_traceback(None)
+            return False
+        return True
+
+    def forced_tokens(self) -> list[int]:
+        tokens = self.inner.forced_tokens()
+        return tokens and tokens[: self._passing(tokens)]
+
+    def validate(self, tokens: Sequence[int]) -> int:
+        return self._passing(tokens[: self.inner.validate(tokens)])
+
+    def rollback(self, count: int) -> None:
+        self.inner.rollback(count)
+        del self._cursors[len(self._cursors) - count :]
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.inner, twin._cursors = self.inner.copy(), self._cursors.copy()
+        return twin
+
+    def held(self) -> int:
+        start = self._reader.held_from(self._cursors[-1])
+        return max(self.inner.held(), 0 if start is None else len(self._cursors) - 1 - start)
+
+    def retreat(self) -> int:
+        if self._refused is None:
+            return self.inner.retreat()
+        cursor, refusal = self._refused
+        if not self.held() and cursor is not self._cursors[-1] and refusal.start < len(self._cursors) - 1:
+            return self.inner.retreat()
+        self._retreats += (refusal.start,)
+        tries = self._retreats.count(refusal.start)
+        if not self.held() or tries > MAX_RETREATS_PER_VALUE or len(self._retreats) > MAX_RETREATS:
+            raise tokenloom.GenerationError(f"the output cannot meet {self._reader.explain(refusal)}")
+        # The token that opens a value is mostly punctuation. The choice that matters follows it.
+        count = len(self._cursors) - 1 - (refusal.start + 1)
+        return min(max(count, 1), self.held())
+
+    def _passing(self, tokens: Sequence[int]) -> int:
+        cursor, length = self._cursors[-1], len(self._cursors) - 1
+        for count, token in enumerate(tokens):
+            try:
+                cursor = self._reader.feed(cursor, self._pieces[token], length + count)
+            except Refusal:
+                return count
+        return len(tokens)

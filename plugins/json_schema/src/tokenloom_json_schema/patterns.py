@@ -1,0 +1,99 @@
+"""A schema's patterns are ECMA-262. The validator and the engines read stricter dialects."""
+
+import re
+from collections.abc import Callable, Collection
+from functools import lru_cache
+from typing import NamedTuple
+
+import jsonschema_rs
+
+MAX_PATTERN_LENGTH = 100_000
+_MAX_EXCLUDED_CHARACTERS = 200
+
+_ESCAPE = (
+    r"\\(?:u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[pPux]\{[^}]*\}|k<\w+>|c\w|.)"
+)
+_PIECE = re.compile(rf"{_ESCAPE}|\[(?:\\.|[^\]\\])*+\]|\(\?<?[=!]|\{{\d+(?:,\d*)?\}}|.", re.DOTALL)
+_CLASS_PIECE = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
+_SET = re.compile(r"\\[dDwWsSpP]")
+_BACK_REFERENCE = re.compile(r"\\[1-9k]")
+_ANY = r"[\s\S]"
+
+
+class Pattern(NamedTuple):
+    exact: str
+    for_mask: str
+    """Without look-around and back-references, so it may match more."""
+    is_regular: bool
+
+
+@lru_cache(1024)
+def read_pattern(text: str) -> Pattern:
+    """Raises `ValueError` if it is no regular expression."""
+    if len(text) > MAX_PATTERN_LENGTH:
+        raise ValueError(f"the pattern is longer than the limit of {MAX_PATTERN_LENGTH} characters")
+    pieces = list(map(_strict, _PIECE.findall(text)))
+    exact = "".join(pieces)
+    try:
+        finder(exact)
+    except ValueError:
+        raise ValueError(f"bad pattern {text!r:.100}") from None
+    kept, depth, regular = [], 0, True
+    for piece in pieces:
+        if depth or piece.startswith("(?"):
+            depth += piece.startswith("(") - (piece == ")")
+            regular = False
+        elif piece in (r"\b", r"\B") or _BACK_REFERENCE.match(piece):
+            kept.append("" if piece in (r"\b", r"\B") else f"(?:{_ANY}*)")
+            regular = False
+        else:
+            # llguidance's dot would take a carriage return.
+            kept.append(r"[^\n\r]" if piece == "." else piece)
+    return Pattern(exact, "".join(kept), regular)
+
+
+def _strict(piece: str) -> str:
+    if piece in ("[^]", "[]"):
+        return _ANY if piece == "[^]" else r"[^\s\S]"
+    if piece[0] != "[" or len(piece) == 1:
+        return _character(piece, "{}]")
+    start = 2 if piece[1] == "^" else 1
+    parts = []
+    for first, last in _CLASS_PIECE.findall(piece[start:-1]):
+        dash = r"\-" if _SET.match(first) or _SET.match(last) else "-"
+        parts.append(dash.join(_character(end, "[-&~^") for end in (first, last) if end))
+    return f"{piece[:start]}{''.join(parts)}]"
+
+
+def _character(piece: str, special: str) -> str:
+    if len(piece) == 1:
+        return f"\\{piece}" if piece in special else piece
+    if len(piece) == 12 and piece[:2] == piece[6:8] == r"\u":
+        return bytes.fromhex(piece.replace(r"\u", "")).decode("utf-16-be")
+    is_needless = len(piece) == 2 and piece[0] == "\\" and (not piece.isascii() or piece[1] in "<>")
+    return piece[1] if is_needless else piece
+
+
+@lru_cache(1024)
+def finder(pattern: str) -> Callable[[str], bool]:
+    return jsonschema_rs.Draft202012Validator({"pattern": pattern}, offline=True).is_valid
+
+
+def all_but(words: Collection[str]) -> Pattern | None:
+    """Matches every other string. None if the words are too many."""
+
+    def after(rests: list[str]) -> str:
+        firsts = sorted({rest[0] for rest in rests if rest})
+        options = [f"[^{''.join(map(spelt, firsts))}]{_ANY}*" if firsts else f"{_ANY}+"]
+        options += [
+            spelt(first) + after([rest[1:] for rest in rests if rest[:1] == first]) for first in firsts
+        ]
+        return f"(?:{'|'.join(options)}){'' if '' in rests else '?'}"
+
+    def spelt(character: str) -> str:
+        return character if character.isalnum() or not character.isascii() else f"\\x{ord(character):02x}"
+
+    if sum(map(len, words)) > _MAX_EXCLUDED_CHARACTERS or max(map(len, words)) > 40:
+        return None
+    text = f"^{after(list(words))}$"
+    return Pattern(text, text, is_regular=True)

@@ -1,0 +1,309 @@
+"""Writes a schema again with only the keywords that engines take, and notes what that leaves out."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import cached_property, reduce
+from typing import Any
+
+from tokenloom import GrammarError
+
+from .algebra import Algebra
+from .nodes import Document, Node, closure
+from .patterns import Pattern, finder
+from .shapes import BARE, COUNTED, KINDS, NOTHING, Not, Origin, Shape, Term, both
+from .validators import Validators
+
+Schema = dict[str, Any]
+
+# Engines' masks for the other formats admit some invalid strings, such as the 29th of any February.
+_EXACT_FORMATS = ("uuid", "ipv4")
+_MAX_INLINE_DEPTH = 16
+_MAX_REPEATED_VALUES = 8
+
+
+class Rewriting:
+    """`schema` admits every valid value. It admits others only at the terms in `loose`."""
+
+    def __init__(self, schema: Any) -> None:
+        self.document = Document(schema)
+        self.validators = Validators()
+        self.root: Term = (self.document.root,)
+        self._algebra = Algebra(len(self.document.nodes), self.validators)
+        self._impossible: set[Term] = set()
+        self._write()
+        if impossible := self._impossible_terms():
+            if self.root in impossible:
+                raise self._unsatisfiable(impossible)
+            # Left in, they would let a model start on something that it can never finish.
+            self._impossible = impossible
+            self._write()
+        if isinstance(schema, dict) and "x-guidance" in schema:
+            self.schema["x-guidance"] = schema["x-guidance"]
+
+    def loosen(self, term: Term, *keywords: str, value: Any = None) -> None:
+        """Hands to the guard those keywords of the term's schemas, or only the ones with that value."""
+        origins = self.loose.setdefault(term, set())
+        origins.update(part.origin for part in term if isinstance(part, Not))
+        for node in closure([part for part in term if isinstance(part, Node)]):
+            for keyword in node.keywords.keys() & keywords:
+                given = node.keywords[keyword]
+                if value is None or value == (given.for_mask if isinstance(given, Pattern) else given):
+                    origins.add((node, keyword))
+
+    @cached_property
+    def watched(self) -> dict[Term, list[Shape]]:
+        """The shapes of each term that is loose or holds a loose one."""
+        queue = list(self.loose)
+        found = set(queue)
+        for term in queue:
+            queue += (new := set(self._parents[term]) - found)
+            found |= new
+        return {term: self.shapes[term] for term in found}
+
+    def _write(self) -> None:
+        self.shapes: dict[Term, list[Shape]] = {}
+        self.loose: dict[Term, set[Origin]] = {}
+        self.owners: list[tuple[Schema, Term]] = []
+        """Each written schema that has constraints, with the term that it stands for."""
+        self._parents: dict[Term, list[Term]] = {self.root: []}
+        self._slots: dict[Term, Schema] = {self.root: {}}
+        self._needs: list[tuple[Term, list[Term]]] = []
+        self._queue = [(self.root, 1)]
+        for self._term, self._depth in self._queue:  # noqa: B020
+            self._slots[self._term].update(self._union(self._algebra.shapes(self._term)))
+        definitions: Schema = {}
+        for term, depth in self._queue:
+            slot, shared = self._slots[term], len(self._parents[term]) > (term != self.root)
+            if (shared or depth % _MAX_INLINE_DEPTH == 0) and not _is_small(slot):
+                name = f"{_label(term)}-{len(definitions)}"
+                definitions[name] = body = slot.copy()
+                self.owners.append((body, term))
+                slot.clear()
+                slot["$ref"] = f"#/$defs/{name}"
+            else:
+                self.owners.append((slot, term))
+        self.schema = self._slots[self.root]
+        if definitions:
+            self.schema = self.schema | {"$defs": definitions}
+            self.owners.append((self.schema, self.root))
+
+    def _slot(self, term: Term) -> Schema | bool:
+        """The schema for a value inside the present one. It is filled when its turn comes."""
+        if term not in self._slots:
+            if term in self._impossible or not self._algebra.shapes(term):
+                return False
+            self._slots[term], self._parents[term] = {}, []
+            self._queue.append((term, self._depth + 1))
+        self._parents[term].append(self._term)
+        return self._slots[term]
+
+    def _union(self, shapes: list[Shape]) -> Schema:
+        term = self._term
+        self.shapes[term] = shapes
+        bare = [shape.kind for shape in shapes if shape == BARE[shape.kind]]
+        values: dict[Hashable, Any] = {}
+        options = []
+        for shape in shapes:
+            if shape.kind in bare or shape.values is not None:
+                self._needs.append((term, []))
+                values.update({} if shape.kind in bare else shape.values or {})
+            elif (option := self._constraints(shape)) is not None:
+                options.append(option)
+                if shape.loose:
+                    self.loose.setdefault(term, set()).update(shape.loose)
+        if values:
+            options.append({"enum": list(values.values())})
+        if bare := list(dict.fromkeys(bare)):
+            options.append({} if len(bare) == len(KINDS) else {"type": bare if bare[1:] else bare[0]})
+        if len(options) == 1:
+            return options[0]
+        self.owners += [(option, term) for option in options]
+        return {"anyOf": options}
+
+    def _constraints(self, shape: Shape) -> Schema | None:
+        schema: Schema = {"type": "integer" if shape.integer else shape.kind}
+        needs: list[Term] = []
+        counts: tuple[int, float] | None = shape.least, shape.most
+        if shape.kind == "object":
+            needs = list(map(shape.member, shape.required))
+            counts = self._object(shape, schema)
+        elif shape.kind == "array":
+            needs = list(map(shape.item, range(min(shape.least, len(shape.prefix) + 1))))
+            counts = self._array(shape, schema)
+        elif shape.kind == "string":
+            self._string(shape, schema)
+        elif shape.kind == "number":
+            (low, excluded), (high, included) = shape.low, shape.high
+            if low != -math.inf:
+                schema["exclusiveMinimum" if excluded else "minimum"] = low
+            if high != math.inf:
+                schema["maximum" if included else "exclusiveMaximum"] = high
+            self._each(schema, "multipleOf", shape.divisors)
+        if counts is None or counts[0] > counts[1]:
+            return None
+        if counts[0]:
+            schema[f"min{COUNTED[shape.kind]}"] = counts[0]
+        if counts[1] != math.inf:
+            schema[f"max{COUNTED[shape.kind]}"] = counts[1]
+        self._needs.append((self._term, needs))
+        return schema
+
+    def _each(self, schema: Schema, keyword: str, values: tuple[Any, ...]) -> None:
+        for value in values:
+            if keyword in schema:
+                schema.setdefault("allOf", []).append(extra := {keyword: value})
+                self.owners.append((extra, self._term))
+            else:
+                schema[keyword] = value
+
+    def _string(self, shape: Shape, schema: Schema) -> None:
+        self._each(schema, "pattern", tuple(pattern.for_mask for pattern in shape.patterns))
+        self._each(schema, "format", shape.formats)
+        for pattern in shape.patterns:
+            if not pattern.is_regular:
+                self.loosen(self._term, "pattern", value=pattern.for_mask)
+        for name in shape.formats:
+            if name not in _EXACT_FORMATS:
+                self.loosen(self._term, "format", value=name)
+
+    def _array(self, shape: Shape, schema: Schema) -> tuple[int, float]:
+        *first, rest = slots = [self._slot(term) for term in (*shape.prefix, shape.items or ())]
+        most = min(shape.most, next((i for i, slot in enumerate(slots) if slot is False), math.inf))
+        if first := first[: int(min(most, len(first)))]:
+            schema["prefixItems"] = first
+        if shape.items is not None and most > len(first):
+            schema["items"] = rest
+        if shape.unique and not shape.prefix:
+            options = self._algebra.shapes(shape.items or ())
+            if all(option.values is not None for option in options):
+                most = min(most, len({key for option in options for key in option.values or ()}))
+        return shape.least, most
+
+    def _object(self, shape: Shape, schema: Schema) -> tuple[int, float] | None:
+        members = {name: shape.member(name) for name in (*shape.order, *shape.required, *shape.members)}
+        patterns, rest = self._undeclared(shape, members) if shape.others else ({}, ())
+        if shape.names:
+            patterns, rest = self._restrict_names(shape, members, patterns, rest)
+        properties = {name: self._slot(term) for name, term in members.items()}
+        if any(properties[name] is False for name in shape.required):
+            return None
+        others = self._slot(rest) if rest else True
+        by_pattern = {pattern: self._slot(term) for pattern, term in patterns.items()}
+        closed = others is False and all(slot is False for slot in by_pattern.values())
+        if closed:
+            properties, by_pattern = {key: slot for key, slot in properties.items() if slot is not False}, {}
+        written = {
+            "properties": properties,
+            "patternProperties": by_pattern,
+            "required": list(shape.required),
+        }
+        schema.update((keyword, value) for keyword, value in written.items() if value)
+        if others is not True:
+            schema["additionalProperties"] = others
+        room = len(properties) if closed else math.inf
+        if shape.least > room:
+            return None
+        if shape.least > len(shape.required) + 1 and not closed:
+            # A mask counts a repeated key twice.
+            self.loosen(self._term, "minProperties")
+        return shape.least * (
+            shape.least > len(shape.required)
+        ), shape.most if shape.most < room else math.inf
+
+    def _undeclared(self, shape: Shape, members: dict[str, Term]) -> tuple[dict[str, Term], Term]:
+        """The terms for undeclared keys: by pattern, and for the rest."""
+        rest: Term = reduce(both, [others.rest or () for others in shape.others])
+        patterns = list(dict.fromkeys(pattern for others in shape.others for pattern, _ in others.patterns))
+        terms = dict[str, Term]()
+        exact = True
+        for pattern in patterns:
+            term: Term = ()
+            for others in shape.others:
+                if (own := dict(others.patterns).get(pattern)) is not None or not others.patterns:
+                    term = both(term, (others.rest or ()) if own is None else own)
+                else:
+                    exact = exact and not others.rest
+            # Engines apply a pattern to declared names too, which another schema's rest must not reach.
+            for name in filter(finder(pattern.exact), members):
+                if not set(term) <= set(members[name]):
+                    term, exact = tuple(part for part in term if part in members[name]), False
+            terms[pattern.for_mask] = term
+        if len(terms) < len(patterns) or not all(pattern.is_regular for pattern in patterns):
+            terms, rest, exact = {}, (), False
+        if not exact:
+            self.loosen(self._term, "patternProperties", "additionalProperties", "unevaluatedProperties")
+        by_term = defaultdict(list)
+        for text, term in terms.items():
+            by_term[term].append(text)
+        return {either(texts): term for term, texts in by_term.items()}, rest
+
+    def _restrict_names(
+        self, shape: Shape, members: dict[str, Term], patterns: dict[str, Term], rest: Term
+    ) -> tuple[dict[str, Term], Term]:
+        members.update({name: NOTHING for name in members if not self.validators.accepts(shape.names, name)})
+        options = [option for option in self._algebra.shapes(shape.names) if option.kind == "string"]
+        if all(option.values is not None for option in options):
+            for name in (name for option in options for name in (option.values or {}).values()):
+                members.setdefault(name, shape.member(name))
+            return {}, NOTHING
+        if BARE["string"] in options or (rest == NOTHING and not patterns):
+            return patterns, rest
+        first = options[0].patterns[:1]
+        if first and first[0].is_regular and not patterns and options == [Shape("string", patterns=first)]:
+            matching = filter(finder(first[0].exact), members)
+            if all(set(rest) <= set(members[name]) for name in matching):
+                return {first[0].for_mask: rest}, NOTHING
+        self.loosen(self._term, "propertyNames")
+        return patterns, rest
+
+    def _impossible_terms(self) -> set[Term]:
+        waiting: dict[Term, list[tuple[Term, set[Term]]]] = defaultdict(list)
+        ready, possible = [], set()
+        for term, listed in self._needs:
+            if not listed:
+                ready.append(term)
+            for need in (needs := set(listed)):
+                waiting[need].append((term, needs))
+        while ready:
+            possible.add(done := ready.pop())
+            for term, needs in waiting.pop(done, ()):
+                needs.discard(done)
+                if not needs:
+                    ready.append(term)
+        return self._slots.keys() - possible
+
+    def _unsatisfiable(self, impossible: set[Term]) -> GrammarError:
+        """Follows what is required down to where the trouble starts."""
+        trail = [self.root]
+        while len(set(trail)) == len(trail):
+            needs = [
+                need
+                for shape in self._algebra.shapes(trail[-1])
+                for need in (*map(shape.member, shape.required), *[shape.item(0)] * bool(shape.least))
+                if need != NOTHING and (need in impossible or not self._algebra.shapes(need))
+            ]
+            if not needs:
+                return node_of(trail[-1]).error("the schema is unsatisfiable: no value fits")
+            trail.append(needs[0])
+        reason = "a $ref cycle with no base: every value would hold another"
+        return node_of(trail[-1]).error(f"the schema is unsatisfiable: {reason}")
+
+
+def either(patterns: list[str]) -> str:
+    return "|".join(f"(?:{pattern})" for pattern in patterns) if patterns[1:] else patterns[0]
+
+
+def node_of(term: Term) -> Node:
+    part = next((part for part in term if part is not NOTHING[0]), NOTHING[0])
+    return part.node if isinstance(part, Not) else part
+
+
+def _label(term: Term) -> str:
+    words = [key for key in node_of(term).path if isinstance(key, str) and key.isascii() and key.isalnum()]
+    return words[-1][:40] if words else "value"
+
+
+def _is_small(schema: Schema) -> bool:
+    nesting = ("properties", "patternProperties", "additionalProperties", "items", "prefixItems", "anyOf")
+    return schema.keys().isdisjoint(nesting) and len(schema.get("enum", ())) <= _MAX_REPEATED_VALUES
