@@ -3,12 +3,10 @@
 from typing import Literal
 
 import tokenloom
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 
 class Shipment(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
     order_number: str
     customer_name: str
     destination_city: str

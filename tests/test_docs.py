@@ -5,7 +5,16 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUNNABLE = ["README.md", "docs/generating.md", "docs/grammars.md", "docs/plugins.md", "docs/samplers.md", "docs/speculation.md"]
+RUNNABLE = [
+    "README.md",
+    "docs/generating.md",
+    "docs/grammars.md",
+    "docs/plugins.md",
+    "docs/samplers.md",
+    "docs/speculation.md",
+    "docs/lazy-grammars.md",
+    "docs/reasoning.md",
+]
 
 
 def blocks(page, language):

@@ -62,7 +62,7 @@ def _source_of(grammar: Any, registry: Registry) -> GrammarSource:
     if isinstance(grammar, type) or get_origin(grammar) is not None:
         python_type = grammar
         try:
-            grammar = TypeAdapter(python_type).json_schema()
+            grammar = _closed(TypeAdapter(python_type).json_schema())
         except PydanticUserError as error:
             raise GrammarError(f"{python_type!r} has no JSON Schema: {error.message}", pointer="") from None
     elif not isinstance(grammar, Mapping):
@@ -74,6 +74,14 @@ def _source_of(grammar: Any, registry: Registry) -> GrammarSource:
     except (TypeError, ValueError) as error:
         raise GrammarError(f"the schema is not JSON: {error}", pointer="") from None
     return GrammarSource(_schema_engine(registry), JSON_SCHEMA, text, python_type=python_type)
+
+
+def _closed(schema: dict[str, Any]) -> dict[str, Any]:
+    """A class would discard keys that it does not declare, and a model can invent them without end."""
+    for class_schema in [schema, *schema.get("$defs", {}).values()]:
+        if "properties" in class_schema:
+            class_schema.setdefault("additionalProperties", False)
+    return schema
 
 
 def _schema_engine(registry: Registry) -> str:

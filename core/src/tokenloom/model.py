@@ -116,10 +116,7 @@ class Model:
     def _prompt_tokens(self, prompt: Any) -> list[int]:
         vocab = self.vocab
         if isinstance(prompt, str):
-            if len(prompt) > self.n_ctx * vocab.longest_piece:
-                raise OptionError(
-                    f"the prompt's {len(prompt)} characters overflow the context of {self.n_ctx} tokens"
-                )
+            self._refuse_far_too_long(prompt)
             tokens = vocab.tokenize(prompt, prompt=True, special=True)
             if vocab.bos is not None and tokens[:1] != [vocab.bos] and (vocab.add_bos or not tokens):
                 tokens.insert(0, vocab.bos)
@@ -135,6 +132,18 @@ class Model:
                 f"{self.n_ctx}; shorten it or raise n_ctx"
             )
         return tokens
+
+    def _refuse_far_too_long(self, prompt: str) -> None:
+        """Tokenizing can take quadratic time, so ever longer starts of a long text are tried first."""
+        length = 8 * self.n_ctx
+        while length < len(prompt):
+            # The margin allows for the cut, which may split the last word into more tokens.
+            if len(self.vocab.tokenize(prompt[:length], prompt=True, special=True)) > self.n_ctx + 64:
+                raise OptionError(
+                    f"the prompt is too long: its first {length} of {len(prompt)} characters already "
+                    f"overflow the context of {self.n_ctx} tokens"
+                )
+            length *= 2
 
     def _generate_each(
         self, prompts: Iterator[Any], plan: Plan, options: Mapping[str, Any]

@@ -13,6 +13,7 @@ from .chooser import Chooser
 from .drafter import Draft, DraftContext, DraftRoom, PassReport
 from .drafting import NO_DRAFT, Drafting
 from .errors import Error, GenerationError
+from .masks import Mask
 from .output import TEXT, Output, Step, event_of
 from .plan import Plan
 from .results import FinishReason, Origin, Result, Stats
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from .scheduler import Scheduler
 
 MAX_REWINDS = 10_000
+_GRAMMAR = "the grammar"
 
 
 class Sequence:
@@ -52,6 +54,7 @@ class Sequence:
         self.counts: Counter[str] = Counter()
         self._unreleased: deque[Step] = deque()
         self._draft: deque[int] = deque()
+        self._open_mask: Mask | None = None
         self._began = time.perf_counter()
         self._prompt_done: float | None = None
         self._model_seconds = 0.0
@@ -105,9 +108,10 @@ class Sequence:
     def _choose(self, logits: Logits) -> None:
         chooser, matcher = self._chooser, self._chooser.matcher
         mask = chooser.allowed()
-        if mask is not None and not np.count_nonzero(mask):
+        if mask is not None and mask is not self._open_mask and not np.count_nonzero(mask):
             self._leave_dead_end()
             return
+        self._open_mask = mask
         token, fields = chooser.draw(logits, mask)
         if matcher is not None and not matcher.consume(token):
             chooser.ban(token)
@@ -162,7 +166,7 @@ class Sequence:
         count = (matcher.retreat() if matcher else 0) or min(len(self._unreleased), 1)
         if not count:
             raise GenerationError(f"the grammar allows no token of this vocabulary {self._where()}")
-        self._rewind(count, "the grammar")
+        self._rewind(count, _GRAMMAR)
 
     def _rewind(self, count: int, asker: str) -> None:
         history, released = self.context.history, len(self.output.steps)
@@ -173,6 +177,9 @@ class Sequence:
         if self.counts["rewinds"] > MAX_REWINDS:
             raise GenerationError(f"{asker} went past the limit of {MAX_REWINDS} rewinds")
         if not self._chooser.rewind(len(history) - count, floor=released):
+            if asker == _GRAMMAR and self._chooser.matcher is not None:
+                # The matcher now stands at the floor, where a guard raises to name what it could not get.
+                self._chooser.matcher.retreat()
             raise GenerationError(f"{asker} leaves no way to go on {self._where()}")
         while released + len(self._unreleased) > len(history):
             self._unreleased.pop()

@@ -61,4 +61,4 @@ def _table(event: Event) -> Table:
 
 
 def _listed(alternatives: list[Alternative]) -> str:
-    return "  ".join(f"{each.text!r} {math.exp(each.logprob):.0%}" for each in alternatives[:_SHOWN])
+    return "\n".join(f"{each.text!r} {math.exp(each.logprob):.1%}" for each in alternatives[:_SHOWN])
