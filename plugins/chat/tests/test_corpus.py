@@ -6,6 +6,7 @@ import re
 
 import pytest
 import tokenloom
+from tokenloom.testing import scripted_model, writes
 from tokenloom_chat import ChatTemplate
 
 END_TOKENS = (
@@ -21,6 +22,7 @@ PROPERTIES = {
     "exact": {"type": "boolean"},
     "options": {"$ref": "#/$defs/Options"},
     "unit": {"enum": ["c", "f"]},
+    "zone": {"type": ["string", "null"]},
 }
 SCHEMA = {
     "type": "object",
@@ -35,6 +37,7 @@ ARGUMENTS = {
     "exact": True,
     "options": {"tags": ["a", "b c"], "x": 1.5},
     "unit": "c",
+    "zone": "nul",
 }
 CALLS = [{"name": "get", "arguments": ARGUMENTS}, {"name": "get_time", "arguments": {}}]
 USER = {"role": "user", "content": "The question"}
@@ -139,3 +142,28 @@ def test_thoughts_and_answers_come_back(chat_templates):
         assert (turn.reasoning, turn.content.strip()) == ("A thought." if shown else "", "An answer."), name
         with_thoughts += shown
     assert with_thoughts >= 30
+
+
+@pytest.mark.parametrize(
+    ("name", "vocab_name"),
+    [
+        ("Qwen3-Coder", "qwen2"),
+        ("google-gemma-4-31B-it", "gemma-4"),
+        ("meta-llama-Llama-3.1-8B-Instruct", "llama-bpe"),
+        ("mistralai-Mistral-Nemo-Instruct-2407", "llama-spm"),
+    ],
+)
+def test_a_scripted_model_makes_its_call_in_a_real_vocabulary(
+    chat_templates, corpus_vocab, engine, name, vocab_name
+):
+    vocab, source = corpus_vocab(vocab_name), chat_templates[name].source
+    script = writes(vocab, written(chat_templates[name], {"tool_calls": CALLS[:1]}, "get"))
+    n_prompt = len(ChatTemplate(source, vocab).apply([USER], tools=TOOLS).tokens)
+    model = scripted_model(
+        vocab, lambda tokens: script([*vocab.tokenize(">"), *tokens[n_prompt:]]), n_batch=4096
+    )
+    for choice in ("auto", "required"):
+        options = {"tool_choice": choice, "tool_engine": engine, "samplers": "greedy", "max_tokens": 200}
+        reply = model.chat([USER], tools=TOOLS, chat_template=source, **options)
+        assert [(call.name, call.arguments) for call in reply.tool_calls] == [("get", ARGUMENTS)]
+        assert reply.finish_reason == "tool_calls"

@@ -135,3 +135,13 @@ def test_a_third_party_can_register_a_format(tools, chat_vocab, registry_without
     text = 'Sure. CALL roll {"sides": 6}\nCALL roll {"sides": 8}'
     assert calls_of(request.parse(text)) == [("roll", {"sides": 6}), ("roll", {"sides": 8})]
     assert request.compile().accepts(text) and not request.compile().accepts("CALL roll {}")
+
+
+def test_an_argument_without_values_is_left_out_or_refused(templates, chat_vocab):
+    def grammar(*required):
+        tool = {"name": "f", "parameters": {"properties": {"a": {"enum": []}}, "required": list(required)}}
+        return ChatTemplate(templates["xml"], chat_vocab).apply(USER, tools=[tool]).compile(lazy=False)
+
+    assert grammar().accepts(xml("f")) and not grammar().accepts(xml("f", a=1))
+    with pytest.raises(tokenloom.GrammarError, match="no value fits"):
+        grammar("a")

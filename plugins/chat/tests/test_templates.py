@@ -68,7 +68,7 @@ def test_the_template_is_chosen_by_name_file_or_need(chat_vocab, tmp_path):
         chat_vocab, default="{{ 'plain' }}", tool_use="{{ 'with' }}{{ tools[0].function.name }}"
     )
     file = tmp_path / "own.jinja"
-    file.write_bytes(b"\xef\xbb\xbf{{ 'a' }}\r\nb\r\n")
+    file.write_bytes(b"\xef\xbb\xbf{{ 'a' }}\r\n{% if true %}b{% endif %} \r\n\r\n")
 
     def prompt(**options):
         return chat_vocab.detokenize(model.chat_prompt(USER, **options)).decode()

@@ -24,6 +24,7 @@ NAMES, IDS, KEYS, VALUES = (
 USER = {"role": "user", "content": QUESTION}
 _PARAMETERS = {"type": "object", "properties": {key: {"type": "string", "description": "d"} for key in KEYS}}
 TOOLS = [Tool(name, "Qzpurpose", {**_PARAMETERS, "required": []}) for name in NAMES]
+_NULLABLE = Tool(NAMES[0], "Qzpurpose", {"properties": {KEYS[0]: {"type": ["string", "null"]}}})
 
 Render = Callable[[list[Message], list[Message] | None, bool, dict[str, Any]], str]
 
@@ -46,6 +47,7 @@ class Habits:
     shows_results: bool = True
     knows_developer: bool = False
     needs_tool_list: bool = False
+    takes_null_type: bool = True
     tools_as_functions: bool = False
     """Whether the tools go in as the JSON text `functions`, beside a `datetime`."""
     arguments_as_text: bool = False
@@ -66,6 +68,8 @@ class Habits:
         if self.tools_as_functions:
             extra = {"functions": json.dumps([tool["function"] for tool in tools or ()], indent=2)}
         tools = tools or ([] if self.needs_tool_list else None)
+        if not self.takes_null_type:
+            tools = _without_null_type(tools)
         adapted = list(map(self._adapt, messages))
         return render(adapted if self.takes_system else _without_system(adapted), tools, prompt, extra)
 
@@ -104,6 +108,14 @@ class Habits:
         return hashlib.sha256(str(given).encode(errors="replace")).hexdigest()[:9]
 
 
+def _without_null_type(data: Any) -> Any:
+    if not isinstance(data, dict):
+        return list(map(_without_null_type, data)) if isinstance(data, list) else data
+    if isinstance(kinds := data.get("type"), list):
+        data = {**data, "type": [kind for kind in kinds if kind != "null"]}
+    return {key: _without_null_type(value) for key, value in data.items() if (key, value) != ("type", "null")}
+
+
 def _without_system(messages: list[Message]) -> list[Message]:
     """System text opens the user turn that follows it."""
     merged: list[Message] = []
@@ -120,7 +132,7 @@ def _without_system(messages: list[Message]) -> list[Message]:
 def find_habits(render: Render, source: str) -> Habits:
     tools = [tool.as_openai() for tool in TOOLS]
 
-    def tried(habits: Habits, *messages: Message) -> str:
+    def tried(habits: Habits, *messages: Message, tools: list[Message] = tools) -> str:
         try:
             return habits.render(render, messages, tools if habits.shows_tools else None)
         except TemplateError:
@@ -140,6 +152,7 @@ def find_habits(render: Render, source: str) -> Habits:
     habits = replace(habits, shows_tools=NAMES[0] in tried(replace(habits, shows_tools=True), USER))
     habits = replace(
         habits,
+        takes_null_type=bool(tried(habits, USER, tools=[_NULLABLE.as_openai()])),
         takes_system=RULES in tried(habits, {"role": "system", "content": RULES}, USER),
         needs_reasoning=not tried(habits, USER, {"role": "assistant", "content": ANSWER}),
     )

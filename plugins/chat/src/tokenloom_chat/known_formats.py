@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .formats import Calls, Format, json_arguments, one_of
+from .habits import KEYS, USER, calling
 from .notations import COMMA, GEMMA, PYTHON, keyword_arguments
 from .peg import (
     Chars,
@@ -115,8 +118,12 @@ def inkling(template: ChatTemplate) -> Format | None:
     invoke, header, end = "<|content_invoke_tool_json|>", "<|message_model|>", "<|end_message|>"
     if not _has(template, invoke):
         return None
+    probe = template.render([USER, calling(dict.fromkeys(reversed(KEYS), 0))])
+    sorts_keys = probe.find(KEYS[0]) < probe.find(KEYS[1])
 
     def call(tool: Tool) -> Pattern:
+        if sorts_keys:
+            tool = replace(tool, parameters=json.loads(json.dumps(tool.parameters, sort_keys=True)))
         opening = Markup(f'{invoke}{{"name": "{tool.name}", "args": ')
         return Seq(_name(tool), opening, json_arguments(tool), Markup("}"))
 
@@ -125,7 +132,7 @@ def inkling(template: ChatTemplate) -> Format | None:
         return Calls(one_of(tools, call), triggers, optional(header), end + header, optional(end))
 
     # One template opens the first message itself, and the other leaves that to the model.
-    prompted = template.render([{"role": "user", "content": "Hello"}]).endswith(header)
+    prompted = template.render([USER]).endswith(header)
     lead, trail = ("", header) if prompted else (header, "")
     markup = (header, end, "<|content_text|>")
     return Format(

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
+import tokenloom
+
 from .peg import Choice, Narrowed, Pattern, Repeat, Seq, optional
 
 Schema = Mapping[str, Any]
@@ -134,12 +136,16 @@ def members(
         required = shape.get("required", ())
         properties = {**shape.get("properties", {})}
         properties |= {key: {} for key in required if key not in properties}
-        keys = [key for key, part in properties.items() if part is not False]
+        keys = [key for key, part in properties.items() if any(alternatives(part, root))]
+        if set(required) - set(keys):
+            continue
         own = {key: member(key, properties[key]) for key in (sorted(keys, key=order) if order else keys)}
         known |= own
         is_open = shape.get("additionalProperties", "properties" not in shape) or "patternProperties" in shape
         listed = [(pattern, key in required) for key, pattern in own.items()]
         shapes.append(_in_order(listed, other if is_open else None, separator))
+    if not shapes:
+        raise tokenloom.GrammarError("no value fits a required argument")
     any_member = Choice(*(known[key] for key in sorted(known, key=len, reverse=True)), other)
     return Narrowed(optional(any_member, Repeat(Seq(separator, any_member))), Choice(*shapes))
 

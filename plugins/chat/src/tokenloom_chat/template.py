@@ -172,7 +172,8 @@ def source_of(options: TemplateOptions, named: Mapping[str, str], *, for_tools: 
     if given is not None and file is not None:
         raise tokenloom.OptionError("give chat_template or chat_template_file, not both")
     if file is not None:
-        given = read_text(str(file))
+        # Blank lines that an editor left after the last tag would end every prompt.
+        given = re.sub(r"(?<=[%#]\})\s++\Z", "", read_text(str(file)))
         if not re.search(r"\{[{%]", given):
             raise TemplateError(f"{file} holds no Jinja")
     known = {"chatml": CHATML, **named}

@@ -62,7 +62,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     }
     texts = {"example": form.example, "prompt": applied.prompt, "grammar": applied.grammar}
     if arguments.json:
-        print(json.dumps(facts | texts, ensure_ascii=False))
+        print(json.dumps(facts | texts))
         return 0
     for name, value in facts.items():
         print(f"{name.replace('_', ' '):16}{json.dumps(value, ensure_ascii=False)}")

@@ -11,7 +11,7 @@ import tokenloom
 
 from ..controls import controls_of
 from .patterns import Ahead, Choice, Commit, Narrowed, Pattern, Repeat, Rule, Seq, Tag, Text, as_pattern
-from .terminals import Chars, Json, Markup, Quoted, Until
+from .terminals import ATOM, Chars, Json, Markup, Quoted, Until
 
 Engine = Literal["llg", "gbnf"]
 Rewrite = Callable[[Mapping[str, Any]], Mapping[str, Any]]
@@ -120,17 +120,14 @@ class _Writer(ABC):
 
     def literal(self, text: str) -> str:
         parts = self._controls.split(text)
-        return " ".join(f"<[{part}]>" if isinstance(part, int) else _quote(part) for part in parts)
+        return " ".join(f"<[{part}]>" if isinstance(part, int) else self.text(part) for part in parts)
 
     def _markup(self, text: str) -> str:
         symbols = []
         for part in self._controls.split(text):
             for index, piece in enumerate([] if isinstance(part, int) else _GAP.split(part)):
-                if index % 2:
-                    # One symbol a blank, or a greedy lexer would take two gaps for one.
-                    symbols.append(f"({' '.join(map(_quote, piece))})?")
-                elif piece:
-                    symbols.append(_quote(piece))
+                if piece:
+                    symbols.append(f"({self.text(piece)})?" if index % 2 else self.text(piece))
             if isinstance(part, int):
                 symbols.append(f"<[{part}]>")
         return " ".join(symbols)
@@ -145,6 +142,9 @@ class _Writer(ABC):
             head = first if isinstance(first, str) else ""
             options.append(f"{self.text_ending_in([head.lstrip()], [])} {self.literal(end[len(head) :])}")
         return self.either(options)
+
+    def text(self, text: str) -> str:
+        return _quote(text)
 
     @abstractmethod
     def chars(self, pattern: Chars) -> str: ...
@@ -162,6 +162,11 @@ class _Writer(ABC):
 
 class _Lark(_Writer):
     prefix, root, defines = "llg:lark:", "start", ":"
+
+    def text(self, text: str) -> str:
+        # The lexer never backs up, so a long literal would hide another that shares its start.
+        atoms = ATOM.findall(text)
+        return " ".join(_quote(unit) for atom in atoms for unit in (atom if atom.isspace() else [atom]))
 
     def chars(self, pattern: Chars) -> str:
         members = re.sub(r"\\.|/", lambda found: r"\/" if found[0] == "/" else found[0], pattern.members)
