@@ -95,7 +95,7 @@ def test_check(run, flag, grammar, text, status, shown):
 )
 def test_files_as_editors_save_them(run, tmp_path, flag, clean, text):
     file = tmp_path / "grämmar"
-    file.write_bytes(f"\ufeff\n{clean}\n\n".replace("\n", "\r\n").encode())
+    file.write_bytes(f"\ufeff\n{clean} \n  \n\n".replace("\n", "\r\n").encode())
     assert run("check", flag, file, text)[0] == 0
     file.write_text(clean, encoding="utf-16")
     status, _, err = run("check", flag, file, text)

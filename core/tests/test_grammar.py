@@ -1,9 +1,8 @@
 from dataclasses import dataclass
 
 import pytest
-from pydantic import BaseModel, ConfigDict
-
 import tokenloom
+from pydantic import BaseModel, ConfigDict
 from tokenloom import GrammarError, compile_grammar
 from tokenloom.testing import toy_vocab
 

@@ -79,8 +79,8 @@ def add_grammar_arguments(parser: ArgumentParser, *, required: bool = False) -> 
 
 def grammar_from(arguments: Namespace) -> Any:
     if arguments.grammar_file is not None:
-        # The line ends that editors add must not become part of a regex.
-        return read_text(arguments.grammar_file).rstrip("\n")
+        # The blanks and line ends that editors leave must not become part of a regex.
+        return read_text(arguments.grammar_file).rstrip(" \t\n")
     file = arguments.json_schema_file
     text = arguments.json_schema if file is None else read_text(file)
     if text is None:
