@@ -145,6 +145,7 @@ def timing(arguments, size):
     vocab = corpus_vocab("llama-bpe")
     compiled({"type": "string", "format": "date"}, vocab).matcher().mask()
     buffer = np.empty_like(vocab.full_mask)
+    address, n_bytes = buffer.ctypes.data, buffer.nbytes
     compiles, steps, seen = defaultdict(list), defaultdict(list), set()
 
     def run_plain(schema, tests):
@@ -154,7 +155,7 @@ def timing(arguments, size):
         for tokens in tests:
             matcher, began = first.deep_copy(), time.perf_counter()
             for token in tokens:
-                matcher.unsafe_compute_mask_ptr(buffer.ctypes.data, buffer.nbytes)
+                matcher.unsafe_compute_mask_ptr(address, n_bytes)
                 matcher.consume_token(token)
             steps[PLAIN].append((time.perf_counter() - began, len(tokens)))
 

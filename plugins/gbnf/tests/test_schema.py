@@ -138,6 +138,17 @@ def test_formats_admit_only_valid_strings(name):
         jsonschema_rs.validate(schema, json.loads(bytes(matcher.tokens)), validate_formats=True)
 
 
+def test_a_number_cannot_round_to_an_excluded_bound():
+    grammar = compiled({"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1})
+    texts = ["0.999999999", "0.000000001", "0." + "9" * 20, "0." + "0" * 400 + "1"]
+    assert list(filter(grammar.accepts, texts)) == texts[:2]
+
+
+def test_llama_cpp_takes_many_optional_properties():
+    schema = record(**{f"key{index}": INTEGER for index in range(600)})
+    assert accepted(schema, [{"key599": 1}, {"key599": ""}]) == [{"key599": 1}]
+
+
 def test_layouts():
     schema = record("a b", a={"type": "array", "items": INTEGER}, b=record(c=INTEGER))
     data = {"a": [1, 2], "b": {"c": 3}}

@@ -70,7 +70,7 @@ def test_only_the_checked_value_is_held_back(grammar):
     assert all(map(matcher.consume, b'["red"')) and matcher.held() == 6
 
 
-@pytest.mark.parametrize("impossible", [r"^(?=b)\d{3}$"])
+@pytest.mark.parametrize("impossible", ["^(?=b)[ac]$", r"^(?=b)\d{3}$"])
 def test_a_value_that_cannot_be_met_fails_with_pointer_and_keyword(grammar, impossible):
     schema = record(note={"type": "string", "pattern": impossible})
     model = scripted_model(VOCAB, random_logits(VOCAB))

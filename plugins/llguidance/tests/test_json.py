@@ -122,6 +122,16 @@ def test_a_model_that_loves_spaces_still_finishes(grammar, layout):
     assert set(json.loads(result.text)) == {"ok"}
 
 
+def test_blanks_around_a_value_are_accepted_but_not_offered():
+    grammar = compile_grammar(OK, VOCAB)
+    assert all(map(grammar.accepts, [' {"ok":true}', '{"ok":true}\n', '\n{"ok":true} \n']))
+    matcher = grammar.matcher()
+    tokens = VOCAB.tokenize('{"ok":true}\n')
+    assert matcher.validate(tokens) == len(tokens) and all(map(matcher.consume, tokens))
+    matcher.rollback(1)
+    assert matcher.is_finished()
+
+
 def test_values():
     model = scripted_model(VOCAB, writes(VOCAB, '{"width": 42}'))
     assert model.generate(">", grammar=Size).value == Size(width=42)

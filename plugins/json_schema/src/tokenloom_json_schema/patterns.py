@@ -37,7 +37,7 @@ def read_pattern(text: str) -> Pattern:
     try:
         finder(exact)
     except ValueError:
-        raise ValueError(f"bad pattern {text!r:.100}") from None
+        raise ValueError(f"bad pattern, or one that repeats too much: {text!r:.100}") from None
     kept, depth, regular = [], 0, True
     for piece in pieces:
         if depth or piece.startswith("(?"):

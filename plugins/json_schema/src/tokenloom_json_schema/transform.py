@@ -50,5 +50,7 @@ def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Gramm
     grammar = SchemaGrammar(masked.vocab, masked.new_matcher, masked.parse, warnings, rewrite=rewrite)
     if not rewriting.loose:
         return grammar
+    # A schema that the validator cannot read is then refused now, and not in mid-output.
+    rewriting.validators.compiled(rewriting.root)
     reader = Reader(rewriting, rewriting.watched)
     return replace(grammar, new_matcher=lambda: Guard(masked.matcher(), reader))

@@ -18,19 +18,19 @@ class Validators:
 
     def accepts(self, term: Term, value: Any) -> bool:
         try:
-            return not term or self._validator(term).is_valid(value)
+            return not term or self.compiled(term).is_valid(value)
         except UnicodeEncodeError:
             return False
 
     def complaint(self, term: Term, value: Any) -> tuple[str, str, str]:
         """For a refused value: the pointer within it, the keyword, and the validator's words."""
         try:
-            error = next(self._validator(term).iter_errors(value))
+            error = next(self.compiled(term).iter_errors(value))
         except UnicodeEncodeError:
             return "", "type", "half of a surrogate pair is not text"
         return json_pointer(error.instance_path), error.kind.name, error.message[-_MAX_MESSAGE:]
 
-    def _validator(self, term: Term) -> jsonschema_rs.Validator:
+    def compiled(self, term: Term) -> jsonschema_rs.Validator:
         if term not in self._compiled:
             try:
                 self._compiled[term] = jsonschema_rs.Draft202012Validator(

@@ -19,21 +19,22 @@ class Matcher(tokenloom.Matcher):
 
     def mask(self) -> tokenloom.Mask:
         bits = self._inner.compute_bitmask()
-        if self._inner.is_error() and "NoExtensionBias" in self._inner.get_error():
-            return np.zeros(self._n_words, np.uint32)
-        self._check()
+        raise_what_the_tokenizer_caught()
+        if self._inner.is_error():
+            if "NoExtensionBias" in self._inner.get_error():
+                return np.zeros(self._n_words, np.uint32)
+            self._check()
         self._bits = bits
         return np.frombuffer(bits, np.uint32, self._n_words)
 
     def consume(self, token: int) -> bool:
         # Trying a token parses it twice, which is needless for one that the mask has vouched for.
         bits, self._bits = self._bits, b""
-        if bits and bits[token >> 3] >> (token & 7) & 1:
-            consumed = self._inner.consume_token(token)
-        else:
-            consumed = self._inner.try_consume_tokens([token]) == 1
+        if bits and bits[token >> 3] >> (token & 7) & 1 and self._inner.consume_token(token):
+            return True
+        consumed = self._inner.try_consume_tokens([token])
         self._check()
-        return consumed
+        return consumed == 1
 
     def is_accepting(self) -> bool:
         return self._inner.is_accepting()

@@ -1,6 +1,7 @@
 """Strings, numbers and fixed values. Each function gives None where no value fits."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
@@ -24,6 +25,7 @@ _CONTAINER_KEYWORDS = {
     "array": "items prefixItems minItems maxItems",
 }
 _FEW_STATES = 200
+_TINY = 1e-30
 
 
 @contextmanager
@@ -100,6 +102,10 @@ def _numbers(parts: Parts, *, integer: bool) -> Automaton | None:
             for part, value in values_of(parts, key):
                 if not isinstance(value, bool):
                     strict = key == exclusive or part.keywords.get(exclusive) is True
+                    if strict and not integer and abs(value) < 2**53:
+                        # Digits that come closer than the next double would be read as the bound itself.
+                        value = math.nextafter(value, order * math.inf) if value else order * _TINY
+                        strict = False
                     bounds.append(Bound(Decimal(repr(value)), (order,) if strict else (0, order)))
                     blamed.append((part, key))
     for part, value in values_of(parts, "multipleOf"):
