@@ -11,7 +11,6 @@ from .converter import LAYOUTS, convert
 __all__ = ["compile_schema", "json_schema_to_gbnf"]
 
 _MAX_BYTES = 8 * 2**20
-_LLAMA_MAX_REPEAT = 1000
 
 
 def json_schema_to_gbnf(schema: Mapping[str, Any] | bool | str, *, layout: str = "free") -> str:
@@ -25,11 +24,11 @@ def json_schema_to_gbnf(schema: Mapping[str, Any] | bool | str, *, layout: str =
     if len(text.encode(errors="replace")) > _MAX_BYTES:
         raise GrammarError(f"the schema is larger than the limit of {_MAX_BYTES >> 20} MB", pointer="")
     data = GrammarSource("gbnf", JSON_SCHEMA, text.removeprefix("\ufeff")).json()
-    return convert(data, layout, _LLAMA_MAX_REPEAT)
+    return convert(data, layout, for_llama=True)
 
 
 def compile_schema(source: GrammarSource, vocab: Vocab, compile_gbnf: Callable[[str], Grammar]) -> Grammar:
-    text = convert(source.json(), source.layout, max_repeat=10**9)
+    text = convert(source.json(), source.layout, for_llama=False)
     try:
         return compile_gbnf(text)
     except GrammarError as error:

@@ -22,6 +22,8 @@ _MAX_COUNTING_RULES = 5000
 _MAX_KEY_PATTERNS = 16
 _MAX_COMPARED_BRANCHES = 300
 _LONG_BODY = 200
+_MAX_CHAIN = 100
+_LLAMA_MAX_REPEAT = 1000
 
 
 class _Value(NamedTuple):
@@ -46,16 +48,16 @@ class _Option(NamedTuple):
     """The rules that it cannot do without."""
 
 
-def convert(schema: Any, layout: str, max_repeat: int) -> str:
+def convert(schema: Any, layout: str, *, for_llama: bool) -> str:
     document = Document(schema)
     root = _Value(document.parts(schema, ()), 0 if layout == "indent" else None)
-    writer = _Writer(document, layout, max_repeat, impossible=set())
+    writer = _Writer(document, layout, for_llama, impossible=set())
     text = writer.write(root)
     if impossible := writer.impossible_values():
         if root in impossible:
             raise _unsatisfiable(root, writer.causes(impossible))
         # Left in, they would let a model start on something that it can never finish.
-        text = _Writer(document, layout, max_repeat, impossible).write(root)
+        text = _Writer(document, layout, for_llama, impossible).write(root)
     return text
 
 
@@ -69,9 +71,10 @@ def _unsatisfiable(value: _Value, causes: dict[_Value, _Value]) -> GrammarError:
 
 
 class _Writer:
-    def __init__(self, document: Document, layout: str, max_repeat: int, impossible: set[_Value]) -> None:
+    def __init__(self, document: Document, layout: str, for_llama: bool, impossible: set[_Value]) -> None:
         self._document, self._layout, self._impossible = document, layout, impossible
-        self._rules = Rules(max_repeat)
+        self._for_llama = for_llama
+        self._rules = Rules(_LLAMA_MAX_REPEAT if for_llama else 10**9)
         self._names: dict[_Value, str] = {}
         self._options: dict[str, list[_Option]] = {}
         self._queue: deque[_Value] = deque()
@@ -331,10 +334,16 @@ class _Writer:
             else:
                 rest[count] = joined(other, rules.repeat(more, 0, room and room - 1))
         first_required = next((i for i, (_, needed) in enumerate(members) if needed), len(members))
+        # llama.cpp refuses a chain of more than 256 rules that can each begin with the next.
+        stride = 1 + len(members) // _MAX_CHAIN if self._for_llama else 1
         for index, (member, needed) in reversed(list(enumerate(members))):
-            if len(rest) > 1 + (0 in rest) or index <= first_required:
+            shared = len(rest) > 1 + (0 in rest) or index <= first_required
+            if index % stride == 0:
                 rest = {
-                    count: body if body == EMPTY else rules.add("rest", body) for count, body in rest.items()
+                    count: rules.add("rest", body)
+                    if body != EMPTY and (shared or len(body) > _LONG_BODY)
+                    else body
+                    for count, body in rest.items()
                 }
             after, rest = rest, {}
             for count in range(int(index > first_required), min(top, index) + 1):
@@ -346,7 +355,5 @@ class _Writer:
                     options = [joined(f"({written})?", after[count])] if same else [*options, after[count]]
                 if options:
                     body = " | ".join(options)
-                    rest[count] = (
-                        rules.add("rest", body) if len(options) > 1 or len(body) > _LONG_BODY else body
-                    )
-        return rest.get(0)
+                    rest[count] = rules.add("rest", body) if count and options[1:] else body
+        return rules.add("members", rest[0]) if 0 in rest else None
