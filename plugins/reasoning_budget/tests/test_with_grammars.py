@@ -198,3 +198,13 @@ def test_a_phrase_ban_rewinds_across_the_end_marker(plain_vocab):
     assert result.stats.rewinds > 0 and result.complete
     assert (result.channels.get("reasoning"), result.text) != (" la", "odd")
     assert len(result.notes["reasoning_budget"]["blocks"]) == 1
+
+
+@PARITY
+def test_the_installed_drafter_changes_neither_cut_nor_answer(vocab, thinker, grammar):
+    pytest.importorskip("tokenloom_speculative")
+    model = thinker(vocab, "<think>" + " la" * 60, "even")
+    options = {**PLAIN, "grammar": grammar, "reasoning_budget": 30}
+    plain, drafted = (model.generate(OPEN, **{**options, "drafter": name}) for name in ("none", "longest_match"))
+    assert drafted.stats.accepted > 0
+    assert (drafted.tokens, drafted.notes) == (plain.tokens, plain.notes)

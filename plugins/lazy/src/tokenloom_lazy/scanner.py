@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-import regex  # type: ignore[import-untyped, unused-ignore]
+import regex
 import tokenloom
 
 from .triggers import MAX_TRIGGER_LENGTH, Trigger, expression

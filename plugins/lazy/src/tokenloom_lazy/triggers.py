@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-import regex  # type: ignore[import-untyped, unused-ignore]
+import regex
 import tokenloom
 
 Trigger = str | int | re.Pattern[str]
