@@ -205,6 +205,8 @@ def test_the_installed_drafter_changes_neither_cut_nor_answer(vocab, thinker, gr
     pytest.importorskip("tokenloom_speculative")
     model = thinker(vocab, "<think>" + " la" * 60, "even")
     options = {**PLAIN, "grammar": grammar, "reasoning_budget": 30}
-    plain, drafted = (model.generate(OPEN, **{**options, "drafter": name}) for name in ("none", "longest_match"))
+    plain, drafted = (
+        model.generate(OPEN, **{**options, "drafter": name}) for name in ("none", "longest_match")
+    )
     assert drafted.stats.accepted > 0
     assert (drafted.tokens, drafted.notes) == (plain.tokens, plain.notes)

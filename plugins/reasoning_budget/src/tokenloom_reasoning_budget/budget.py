@@ -94,10 +94,8 @@ class Budget:
 
     def judged(self, meter: Meter, position: int, output: bytearray, held: bytes) -> Meter:
         """Cuts a block that is open, if its time has come."""
-        if meter.state is State.WAITING_UTF8:
-            return self.cut(meter, meter.reason, held)
         if meter.state is not State.COUNTING:
-            return meter
+            return self.cut(meter, meter.reason, held) if meter.state is State.WAITING_UTF8 else meter
         if meter.allowance is not None and (over := meter.used + meter.unsure - meter.allowance) >= 0:
             reason: Reason = "budget" if meter.allowance == self.per_block else "total"
             left = self.grace - over if meter.allowance else 0

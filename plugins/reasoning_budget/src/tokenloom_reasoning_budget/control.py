@@ -18,7 +18,7 @@ class ReasoningControl:
         self._quoted: frozenset[int] = frozenset()
         self._cuts: dict[int, Reason] = {}
         """By position, the cuts that the tokens alone do not explain. A replay needs them."""
-        self._asked = False
+        self._asked = self._intervenes = False
         self._lock = threading.Lock()
         self._owner: weakref.ref[object] | None = None
         notes.setdefault(NAME, {"blocks": []})
@@ -41,7 +41,7 @@ class ReasoningControl:
         with self._lock:
             if self.state is not State.COUNTING:
                 return False
-            self._asked = True
+            self._asked = self._intervenes = True
             return True
 
     def _follows(self, matcher: object) -> bool:

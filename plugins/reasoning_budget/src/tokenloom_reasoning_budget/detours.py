@@ -41,6 +41,12 @@ class Detours:
         return mask
 
     @cached_property
+    def end_fits_in_a_token(self) -> bool:
+        """Whether one token holds the whole end marker and some of the answer."""
+        detour = self._at(Place(thinking=True)[:4], False)
+        return detour is not None and bool(detour.partial)
+
+    @cached_property
     def finishing_mask(self) -> tokenloom.Mask:
         """The tokens that begin no character without finishing it."""
         unfinished = [token for token, piece in enumerate(self.vocab.pieces) if unfinished_in(piece)]

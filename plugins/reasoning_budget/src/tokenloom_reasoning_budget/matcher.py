@@ -12,6 +12,8 @@ from .control import ReasoningControl
 from .detours import Detours
 from .markers import Part, Place
 
+_COUNTING = State.COUNTING
+
 
 class _Answer(NamedTuple):
     """The grammar's side. It is fed what may yet be a marker too, so that its mask stays right."""
@@ -46,10 +48,15 @@ class ReasoningMatcher(tokenloom.Matcher):
         self._vocab, self._markers = inner.vocab, detours.markers
         self._constrained = not isinstance(inner.inner, tokenloom.FreeMatcher)
         self._output = bytearray()
+        self._plain_mask = (
+            None if self._constrained and detours.end_fits_in_a_token else detours.thinking_mask
+        )
         meter = budget.judged(budget.opened(Meter()), 0, self._output, b"") if place.thinking else Meter()
         self._move_to(_Step(None, 0, 0, place, meter, _Answer()))
 
     def mask(self) -> tokenloom.Mask:
+        if self._is_plain and self._plain_mask is not None and not self._control._intervenes:
+            return self._plain_mask
         meter, detours = self._meter(), self._detours
         _, _, _, place, _, answer = self._step
         if meter.closing:
@@ -65,12 +72,18 @@ class ReasoningMatcher(tokenloom.Matcher):
 
     def consume(self, token: int) -> bool:
         step, piece = self._step, self._vocab.pieces[token]
+        if self._is_plain and self._markers.end[0] not in piece and piece and not self._control._intervenes:
+            self._output += piece
+            budget, position = self._budget, step.position + 1
+            meter = budget.judged(budget.charged(step.meter, piece), position, self._output, b"")
+            self._move_to(_Step(step, position, len(self._output), step.place, meter, step.answer))
+            return True
         meter = self._meter()
         if meter.wants_word_end and piece[:1].isspace():
             # Only now is it known that the word has ended. The loop asks for forced tokens after a refusal.
             meter = self._budget.cut(meter, meter.reason, step.place.held)
             if self._control._follows(self):
-                self._control._cuts[step.position] = meter.reason
+                self._control._cuts[step.position], self._control._intervenes = meter.reason, True
         if meter.closing:
             if (rest := self._budget.after_forced(meter, token)) is None:
                 return False
@@ -92,6 +105,8 @@ class ReasoningMatcher(tokenloom.Matcher):
         return self._inner.is_accepting()
 
     def forced_tokens(self) -> list[int]:
+        if self._is_plain and not self._control._intervenes:
+            return []
         if closing := self._meter().closing:
             return list(closing)
         if self._step.place.thinking or not self._constrained or self._may_detour():
@@ -134,14 +149,19 @@ class ReasoningMatcher(tokenloom.Matcher):
 
     def _move_to(self, step: _Step) -> None:
         self._step = step
+        _, _, _, place, meter, answer = step
+        # Nearly every step of thought is plain, and skips the scan and the grammar.
+        self._is_plain = meter.state is _COUNTING and not (
+            place.held or meter.wants_word_end or answer.retired
+        )
         if self._control._follows(self):
-            self._control._show(step.meter, step.answer.quoted)
+            self._control._show(meter, answer.quoted)
 
     def _meter(self) -> Meter:
         """The step's meter, with any cut that came from outside the tokens."""
         step, control = self._step, self._control
         meter = step.meter
-        if meter.state is not State.COUNTING or not (control._asked or control._cuts):
+        if meter.state is not _COUNTING or not control._intervenes:
             return meter
         if control._asked and control._follows(self):
             control._cuts[step.position] = "force"

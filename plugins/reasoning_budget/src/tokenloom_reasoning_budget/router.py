@@ -9,8 +9,11 @@ class ReasoningRouter:
         self._markers, self._place, self._control = markers, place, control
 
     def feed(self, data: bytes) -> list[tuple[str, bytes]]:
+        place = self._place
+        if place.thinking and data and not place.held and self._markers.end[0] not in data:
+            return [("reasoning", data)]
         # Only the matcher can tell a marker that a grammar quotes, and it is never behind the router.
-        self._place, parts = self._markers.scan(self._place, data, self._control._quoted)
+        self._place, parts = self._markers.scan(place, data, self._control._quoted)
         return [(_CHANNELS[kind], part) for kind, part in parts if part]
 
     def holding(self) -> bool:
