@@ -49,7 +49,6 @@ name ::= [a-z]+
 XML_PART = f"<p>{PROSE}<b>Nobody <i>won</i> the argument.</b> It stayed dry.</p>"
 HARD_CASES = {
     "XML, `text ::= char*`": (XML, f"<doc>{XML_PART * 2}</doc>"),
-    "XML, `text ::= char+`": (XML.replace("char*", "char+"), f"<doc>{XML_PART * 2}</doc>"),
     "`[^>]{1,300}`": ('root ::= "<" [^>]{1,300} ">"', f"<{(PROSE * 2)[:300]}>"),
 }
 
@@ -166,7 +165,7 @@ def masks(vocab: tokenloom.Vocab, arguments: argparse.Namespace) -> None:
     harness.print_table([*header, "llguidance, µs", "Ratio (target 1)"], rows)
 
 
-def flatness(vocab: tokenloom.Vocab) -> None:
+def flatness(vocab: tokenloom.Vocab, rounds: int) -> None:
     json_grammar = (harness.corpus() / "gbnf" / "json.gbnf").read_text("utf-8")
     cases = {
         "json.gbnf": (json_grammar, json.dumps({"records": RECORDS * 60})),
@@ -179,8 +178,13 @@ def flatness(vocab: tokenloom.Vocab) -> None:
     }
     rows = []
     for name, (grammar, text) in cases.items():
-        matcher = compile_afresh("gbnf", "", grammar, vocab).new_matcher()
-        seconds = list(token_seconds(matcher, vocab.tokenize(text)[:10_000]))
+        tokens = vocab.tokenize(text)[:10_000]
+        runs = [
+            list(token_seconds(compile_afresh("gbnf", "", grammar, vocab).new_matcher(), tokens))
+            for _ in range(rounds)
+        ]
+        # Each token's median over the rounds, as one interruption outlasts a thousand tokens.
+        seconds = list(map(statistics.median, zip(*runs, strict=True)))
         early, late = (1e6 * statistics.mean(seconds[start : start + 1000]) for start in (1000, 9000))
         rows.append([name, f"{early:.1f}", f"{late:.1f}", f"{late / early:.2f}"])
     header = ["Grammar", "Tokens 1,000-2,000, µs", "Tokens 9,000-10,000, µs", "Ratio (target 1)"]
@@ -235,7 +239,7 @@ def main() -> None:
     if "masks" in arguments.parts:
         masks(harness.corpus_vocab(arguments.vocab), arguments)
     if "flatness" in arguments.parts:
-        flatness(harness.corpus_vocab(arguments.vocab))
+        flatness(harness.corpus_vocab(arguments.vocab), arguments.rounds)
 
 
 if __name__ == "__main__":

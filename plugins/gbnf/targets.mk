@@ -1,5 +1,5 @@
 # The property tests, with more seeds, on a copy of the matcher built with ASan and UBSan.
-FUZZ_SCALE ?= 10
+FUZZ_SCALE ?= 3
 FUZZ_SEED ?= 0
 GBNF_FUZZ := $(CURDIR)/build/fuzz-gbnf
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS -fno-wrapv

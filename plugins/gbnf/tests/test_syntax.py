@@ -4,6 +4,8 @@ import pytest
 import tokenloom
 from tokenloom.testing import toy_vocab
 from tokenloom.testing.conformance import EngineSuite
+from tokenloom_gbnf.llama_engine import LlamaMatcher
+from tokenloom_native import LlamaGrammar, NativeError
 
 both = pytest.mark.parametrize("prefix", ["", "gbnf:llama:"])
 
@@ -26,6 +28,8 @@ LANGUAGES = [
     ('root ::= my_rule-1\nmy_rule-1 ::= "x"', ["x"], [""]),
     ('root ::= "old"\nroot ::= "new"', ["new"], ["old"]),
     ('root ::= word tail\nword ::= [a-z]+\ntail ::= "x" | "x" tail', ["abx", "xx"], ["ab", "x"]),
+    ('root ::= gap* "end"\ngap ::= "_"*', ["end", "___end"], ["_e_"]),
+    ('root ::= gap{2,} "end"\ngap ::= "_" |', ["end", "___end"], ["_e_"]),
     ('root ::= "(" root ")" root |', ["", "(()())()"], ["(()", "())"]),
     ("root ::= " + "(" * 200 + '"k"' + ")" * 200, ["k"], [""]),
     *[(f'root ::= "z"{{0,{n}}}', ["", "z" * n], ["z" * (n + 1)]) for n in (1999, 2000)],
@@ -35,7 +39,7 @@ BEYOND_LLAMA = [
     ('root ::= root "," [x-z] | [x-z]', ["x,y,z"], ["x,", ",x"], "left recursion in 'root'"),
     ('root ::= a\na ::= b "1" | "0"\nb ::= "-"? a', ["0", "--011"], ["--01"], "left recursion in 'a'"),
     ('root ::= root | "a"', ["a"], ["aa"], "left recursion in 'root'"),
-    ('root ::= gap* "end"\ngap ::= "_"*', ["end", "___end"], ["_e_"], "cannot repeat what can be empty"),
+    ('root ::= ""* "end"', ["end"], [""], "cannot repeat an empty literal"),
     ('root ::= "z"{0,2001}', ["z" * 2001], ["z" * 2002], "cannot count past 2000"),
     ('root ::= "z"{5000}', ["z" * 5000], ["z" * 4999, "z" * 5001], "cannot count past 2000"),
     ('root ::= "z"{1,18446744073709551615}', ["z" * 9], [""], "cannot count past 2000"),
@@ -91,6 +95,18 @@ def assert_language(text, valid, invalid, **options):
 @pytest.mark.parametrize(("text", "valid", "invalid"), LANGUAGES, ids=short)
 def test_language(prefix, text, valid, invalid):
     assert_language(prefix + text, valid, invalid)
+
+
+def test_llamas_own_parser_reads_the_same_languages():
+    vocab, n_read = tokenloom.Vocab.from_pieces([*"éè🦊"]), 0
+    for text, valid, invalid in LANGUAGES:
+        try:
+            stock = LlamaMatcher(LlamaGrammar.parse(vocab.native, text), vocab)
+        except NativeError:
+            continue
+        assert list(filter(tokenloom.Grammar(vocab, stock.copy).accepts, [*valid, *invalid])) == valid, text
+        n_read += 1
+    assert n_read >= 15
 
 
 @pytest.mark.parametrize(("text", "valid", "invalid", "reason"), BEYOND_LLAMA, ids=short)

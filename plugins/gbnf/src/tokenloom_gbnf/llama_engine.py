@@ -90,8 +90,8 @@ def _refuse_what_llama_mangles(syntax: Syntax) -> None:
                 raise syntax.error(f"llama.cpp cannot count past {MAX_REPEAT} repeats", item.offset)
             if total > MAX_TOTAL_REPEATS:
                 raise syntax.error(f"the bounds add up to over the limit of {MAX_TOTAL_REPEATS}", item.offset)
-            if item.most is None and item.rule in nullable:
-                raise syntax.error("llama.cpp cannot repeat what can be empty", item.offset)
+            if item.most is None and syntax.rules[item.rule].alternatives == [[Literal("")]]:
+                raise syntax.error("llama.cpp cannot repeat an empty literal", item.offset)
     try:
         TopologicalSorter(
             {name: set(leftmost_rules(syntax, name, nullable)) for name in syntax.rules}
