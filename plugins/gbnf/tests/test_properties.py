@@ -8,6 +8,7 @@ import itertools
 import multiprocessing
 import os
 import random
+import signal
 
 import numpy as np
 import pytest
@@ -194,39 +195,37 @@ def compare_with_llama(text, vocab, choices, n_steps):
 
 
 def compare_random_grammars(vocab, atoms, n_masks, patience):
-    """llama.cpp takes exponential time on some grammars, so it runs in a process that can be ended."""
-    context, numbers = multiprocessing.get_context("fork"), itertools.count(FIRST_SEED)
+    """llama.cpp takes exponential time on some grammars, so it runs in a process that is ended after
+    `patience` seconds of processor time on one."""
+    context = multiprocessing.get_context("fork")
+    seed, compared = context.RawValue("q", FIRST_SEED), context.RawValue("q", 0)
 
-    def work(pipe):
-        while True:
-            choices = random.Random(pipe.recv())
+    def work():
+        while compared.value < n_masks:
+            signal.setitimer(signal.ITIMER_VIRTUAL, patience)
+            choices = random.Random(seed.value)
+            seed.value += 1
             text = spell(random_rules(choices, atoms, [*SHORT_BOUNDS, (0, 9), (1, 20)]))
-            pipe.send(compare_with_llama(text, vocab, choices, 5) if len(text) < 250 else 0)
+            if len(text) < 250:
+                compared.value += compare_with_llama(text, vocab, choices, 5)
 
-    while n_masks > 0:
-        pipe, other_end = context.Pipe()
-        worker = context.Process(target=work, args=[other_end])
+    # What is made once for a vocabulary must not use up a worker's time.
+    assert compare_with_llama('root ::= "a"', vocab, random.Random(0), 1)
+    while compared.value < n_masks:
+        worker = context.Process(target=work)
         worker.start()
-        other_end.close()
-        try:
-            for seed in numbers:
-                pipe.send(seed)
-                # A failed comparison ends the worker, with its traceback on stderr, and `recv` raises.
-                if not pipe.poll(patience) or (n_masks := n_masks - pipe.recv()) <= 0:
-                    break
-        finally:
-            worker.kill()
-            worker.join()
+        worker.join()
+        assert worker.exitcode in (0, -signal.SIGVTALRM), f"seed {seed.value - 1}: see stderr"
 
 
 def test_masks_equal_llamas_on_a_small_vocabulary():
-    compare_random_grammars(varied_vocab(), RICH_ATOMS, 600 * SCALE, patience=0.2)
+    compare_random_grammars(varied_vocab(), RICH_ATOMS, 600 * SCALE, patience=0.1)
 
 
 def test_token_terminals_equal_llamas():
     vocab = tokenloom.Vocab.from_pieces(map("".join, itertools.product("abcdef", repeat=2)), ["<|x|>"])
     atoms = [*SHORT_ATOMS, '"ae"', "[a-f]", "<|x|>", "<[260]>", "<[97,270-275]>", "!<[128-255]>"]
-    compare_random_grammars(vocab, atoms, 300 * SCALE, patience=0.2)
+    compare_random_grammars(vocab, atoms, 300 * SCALE, patience=0.1)
 
 
 @pytest.mark.parametrize("name", ["llama-spm", "llama-bpe"])
@@ -234,7 +233,7 @@ def test_masks_equal_llamas_on_real_vocabularies(name, corpus, corpus_vocab):
     vocab, choices = corpus_vocab(name), random.Random(FIRST_SEED)
     for path in sorted((corpus / "gbnf").glob("*.gbnf")):
         assert compare_with_llama(path.read_text(encoding="utf-8"), vocab, choices, 4 * SCALE)
-    compare_random_grammars(vocab, RICH_ATOMS, 20 * SCALE, patience=2)
+    compare_random_grammars(vocab, RICH_ATOMS, 20 * SCALE, patience=1)
 
 
 def test_damaged_text_gives_a_grammar_or_a_located_error():
