@@ -17,6 +17,7 @@ from workloads import Case, fields_right, messages_of, read_cases
 OURS = "tokenloom"
 PEERS = ["xllamacpp", "xllamacpp:ngram", "xllamacpp:ngram-3-8", "llama-cpp-python", "llama-cpp-python:lookup"]
 Answer = dict[str, Any]
+Answers = dict[tuple[str, str], list[Answer]]
 
 
 class Worker:
@@ -38,9 +39,7 @@ class Worker:
         self._process.wait()
 
 
-def measure(
-    arguments: argparse.Namespace, path: Path, cases: list[Case]
-) -> dict[tuple[str, str], list[Answer]]:
+def measure(arguments: argparse.Namespace, path: Path, cases: list[Case]) -> Answers:
     with tokenloom.load(path, n_ctx=256) as model:
         prompts = [model.chat_prompt(messages_of(case)) for case in cases]
         warm_up = model.chat_prompt([{"role": "user", "content": "Name a colour."}])
@@ -66,8 +65,10 @@ def measure(
 
 
 def report(
-    kind: str, cases: list[Case], engines: list[str], answers: dict[tuple[str, str], list[Answer]]
-) -> None:
+    kind: str, cases: list[Case], engines: list[str], answers: Answers, limit: float
+) -> dict[str, float]:
+    """Prints one workload's table, and returns each engine's speed. `limit` is in tokens a second."""
+
     def total(engine: str, field: str) -> float:
         """The sum over the cases of each one's median over the rounds."""
         return sum(
@@ -106,7 +107,26 @@ def report(
         "our lead",
     )
     print_table([kind, *header], rows)
-    print(f"Our own code took {total(OURS, 'own') / total(OURS, 'decode'):.1%} of decode time.\n")
+    print(f"Our own code took {total(OURS, 'own') / total(OURS, 'decode'):.1%} of decode time.")
+    print(f"We reach {total(OURS, 'tokens') / total(OURS, 'decode') / limit:.0%} of the batch-cost limit.\n")
+    return {engine: speed(engine) for engine in engines}
+
+
+def plot(speeds: dict[str, dict[str, float]], file: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 2.6), layout="constrained")
+    (panels,) = figure.subplots(1, len(speeds), sharex=True, sharey=True, squeeze=False)
+    for panel, (kind, by_engine) in zip(panels, speeds.items(), strict=True):
+        best = max(speed for engine, speed in by_engine.items() if not engine.startswith(OURS))
+        colours = ["#2b6cb0" if engine.startswith(OURS) else "#a0aec0" for engine in by_engine]
+        bars = panel.barh(list(by_engine), [speed / best for speed in by_engine.values()], color=colours)
+        panel.bar_label(bars, fmt="%.2f", padding=2)
+        panel.set(title=kind, xlabel="decode speed, best peer = 1")
+        panel.margins(x=0.2)
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[0].invert_yaxis()
+    figure.savefig(file, dpi=110)
 
 
 def batch_costs(path: Path) -> dict[int, float]:
@@ -134,18 +154,24 @@ def main() -> None:
     parser.add_argument("--temp", type=float, default=0, help="0 is greedy; 0.8 is the default sampling")
     parser.add_argument("--engines", default=",".join([OURS, f"{OURS}:none", *PEERS]))
     parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--plot", help="an image file to write")
     arguments = parser.parse_args()
     kinds, engines = arguments.kinds.split(","), arguments.engines.split(",")
     cases = [case for case in read_cases(arguments.cases) if case["kind"] in kinds]
     path = tokenloom.model_path(arguments.model)
 
     answers = measure(arguments, path, cases)
-    for kind in kinds:
-        if of_kind := [case for case in cases if case["kind"] == kind]:
-            report(kind, of_kind, engines, answers)
+    costs = batch_costs(path)
+    limit = max(size / cost for size, cost in costs.items())
+    speeds = {
+        kind: report(kind, of_kind, engines, answers, limit)
+        for kind in kinds
+        if (of_kind := [case for case in cases if case["kind"] == kind])
+    }
+    if arguments.plot:
+        plot(speeds, arguments.plot)
     peaks = [[engine, f"{answers[engine, cases[-1]['id']][-1]['peak_mb']:.0f}"] for engine in engines]
     print_table(["engine", "peak MB"], peaks)
-    costs = batch_costs(path)
     rows = [
         [size, f"{cost * 1000:.1f}", f"{cost / costs[1]:.2f}", f"{size / cost:.0f}"]
         for size, cost in costs.items()

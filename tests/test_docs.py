@@ -14,6 +14,8 @@ RUNNABLE = [
     "docs/speculation.md",
     "docs/lazy-grammars.md",
     "docs/reasoning.md",
+    "docs/chat-formats.md",
+    "docs/partial-json.md",
 ]
 
 

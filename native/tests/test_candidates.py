@@ -105,7 +105,7 @@ def test_edited_logits_are_ranked_again_and_the_row_is_untouched():
     logits = np.array([1, 2, 3], np.float32)
     candidates = Candidates.from_logits(logits)
     candidates.sort()
-    candidates.logits[-1] = 9
+    candidates.logits *= -1
     candidates.keep_top_k(1)
     assert (candidates.ids.tolist(), logits.tolist()) == ([0], [1, 2, 3])
 

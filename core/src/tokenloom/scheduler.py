@@ -49,12 +49,12 @@ class Scheduler:
             if feeds := self._gather():
                 self._run(feeds)
         except BaseException as error:
-            # The pass may have stopped anywhere, so the cache is rebuilt for whoever goes on.
-            for sequence, slot in self._running.items():
+            # The step may have stopped anywhere, so the cache is rebuilt for whoever goes on.
+            self._slots.reset(taken=self._running.values())
+            for sequence in self._running:
                 sequence.cached = 0
                 if isinstance(error, Exception):
                     sequence.outcome = sequence.outcome or as_error(error)
-                self._slots.wipe(slot)
             if not (isinstance(error, Exception) and self._running):
                 raise
 
@@ -77,7 +77,7 @@ class Scheduler:
     def _admit(self) -> None:
         while self.waiting and self._slots.idle:
             sequence = self.waiting[0]
-            if sequence.outcome is None:
+            if sequence.outcome is None and sequence not in self._running:
                 if self._running and not self._fits(sequence):
                     break
                 self._start(sequence)

@@ -1,3 +1,5 @@
+from collections.abc import Collection
+
 from .backend import Backend, Logits
 from .tokens import common_prefix
 
@@ -35,7 +37,6 @@ class Slots:
             self.cut(source, length)
             return source
         slot = self.idle.pop(0)
-        self.tokens[slot] = []
         self.tokens[slot] = tokens[: self._backend.share(source, slot, length)]
         return slot
 
@@ -50,9 +51,14 @@ class Slots:
         return len(held)
 
     def wipe(self, slot: int) -> None:
-        """Empties a slot even if `tokens` is out of step with the cache, as after a failed pass."""
         self.tokens[slot].clear()
         self._backend.truncate(slot, 0)
+
+    def reset(self, taken: Collection[int]) -> None:
+        """Empties every slot, even if `tokens` is out of step with the cache, as after a failed pass."""
+        self.idle = [slot for slot in range(len(self.tokens)) if slot not in taken]
+        for slot in range(len(self.tokens)):
+            self.wipe(slot)
 
     def clear_idle(self) -> bool:
         """Frees the cells of finished sequences. False if there were none."""

@@ -65,6 +65,10 @@ class Candidates:
         array.sorted = False
         return self._logits[: array.size]
 
+    @logits.setter
+    def logits(self, values: ArrayLike) -> None:
+        self.logits[:] = values
+
     @property
     def probs(self) -> NDArray[np.float32]:
         """The softmax of `logits` as they are now."""

@@ -1,5 +1,6 @@
 import argparse
 import importlib
+import io
 import logging
 import os
 import sys
@@ -15,6 +16,8 @@ BROKEN_PIPE = 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     logging.basicConfig(format="tokenloom: %(message)s")
     logging.getLogger("tokenloom.llama").setLevel(logging.CRITICAL)
     try:
