@@ -217,3 +217,15 @@ def test_a_schema_that_the_engine_refuses_keeps_its_shape_and_is_checked(chat, w
     assert calls_of(chat(writer("json", [wrong_type, good]), **options)) == [("f", {"ids": [1, 2]})]
     with pytest.raises(tokenloom.InvalidValueError, match="/ids"):
         chat(writer("json", repeated), **options)
+
+
+@pytest.mark.parametrize("triggers", [{"grammar_triggers": ["go"]}, {"grammar_trigger_tokens": [7]}])
+def test_a_requests_triggers_never_put_the_tool_grammar_to_sleep(writer, tools, triggers):
+    with pytest.raises(tokenloom.OptionError, match="triggers cannot be combined"):
+        writer("json", "Hello.").chat(USER, tools=tools, tool_choice="required", **triggers)
+
+
+def test_thinking_is_switched_for_each_request(chat, writer):
+    model = writer("json", ["<think>\nSeven.</think>Odd.", "Odd."])
+    assert chat(model, enable_thinking=True).reasoning == "Seven."
+    assert chat(model, enable_thinking=False, reasoning_budget=0).reasoning == ""

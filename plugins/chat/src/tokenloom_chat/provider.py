@@ -96,6 +96,9 @@ class _Request:
     def _constrain(self) -> None:
         applied, options = self.applied, self.options
         opening = applied.format.answer_start if applied.format.answer_start.strip() else ""
+        triggered = any(value for name, value in options.items() if name.startswith("grammar_trigger"))
+        if triggered and (applied.tools or opening):
+            raise tokenloom.OptionError("a grammar with triggers cannot be combined with this chat's own")
         if options.get("grammar") is None:
             if applied.tools:
                 options.pop("layout", None)
@@ -103,8 +106,6 @@ class _Request:
             return
         if not applied.tools and not opening:
             return
-        if options.get("grammar_trigger") or options.get("grammar_trigger_pattern"):
-            raise tokenloom.OptionError("a grammar with triggers cannot be combined with this chat's own")
         self._answer = self._compiled_answer()
         calls = applied.compile(lazy=False)
         required = calls is not None and not applied.lazy
