@@ -209,6 +209,23 @@ int32_t tl_cache_share(llama_context *context, int32_t source, int32_t slot, int
     });
 }
 
+size_t tl_cache_save(llama_context *context, int32_t slot, uint8_t *state, size_t capacity) {
+    return guarded<size_t>(0, [&] {
+        require_below("slot", slot, llama_n_seq_max(context));
+        const size_t size = llama_state_seq_get_size(context, slot);
+        return size <= capacity ? llama_state_seq_get_data(context, state, capacity, slot) : size;
+    });
+}
+
+bool tl_cache_restore(llama_context *context, int32_t slot, const uint8_t *state, size_t size) {
+    return guarded(false, [&] {
+        require_below("slot", slot, llama_n_seq_max(context));
+        if (llama_state_seq_set_data(context, state, size, slot)) return true;
+        llama_memory_seq_rm(llama_get_memory(context), slot, -1, -1);
+        return false;
+    });
+}
+
 llama_sampler *tl_sampler_init_penalties(int32_t n_vocab, int32_t last_n, float repeat, float frequency, float presence) {
     return guarded_pointer([&] { return llama_sampler_init_penalties(n_vocab, last_n, repeat, frequency, presence); });
 }

@@ -30,6 +30,10 @@ enum tl_status tl_decode(struct llama_context *context, struct llama_batch_ext *
 // Both return how many leading tokens the slot holds afterwards: 0 where the cache cannot be cut there.
 int32_t tl_cache_truncate(struct llama_context *context, int32_t slot, int32_t length);
 int32_t tl_cache_share(struct llama_context *context, int32_t source, int32_t slot, int32_t length);
+// Returns the size of a slot's state, and writes it if it fits. 0 is a failure.
+size_t tl_cache_save(struct llama_context *context, int32_t slot, uint8_t *state, size_t capacity);
+// `state` must come from tl_cache_save on this context. On failure the slot is empty.
+bool tl_cache_restore(struct llama_context *context, int32_t slot, const uint8_t *state, size_t size);
 
 struct llama_sampler *tl_sampler_init_penalties(int32_t n_vocab, int32_t last_n, float repeat, float frequency,
                                                 float presence);

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from .vocab import Vocab
 
 Logits = NDArray[np.float32]
+SlotState = NDArray[np.uint8]
 
 
 class Backend(Protocol):
@@ -17,6 +18,8 @@ class Backend(Protocol):
     n_ctx: int
     n_batch: int
     n_slots: int
+    cache_ram: int | None
+    """Bytes for the states of earlier prompts. None allows `n_ctx` tokens' worth."""
     trim_obstacle: str | None
     """Why the cache cannot be cut at any length, if it cannot. Drafts are then declined."""
 
@@ -31,5 +34,11 @@ class Backend(Protocol):
 
     def share(self, source: int, slot: int, length: int) -> int:
         """Like `truncate`, with the tokens taken from another slot."""
+
+    def save(self, slot: int, most_bytes: int) -> SlotState | None:
+        """A copy of a slot's state, unless it would be larger than `most_bytes`."""
+
+    def restore(self, slot: int, state: SlotState) -> bool:
+        """Replaces a slot with a saved state. Without room for it, empties the slot and returns False."""
 
     def close(self) -> None: ...

@@ -48,7 +48,7 @@ class InvalidValueError(Error):
     """The output fits the grammar, but the requested type refuses it."""
 
     def __init__(self, reason: str, *, text: str, pointer: str) -> None:
-        self.text, self.pointer = text, pointer
+        self.reason, self.text, self.pointer = reason, text, pointer
         super().__init__(f"the output is not a valid value at {pointer or 'its root'}: {reason}")
 
 

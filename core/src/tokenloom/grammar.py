@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, get_args, get_origin
@@ -148,4 +148,14 @@ def _parse_as(adapter: TypeAdapter[Any], text: str) -> Any:
         return adapter.validate_json(text)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise InvalidValueError(problem["msg"], text=text, pointer=json_pointer(problem["loc"])) from error
+        raise InvalidValueError(problem["msg"], text=text, pointer=_pointer(text, problem["loc"])) from error
+
+
+def _pointer(text: str, location: Iterable[Any]) -> str:
+    """pydantic's location also names the branches of unions, which are no part of the JSON."""
+    node, path = json.loads(text), []
+    for part in location:
+        if (isinstance(node, dict) and part in node) or (isinstance(node, list) and part in range(len(node))):
+            node = node[part]
+            path.append(part)
+    return json_pointer(path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import pluggy
@@ -31,6 +31,8 @@ class ChatProvider(Protocol):
     def prompt(self, model: Model, messages: Sequence[Any], **options: Any) -> list[int]: ...
 
     def chat(self, model: Model, messages: Sequence[Any], **options: Any) -> Any: ...
+
+    def chat_many(self, model: Model, conversations: Iterable[Any], **options: Any) -> Iterator[Any]: ...
 
 
 class Hooks(Protocol):
@@ -65,6 +67,10 @@ class Hooks(Protocol):
     @hookspec
     def tokenloom_chat_formats(self) -> Mapping[str, Any]:
         """Output formats by name, in the form that the chat provider documents."""
+
+    @hookspec
+    def tokenloom_model_methods(self) -> Mapping[str, Callable[..., Any]]:
+        """The implementations of `model.score` and `model.choose`, which get the model first."""
 
     @hookspec
     def tokenloom_commands(self) -> Mapping[str, Command]:

@@ -11,7 +11,7 @@ import tokenloom_native
 from pydantic import Field
 from tokenloom_native import CacheFullError
 
-from .backend import Logits
+from .backend import Logits, SlotState
 from .errors import OptionError, native_errors
 from .model import Model
 from .options import Options, Texts, option
@@ -33,6 +33,12 @@ class LoadOptions(Options):
     n_threads: int | None = option(None, "one a core if absent", flags=["-t", "--threads"], ge=1, le=512)
     n_batch: int = option(512, "the most tokens in one pass", flags=["-b", "--batch-size"], ge=1, le=2**16)
     n_parallel: int = option(8, "the most sequences in one pass", flags=["-np", "--parallel"], ge=1, le=256)
+    cache_ram: int | None = option(
+        None,
+        "MiB for earlier prompts; as much as the context takes if absent",
+        flags=["-cram", "--cache-ram"],
+        ge=0,
+    )
     flash_attn: bool | None = option(None, "llama.cpp decides if absent")
     swa_full: bool = option(True, "keep all of a sliding-window cache, so that it can be cut anywhere")
     n_gpu_layers: int = option(
@@ -72,6 +78,7 @@ class LlamaBackend:
         self.vocab = Vocab(weights)
         self.metadata: Mapping[str, str] = weights.metadata
         self.n_ctx, self.n_batch, self.n_slots = context.n_ctx, context.n_batch, context.n_slots
+        self.cache_ram = None if options.cache_ram is None else options.cache_ram << 20
         self.trim_obstacle = context.trim_obstacle
 
     def decode(
@@ -90,6 +97,14 @@ class LlamaBackend:
     def share(self, source: int, slot: int, length: int) -> int:
         with native_errors():
             return self._context.share(source, slot, length)
+
+    def save(self, slot: int, most_bytes: int) -> SlotState | None:
+        with native_errors():
+            return self._context.save(slot, most_bytes)
+
+    def restore(self, slot: int, state: SlotState) -> bool:
+        with native_errors():
+            return self._context.restore(slot, state)
 
     def close(self) -> None:
         self._context.close()

@@ -56,7 +56,7 @@ class Model:
     ) -> Iterator[Result | Error]:
         """A result or an error for each prompt, lazily and in order, from shared batches.
 
-        An item may be a dict with `prompt` and options of its own.
+        An item may be a dict with `prompt` and options of its own. An `Error` is passed on in its place.
         """
         if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
             raise OptionError("prompts: expected an iterable of prompts")
@@ -65,6 +65,19 @@ class Model:
     def chat(self, messages: Items[Any], **options: Any) -> Any:
         """Answers a conversation, through the installed chat plugin."""
         return self.registry.get("chat", "chat").chat(self, messages, **options)
+
+    def chat_many(self, conversations: Iterable[Any], **options: Any) -> Iterator[Any]:
+        """A reply or an error for each conversation, lazily and in order, from shared batches."""
+        replies: Iterator[Any] = self.registry.get("chat", "chat").chat_many(self, conversations, **options)
+        return replies
+
+    def score(self, prompt: Prompt, continuations: Items[str]) -> Any:
+        """The model's probability for each whole continuation, through an installed plugin."""
+        return self.registry.get("model_methods", "score")(self, prompt, continuations)
+
+    def choose(self, messages: Items[Any], labels: Items[str], **options: Any) -> Any:
+        """Like `score`, for labels as the whole answer to a conversation."""
+        return self.registry.get("model_methods", "choose")(self, messages, labels, **options)
 
     def chat_prompt(self, messages: Items[Any], **options: Any) -> list[int]:
         """A conversation in the model's template, as a prompt for `generate` or `stream`."""
@@ -163,6 +176,8 @@ class Model:
                     _cancel(sequence)
 
     def _submit_item(self, item: Any, plan: Plan, options: Mapping[str, Any]) -> Sequence | Error:
+        if isinstance(item, Error):
+            return item
         try:
             if isinstance(item, Mapping):
                 own = {**options, **item}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from .drafter import Drafter
@@ -13,6 +13,7 @@ from .grammar import compile_grammar
 from .matcher import Grammar
 from .options import Options, RequestOptions, Texts, option
 from .registry import Registry
+from .results import Result
 from .sampler import Sampler
 from .spec import parse_spec
 
@@ -47,6 +48,8 @@ class Plan:
     samplers: list[Sampler]
     grammar: Grammar | None
     drafter: Drafter | None
+    finishers: list[Callable[[Result], Result]] = field(default_factory=list)
+    """Each gets the result, and returns it or a changed copy."""
 
 
 def option_groups(registry: Registry) -> dict[str, type[RequestOptions]]:

@@ -19,6 +19,8 @@ _STANDARD_PROVIDERS = {
     ("grammar_engines", "llg"): "tokenloom-llguidance",
     ("model_sources", "hf"): "tokenloom-hub",
     ("chat", "chat"): "tokenloom-chat",
+    ("model_methods", "score"): "tokenloom-typed",
+    ("model_methods", "choose"): "tokenloom-typed",
 }
 
 

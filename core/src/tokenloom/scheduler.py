@@ -60,12 +60,13 @@ class Scheduler:
 
     def clear_cache(self) -> None:
         self._retire()
-        self._slots.clear_idle()
+        self._slots.forget()
         self.tables.clear()
 
     def close(self) -> None:
         for sequence in [*self.waiting, *self._running]:
             sequence.outcome = sequence.outcome or ModelError("the model is closed")
+        self._slots.forget()
         self.model_state.clear()
         self.tables.clear()
         self.backend.close()

@@ -203,7 +203,7 @@ class Sequence:
         if self.output.stopped:
             reason, complete = "stop", grammar is None or grammar.accepts(text)
         steps = self.output.steps
-        self.outcome = Result(
+        result = Result(
             text=text,
             tokens=[step.token for step in steps],
             complete=complete,
@@ -215,6 +215,9 @@ class Sequence:
             notes=self.context.notes,
             events=list(map(event_of, steps)) if options.trace or options.logprobs is not None else None,
         )
+        for finisher in self._plan.finishers:
+            result = finisher(result)
+        self.outcome = result
 
     def _stats(self) -> Stats:
         now = time.perf_counter()

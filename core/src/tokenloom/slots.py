@@ -1,7 +1,11 @@
 from collections.abc import Collection
 
 from .backend import Backend, Logits
+from .prefixes import SavedPrefixes
 from .tokens import common_prefix
+
+# Fewer tokens are quicker to compute again than their slot is to copy.
+_WORTH_SAVING = 32
 
 
 class Slots:
@@ -11,6 +15,7 @@ class Slots:
         self._backend = backend
         self.tokens: list[list[int]] = [[] for _ in range(backend.n_slots)]
         self.idle = list(range(backend.n_slots))
+        self._saved = SavedPrefixes(backend)
         self._last_prompt: tuple[list[int], Logits] | None = None
 
     def remember_logits(self, prompt: list[int], logits: Logits) -> None:
@@ -32,11 +37,20 @@ class Slots:
     def take(self, tokens: list[int]) -> int:
         """Claims an idle slot, holding as much of the start of `tokens` as is known."""
         source, length = self.best_match(tokens)
+        if prefix := self._saved.find(tokens, least=length + _WORTH_SAVING):
+            self.clear_idle()
+            slot = self.idle.pop(0)
+            if self._backend.restore(slot, prefix.state):
+                self.tokens[slot] = prefix.tokens.copy()
+                self.cut(slot, common_prefix(prefix.tokens, tokens))
+            return slot
         if source in self.idle:
             self.idle.remove(source)
+            self._save(source, kept=length)
             self.cut(source, length)
             return source
         slot = self.idle.pop(0)
+        self._save(slot, kept=common_prefix(self.tokens[slot], tokens))
         self.tokens[slot] = tokens[: self._backend.share(source, slot, length)]
         return slot
 
@@ -64,5 +78,18 @@ class Slots:
         """Frees the cells of finished sequences. False if there were none."""
         filled = [slot for slot in self.idle if self.tokens[slot]]
         for slot in filled:
+            others = (tokens for other, tokens in enumerate(self.tokens) if other != slot)
+            self._save(slot, kept=max((common_prefix(self.tokens[slot], t) for t in others), default=0))
             self.wipe(slot)
         return bool(filled)
+
+    def forget(self) -> None:
+        """Drops all that finished sequences left."""
+        for slot in self.idle:
+            self.wipe(slot)
+        self._saved.clear()
+
+    def _save(self, slot: int, kept: int) -> None:
+        """Called before a slot is dropped, of which `kept` tokens stay known anyway."""
+        if len(self.tokens[slot]) - kept >= _WORTH_SAVING:
+            self._saved.save(slot, self.tokens[slot])

@@ -88,6 +88,22 @@ class Context:
         """Like `truncate`, but the tokens come from another slot, whose cells are then shared."""
         return _kept(lib.tl_cache_share(self._hold(), source, slot, length))
 
+    def save(self, slot: int, most_bytes: int) -> NDArray[np.uint8] | None:
+        """A copy of a slot's state, unless it would be larger than `most_bytes`."""
+        size = lib.tl_cache_save(self._hold(), slot, ffi.NULL, 0)
+        if not 0 < size <= most_bytes:
+            return None
+        state = np.empty(size, np.uint8)
+        return (
+            state
+            if lib.tl_cache_save(self._hold(), slot, ffi.from_buffer("uint8_t[]", state), size)
+            else None
+        )
+
+    def restore(self, slot: int, state: NDArray[np.uint8]) -> bool:
+        """Replaces a slot with what `save` gave. Without room for it, empties the slot and returns False."""
+        return bool(lib.tl_cache_restore(self._hold(), slot, ffi.from_buffer("uint8_t[]", state), len(state)))
+
     def close(self) -> None:
         self._pointer = None
 

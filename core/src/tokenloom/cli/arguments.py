@@ -126,11 +126,13 @@ def add_prompt_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-sys", "--system-prompt", metavar="TEXT", help="a system turn; implies --chat")
 
 
-def prompt_from(arguments: Namespace, model: Model) -> Prompt:
-    text: str = arguments.prompt if arguments.file is None else read_text(arguments.file).removesuffix("\n")
-    if not arguments.chat and arguments.system_prompt is None:
-        return text
+def messages_from(arguments: Namespace) -> list[dict[str, str]]:
+    """The prompt as a user's turn, after any system turn."""
+    text = arguments.prompt if arguments.file is None else read_text(arguments.file).removesuffix("\n")
     turns = {"system": arguments.system_prompt, "user": text}
-    return model.chat_prompt(
-        [{"role": role, "content": said} for role, said in turns.items() if said is not None]
-    )
+    return [{"role": role, "content": said} for role, said in turns.items() if said is not None]
+
+
+def prompt_from(arguments: Namespace, model: Model) -> Prompt:
+    messages = messages_from(arguments)
+    return model.chat_prompt(messages) if arguments.chat or len(messages) > 1 else messages[0]["content"]

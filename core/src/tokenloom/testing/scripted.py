@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..backend import Logits
+from ..backend import Logits, SlotState
 from ..errors import ModelError
 from ..model import Model
 from ..registry import Registry
@@ -32,12 +32,13 @@ class ScriptedBackend:
         n_ctx: int = 4096,
         n_batch: int = 512,
         n_slots: int = 4,
+        cache_ram: int | None = None,
         trim_obstacle: str | None = None,
         metadata: Mapping[str, str] | None = None,
     ) -> None:
         self.vocab, self.script = vocab, script
         self.n_ctx, self.n_batch, self.n_slots = n_ctx, n_batch, n_slots
-        self.trim_obstacle = trim_obstacle
+        self.cache_ram, self.trim_obstacle = cache_ram, trim_obstacle
         self.metadata: Mapping[str, str] = metadata or {}
         self.batches: list[Batch] = []
         """Every pass so far."""
@@ -49,8 +50,7 @@ class ScriptedBackend:
     ) -> list[Logits] | None:
         if not 0 < len(tokens) <= self.n_batch:
             raise ModelError(f"a batch of {len(tokens)} tokens, with n_batch {self.n_batch}")
-        crowded = sum(map(len, self._cells)) + len(tokens) > self.n_ctx
-        if crowded and len(set[object]().union(*self._cells)) + len(tokens) > self.n_ctx:
+        if not self._has_room(len(tokens)):
             return None
         self.batches.append(Batch(list(tokens), list(slots), list(wanted)))
         rows = []
@@ -73,6 +73,21 @@ class ScriptedBackend:
         self._held[slot] = self._held[source][:length]
         self._cells[slot] = self._cells[source][:length]
         return len(self._held[slot])
+
+    def save(self, slot: int, most_bytes: int) -> SlotState | None:
+        state = np.array(self._held[slot], np.int32).view(np.uint8)
+        return state if len(state) <= most_bytes else None
+
+    def restore(self, slot: int, state: SlotState) -> bool:
+        self.truncate(slot, 0)
+        tokens = state.view(np.int32).tolist()
+        if self._has_room(len(tokens)):
+            self._held[slot], self._cells[slot] = tokens, [object() for _ in tokens]
+        return bool(self._held[slot])
+
+    def _has_room(self, count: int) -> bool:
+        unshared = sum(map(len, self._cells)) + count <= self.n_ctx
+        return unshared or len(set[object]().union(*self._cells)) + count <= self.n_ctx
 
     def close(self) -> None:
         self._held = [[] for _ in range(self.n_slots)]
