@@ -8,13 +8,13 @@ from .jinja import TemplateError as TemplateError
 from .loop import ToolRun as ToolRun
 from .loop import run_tools as run_tools
 from .mcp_client import mcp_tools as mcp_tools
-from .provider import ChatStream as ChatStream
 from .reader import Reader as Reader
 from .reply import CallDelta as CallDelta
 from .reply import Delta as Delta
 from .reply import Reply as Reply
 from .reply import ToolCall as ToolCall
 from .reply import Turn as Turn
+from .request import ChatStream as ChatStream
 from .tagged import ArgumentTags as ArgumentTags
 from .template import ChatTemplate as ChatTemplate
 from .template import template_of as template_of

@@ -1,0 +1,189 @@
+"""One conversation on its way through `generate`, whole or as a stream."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import tokenloom
+from tokenloom_json_schema.partial import PartialJsonError, partial_value
+
+from .answers import answer_grammar
+from .applied import Applied
+from .options import TemplateOptions, TurnOptions, take
+from .reader import Reader, turn_pattern
+from .reply import Delta, Reply
+from .template import template_of
+
+_REASONING = "reasoning"
+
+
+def apply_template(model: tokenloom.Model, messages: Sequence[Any], options: dict[str, Any]) -> Applied:
+    turn = take(TurnOptions, options)
+    for_tools = bool(turn.get("tools")) and turn.get("tool_choice") != "none"
+    template = template_of(model, for_tools=for_tools, **take(TemplateOptions, options))
+    layout = tokenloom.GenerateOptions(layout=options.get("layout", "auto")).layout
+    return template.apply(messages, layout=layout, **turn)
+
+
+class Request:
+    """A conversation as a prompt and options for `generate`, with the reader of its output."""
+
+    def __init__(
+        self,
+        model: tokenloom.Model,
+        messages: Sequence[Any],
+        options: dict[str, Any],
+        *,
+        has_budget: bool,
+        retries: int,
+    ) -> None:
+        self.messages, self.given, self.retries = messages, dict(options), retries
+        self.applied = applied = apply_template(model, messages, options)
+        self.options = options
+        self._model = model
+        self._answer: tokenloom.Grammar | None = None
+        constrained = options.get("grammar") is not None or (bool(applied.tools) and not applied.lazy)
+        thinking = applied.thinking
+        if applied.format.reasoning is not None:
+            start, end = applied.format.reasoning
+            if has_budget and not any(name in start + end for name in applied.template.end_tokens):
+                self._set_thoughts_apart(start, end)
+                thinking = False
+            elif constrained and thinking:
+                # Nothing could keep the grammar off the thoughts, so there are none.
+                closing = model.vocab.tokenize(end, special=True)
+                self.applied = replace(
+                    applied, prompt=applied.prompt + end, tokens=[*applied.tokens, *closing]
+                )
+                thinking = False
+        self._constrain()
+        if not constrained:
+            self._stop_at_turn_end()
+        pattern = turn_pattern(applied.format, applied.calls, thinking=thinking, constrained=constrained)
+        self.reader = Reader(pattern, applied.tools)
+
+    def _set_thoughts_apart(self, start: str, end: str) -> None:
+        defaults: dict[str, Any] = {"reasoning_start": start, "reasoning_end": end}
+        if self.options.get("reasoning_start") is None:
+            defaults["reasoning_prefilled"] = self.applied.thinking
+        self.options |= {name: value for name, value in defaults.items() if self.options.get(name) is None}
+
+    def _constrain(self) -> None:
+        applied, options = self.applied, self.options
+        opening = applied.format.answer_start if applied.format.answer_start.strip() else ""
+        triggered = any(value for name, value in options.items() if name.startswith("grammar_trigger"))
+        if triggered and (applied.tools or opening):
+            raise tokenloom.OptionError("a grammar with triggers cannot be combined with this chat's own")
+        if options.get("grammar") is None:
+            if applied.tools:
+                options.pop("layout", None)
+                options["grammar"] = applied.compile()
+            return
+        if not applied.tools and not opening:
+            return
+        self._answer = self._compiled_answer()
+        calls = applied.compile(lazy=False)
+        required = calls is not None and not applied.lazy
+        options["grammar"] = calls if required else answer_grammar(self._answer, opening, calls)
+
+    def _compiled_answer(self) -> tokenloom.Grammar:
+        grammar = self.options["grammar"]
+        if isinstance(grammar, tokenloom.Grammar):
+            if grammar.vocab.pieces != self._model.vocab.pieces:
+                raise tokenloom.OptionError("the grammar was compiled for another vocabulary")
+            return grammar
+        layout, root = self.options.pop("layout", "auto"), self.options.pop("grammar_root", None)
+        model = self._model
+        return tokenloom.compile_grammar(
+            grammar, model.vocab, layout=layout, root=root, registry=model.registry
+        )
+
+    def _stop_at_turn_end(self) -> None:
+        """A template that is not the model's own may end a turn with text that is no end token."""
+        applied = self.applied
+        end = applied.format.turn_end
+        is_text = len(self._model.vocab.tokenize(end, special=True)) > 1
+        if is_text and not any(end in text for text in applied.triggers):
+            stops = tokenloom.GenerateOptions(stop=self.options.get("stop")).stop
+            self.options["stop"] = [*(stops or ()), end]
+
+    def read(self, text: str, channels: Mapping[str, str]) -> list[Delta]:
+        thoughts = self.reader.think(channels[_REASONING]) if _REASONING in channels else []
+        return [*thoughts, *self.reader.feed(text)]
+
+    def reply(self, result: tokenloom.Result) -> Reply:
+        turn = self.reader.turn
+        complete, value = result.complete and turn.complete, result.value
+        if self._answer is not None and complete and not turn.tool_calls and self._answer.parse:
+            value = self._answer.parse(turn.content)
+        return Reply(
+            **{**dict(turn), "complete": complete},
+            value=value,
+            finish_reason="tool_calls" if complete and turn.tool_calls else result.finish_reason,
+            prompt=self.applied.prompt,
+            result=result,
+        )
+
+
+class ChatStream(Iterator[Delta]):
+    """The deltas of one reply. Closing it, or dropping it, cancels the request."""
+
+    def __init__(self, request: Request, events: tokenloom.Stream) -> None:
+        self._request, self._events = request, events
+        self._deltas: deque[Delta] = deque()
+        self._content: list[str] = []
+        self._outcome: Reply | tokenloom.Error | None = None
+        self.prompt = request.applied.prompt
+        self.controls = events.controls
+
+    def __next__(self) -> Delta:
+        while not self._deltas and self._outcome is None:
+            self._read_one()
+        if not self._deltas:
+            raise StopIteration
+        delta = self._deltas.popleft()
+        self._content.append(delta.content)
+        return delta
+
+    @property
+    def partial(self) -> Any:
+        """The JSON data in the content so far, or None."""
+        try:
+            return partial_value("".join(self._content))
+        except PartialJsonError:
+            return None
+
+    @property
+    def reply(self) -> Reply:
+        """The whole reply, after generating what is left of it."""
+        while self._outcome is None:
+            self._read_one()
+        if isinstance(self._outcome, tokenloom.Error):
+            raise self._outcome
+        return self._outcome
+
+    def close(self) -> None:
+        self._deltas.clear()
+        self._outcome = self._outcome or tokenloom.GenerationError("the request was cancelled")
+        self._events.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _read_one(self) -> None:
+        try:
+            if (event := next(self._events, None)) is not None:
+                self._deltas += self._request.read(event.text, event.channels)
+            else:
+                self._deltas += self._request.reader.close()
+                self._outcome = self._request.reply(self._events.result)
+        except tokenloom.Error as error:
+            self._outcome = error
+            self.close()
+            raise

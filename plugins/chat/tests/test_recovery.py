@@ -1,0 +1,60 @@
+import itertools
+
+import pytest
+import tokenloom
+from pydantic import BaseModel, Field, field_validator
+
+USER = [{"role": "user", "content": "Hi"}]
+
+
+class Part(BaseModel):
+    n: int = Field(description="an even number")
+
+    @field_validator("n")
+    @classmethod
+    def even(cls, n):
+        if n % 2:
+            raise ValueError("it is odd")
+        return n
+
+
+class Order(BaseModel):
+    parts: list[Part | bool] = Field(description="what was ordered")
+
+
+def order(n):
+    return f'{{"parts": [{{"n": {n}}}]}}'
+
+
+def test_a_retry_shows_the_model_its_answer_and_the_validators_message(writer):
+    model = writer("json", order(1), order(3), order(4))
+    reply = model.chat(USER, grammar=Order, retries=2)
+    assert reply.value.parts == [Part(n=4)]
+    assert order(3) in reply.prompt and "at /parts/0/n: Value error, it is odd" in reply.prompt
+    with pytest.raises(tokenloom.InvalidValueError) as caught:
+        model.chat(USER, grammar=Order, retries=1)
+    assert (caught.value.text, caught.value.pointer) == (order(3), "/parts/0/n")
+    with pytest.raises(tokenloom.OptionError, match="streamed"):
+        model.chat(USER, grammar=Order, retries=1, stream=True)
+
+
+def test_field_descriptions_go_into_the_prompt_on_request(writer):
+    model = writer("json", order(2))
+    listed = "Hi\n\nFields:\n- parts: what was ordered\n- parts.n: an even number<eos>"
+    assert listed in model.chat(USER, grammar=Order, describe_fields=True).prompt
+    assert "Fields" not in model.chat(USER, grammar=Order).prompt
+    assert USER == [{"role": "user", "content": "Hi"}]
+    with pytest.raises(tokenloom.OptionError, match="needs a schema dict or a type"):
+        model.chat(USER, describe_fields=True)
+
+
+def test_chat_many_is_lazy_and_ordered_with_errors_in_place(writer):
+    model = writer("json", order(2), order(1), order(6))
+    second_turn = [*USER, {"role": "assistant", "content": "Yes?"}, *USER]
+    conversations = itertools.chain([USER, "no messages", second_turn], itertools.repeat(USER))
+    good, bad, refused = itertools.islice(model.chat_many(conversations, grammar=Order), 3)
+    assert good.value.parts == [Part(n=2)]
+    assert (type(bad), type(refused)) == (tokenloom.OptionError, tokenloom.InvalidValueError)
+    assert max(len(set(batch.slots)) for batch in model.backend.batches) > 1
+    (mended,) = model.chat_many([second_turn], grammar=Order, retries=1)
+    assert mended.value.parts == [Part(n=6)]
