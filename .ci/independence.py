@@ -28,6 +28,7 @@ USES = {
     "tokenloom-reasoning-budget": ["--reasoning-budget", "4"],
     "tokenloom-samplers": ["--samplers", "top_a", "--token-healing"],
     "tokenloom-speculative": ["--drafter", "longest_match"],
+    "tokenloom-typed": [],
 }
 IMPORT_EVERYTHING = """
 import importlib, pkgutil, sys

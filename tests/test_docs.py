@@ -14,6 +14,7 @@ RUNNABLE = [
     "docs/speculation.md",
     "docs/lazy-grammars.md",
     "docs/reasoning.md",
+    "docs/typed-results.md",
     "docs/chat-formats.md",
     "docs/partial-json.md",
 ]

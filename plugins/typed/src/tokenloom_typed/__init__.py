@@ -1,0 +1,5 @@
+"""Typed results that are right as well as valid."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,55 @@
+import copy
+from typing import Self
+
+import numpy as np
+import tokenloom
+
+_PROBE = 16
+_LEAST_REPEATS, _LEAST_BYTES = 4, 96
+_WINDOW = 1024
+
+
+class EndLoops(tokenloom.Sampler):
+    """Closes a JSON string once it ends in the same passage over and over."""
+
+    def start(self, context: tokenloom.Context) -> tokenloom.Stage:
+        return _Stage(context)
+
+
+class _Stage:
+    def __init__(self, context: tokenloom.Context) -> None:
+        self._context, self._vocab = context, context.vocab
+        self._run = b""
+        self._closing = False
+
+    def accept(self, token: int) -> None:
+        piece = self._vocab.pieces[token]
+        if self._closing and piece.startswith(b'"'):
+            note = {"token": len(self._context.history) - 1, "reason": "the string repeated itself"}
+            notes = self._context.notes.setdefault("ended_loops", [])
+            notes += [note] if note not in notes else []
+        self._closing = False
+        self._run = (self._run + piece).rpartition(b'"')[2][-_WINDOW:]
+
+    def apply(self, candidates: tokenloom.Candidates) -> None:
+        # A string is the one place in JSON that takes no line break: thoughts and blanks do.
+        if not self._loops() or any(map(candidates.mask_allows, self._vocab.prefixes_of(b"\n"))):
+            return
+        closers = self._vocab.memo(EndLoops, self._tokens_that_close)[candidates.ids]
+        if closers.any():
+            candidates.keep(closers)
+            self._closing = True
+
+    def copy(self) -> Self:
+        return copy.copy(self)
+
+    def _loops(self) -> bool:
+        run = self._run
+        if len(run) < _LEAST_BYTES or run.endswith(b"\\"):
+            return False
+        period = len(run) - _PROBE - run.rfind(run[-_PROBE:], 0, -1)
+        length = max(_LEAST_REPEATS * period, _LEAST_BYTES)
+        return length <= len(run) and run[-length:-period] == run[period - length :]
+
+    def _tokens_that_close(self) -> "np.ndarray[tuple[int], np.dtype[np.bool_]]":
+        return np.array([piece.startswith(b'"') for piece in self._vocab.pieces])

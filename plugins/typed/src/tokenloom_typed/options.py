@@ -1,0 +1,32 @@
+from functools import partial
+from typing import ClassVar, get_origin
+
+import tokenloom
+
+from .confidence import with_confidence
+from .loops import EndLoops
+
+
+class TypedOptions(tokenloom.RequestOptions):
+    order: ClassVar[int] = 10
+
+    confidence: bool = tokenloom.option(False, "report how much the model wanted each field")
+    confidence_threshold: float = tokenloom.option(
+        0.1, "warn where the grammar left less probability", ge=0, le=1
+    )
+    end_loops: bool | None = tokenloom.option(
+        None, "close a JSON string that repeats itself; on for Python types"
+    )
+
+    def configure(self, plan: tokenloom.Plan) -> None:
+        wants_confidence = self.confidence or "confidence_threshold" in self.model_fields_set
+        if (wants_confidence or self.end_loops) and (plan.grammar is None or plan.grammar.parse is None):
+            raise tokenloom.OptionError(
+                "confidence and end_loops need a JSON Schema or a type as the grammar"
+            )
+        if wants_confidence:
+            plan.options = plan.options.model_copy(update={"logprobs": plan.options.logprobs or 0})
+            plan.finishers.append(partial(with_confidence, threshold=self.confidence_threshold))
+        is_type = isinstance(plan.options.grammar, type) or get_origin(plan.options.grammar) is not None
+        if is_type if self.end_loops is None else self.end_loops:
+            plan.samplers.insert(0, EndLoops())

@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import tokenloom
+
+
+@tokenloom.hookimpl
+def tokenloom_grammar_transforms() -> dict[str, tokenloom.GrammarTransform]:
+    from .type_schema import tighten
+
+    # Transforms run in order of name, and this one must come before any that reads the schema.
+    return {"classes": tighten}
+
+
+@tokenloom.hookimpl
+def tokenloom_request_options() -> dict[str, type[tokenloom.RequestOptions]]:
+    from .options import TypedOptions
+
+    return {"typed results": TypedOptions}
+
+
+@tokenloom.hookimpl
+def tokenloom_model_methods() -> dict[str, Callable[..., Any]]:
+    from .scoring import choose, score
+
+    return {"score": score, "choose": choose}
+
+
+@tokenloom.hookimpl
+def tokenloom_commands() -> dict[str, tokenloom.Command]:
+    return {
+        "choose": tokenloom.Command(
+            "give each label its probability as the answer", "tokenloom_typed.command"
+        )
+    }

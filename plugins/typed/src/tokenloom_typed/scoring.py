@@ -1,0 +1,106 @@
+"""The probability of whole texts, through the decode loop: each is drafted, and then made the only choice."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tokenloom
+from pydantic import BaseModel
+
+MAX_LABELS = 10_000
+
+
+class Scores(BaseModel):
+    probabilities: dict[str, float]
+    """They sum to 1, in the order given."""
+    logprobs: dict[str, float]
+    """The model's own."""
+    mass: float
+    """The model's probability for all of them together. If it is low, the model wanted none."""
+
+    @property
+    def best(self) -> str:
+        return max(self.logprobs, key=self.logprobs.__getitem__)
+
+
+def score(model: tokenloom.Model, prompt: str | Sequence[int], continuations: Sequence[str]) -> Scores:
+    return _scores(model, prompt, continuations, then_end=False)
+
+
+def choose(model: tokenloom.Model, messages: Sequence[Any], labels: Sequence[str], **options: Any) -> Scores:
+    """The turn must end after the label, or a label would also count for all that it starts."""
+    return _scores(model, model.chat_prompt(messages, **options), labels, then_end=True)
+
+
+def _scores(
+    model: tokenloom.Model, prompt: str | Sequence[int], labels: Sequence[str], *, then_end: bool
+) -> Scores:
+    _check(labels)
+    spellings = [tuple(model.vocab.tokenize(label)) for label in labels]
+    requests = (
+        {
+            "prompt": prompt,
+            "samplers": [_Follow(tokens=tokens)],
+            "drafter": _Known(tokens=tokens),
+            "max_tokens": len(tokens) + then_end,
+        }
+        for tokens in spellings
+    )
+    logprobs = {}
+    for label, tokens, result in zip(labels, spellings, model.generate_many(requests), strict=True):
+        if isinstance(result, tokenloom.Error):
+            raise result
+        steps = result.notes["score"]
+        if len(steps) < len(tokens) + then_end:
+            raise tokenloom.OptionError(f"the context of {model.n_ctx} tokens has no room for {label!r:.80}")
+        logprobs[label] = sum(steps)
+    total = float(np.logaddexp.reduce(list(logprobs.values())))
+    probabilities = {label: math.exp(logprob - total) for label, logprob in logprobs.items()}
+    return Scores(probabilities=probabilities, logprobs=logprobs, mass=math.exp(total))
+
+
+def _check(labels: Sequence[str]) -> None:
+    if not isinstance(labels, list | tuple) or not 0 < len(labels) <= MAX_LABELS:
+        raise tokenloom.OptionError(f"expected a list of 1 to {MAX_LABELS} labels")
+    seen = set()
+    for index, label in enumerate(labels):
+        if not isinstance(label, str) or not label:
+            raise tokenloom.OptionError(f"label {index} is {'empty' if label == '' else 'not text'}")
+        if label in seen:
+            raise tokenloom.OptionError(f"the label {label!r:.80} is given twice")
+        seen.add(label)
+
+
+class _Follow(tokenloom.Sampler):
+    tokens: tuple[int, ...]
+
+    def start(self, context: tokenloom.Context) -> tokenloom.Stage:
+        return _Following(self.tokens, context)
+
+
+class _Following:
+    def __init__(self, tokens: tuple[int, ...], context: tokenloom.Context) -> None:
+        self._tokens, self._context = tokens, context
+        self._logprobs: list[float] = context.notes.setdefault("score", [])
+
+    def apply(self, candidates: tokenloom.Candidates) -> None:
+        wanted = self._tokens[len(self._logprobs) :][:1] or tuple(self._context.vocab.end_tokens)
+        total = candidates.log_total()
+        candidates.keep(np.isin(candidates.ids, wanted))
+        self._logprobs.append(candidates.log_total() - total)
+
+
+class _Known(tokenloom.Drafter):
+    tokens: tuple[int, ...]
+
+    def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
+        return _Rest(self.tokens, context.sequence.history)
+
+
+class _Rest:
+    def __init__(self, tokens: tuple[int, ...], history: list[int]) -> None:
+        self._tokens, self._history = tokens, history
+
+    def draft(self, room: tokenloom.DraftRoom) -> Sequence[int]:
+        return self._tokens[len(self._history) :]

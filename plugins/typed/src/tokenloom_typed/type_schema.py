@@ -1,0 +1,216 @@
+"""A Python type as a JSON Schema that is tighter than pydantic's own: what fits it also validates."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import tokenloom
+from pydantic import PydanticUserError, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+from . import patterns
+
+Schema = dict[str, Any]
+
+_BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+_MOST_LISTED_KEYS = 256
+# pydantic checks these in code of its own, and its schema says only "a string".
+_UNCONSTRAINED_FORMATS = {
+    "base64", "base64url", "color", "directory-path", "file-path", "ipv4interface", "ipv4network",
+    "ipv6interface", "ipv6network", "ipvanyinterface", "ipvanynetwork", "name-email", "regex", "zoneinfo",
+}  # fmt: skip
+
+
+def schema_of(python_type: Any) -> Schema:
+    """Objects are closed and have every key. Raises `GrammarError` for a type that no schema can hold."""
+    try:
+        return TypeAdapter(python_type).json_schema(schema_generator=_Generator)
+    except (PydanticUserError, _Unconstrained) as error:
+        reason = getattr(error, "message", error)
+        name = getattr(python_type, "__name__", python_type)
+        raise tokenloom.GrammarError(f"{name} cannot be constrained: {reason}", pointer="") from None
+
+
+def tighten(
+    source: tokenloom.GrammarSource,
+    vocab: tokenloom.Vocab,
+    compile_next: Callable[[tokenloom.GrammarSource], tokenloom.Grammar],
+) -> tokenloom.Grammar:
+    """Gives a Python type a schema with every key, and with its own rules for dates, decimals and URLs."""
+    if source.python_type is not None:
+        source = replace(source, text=json.dumps(schema_of(source.python_type), ensure_ascii=False))
+    return compile_next(source)
+
+
+class _Unconstrained(Exception):
+    pass
+
+
+def _text(pattern: str, *more: str) -> Schema:
+    also = {"allOf": [{"pattern": each} for each in more]} if more else {}
+    return {"type": "string", "pattern": f"^{pattern}$", **also}
+
+
+class _Generator(GenerateJsonSchema):
+    def generate_inner(self, schema: Any) -> Schema:
+        made = super().generate_inner(schema)
+        if (name := made.get("format")) in _UNCONSTRAINED_FORMATS or "contentMediaType" in made:
+            raise _Unconstrained(
+                f"no grammar is known for {name or 'embedded JSON'}; use str and a validator"
+            )
+        if name in ("ipv4", "ipvanyaddress"):
+            return _text(patterns.IPV4)
+        if name in ("binary", "password", "path"):
+            del made["format"]
+        return made
+
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        """A small model leaves out most keys that it may."""
+        return True
+
+    def field_is_present(self, field: Any) -> bool:
+        if isinstance(alias := field.get("validation_alias"), list) and not _has_plain_choice(alias):
+            raise _Unconstrained(f"the alias {alias} is a path, not a key")
+        return field.get("init", True) and super().field_is_present(field)
+
+    def model_schema(self, schema: Any) -> Schema:
+        return _closed(super().model_schema(schema))
+
+    def dataclass_schema(self, schema: Any) -> Schema:
+        return _closed(super().dataclass_schema(schema))
+
+    def typed_dict_schema(self, schema: Any) -> Schema:
+        return _closed(super().typed_dict_schema(schema))
+
+    def tagged_union_schema(self, schema: Any) -> Schema:
+        """With each tag written, the branches exclude one another without `oneOf`."""
+        return {"anyOf": super().tagged_union_schema(schema)["oneOf"]}
+
+    def date_schema(self, schema: Any) -> Schema:
+        return _text(patterns.DATE, *_date_bounds(schema, margin=0))
+
+    def datetime_schema(self, schema: Any) -> Schema:
+        if isinstance(zone := schema.get("tz_constraint"), int):
+            raise _Unconstrained("a datetime with a fixed offset")
+        # Days near a bound are left out, as the time and zone would decide there.
+        return _text(f"{patterns.DATE}[T ]{patterns.time(zone)}", *_date_bounds(schema, margin=2))
+
+    def time_schema(self, schema: Any) -> Schema:
+        _refuse_bounds(schema)
+        return _text(patterns.time(schema.get("tz_constraint")))
+
+    def timedelta_schema(self, schema: Any) -> Schema:
+        _refuse_bounds(schema)
+        return _text(patterns.DURATION)
+
+    def uuid_schema(self, schema: Any) -> Schema:
+        return _text(patterns.uuid(schema.get("version")))
+
+    def url_schema(self, schema: Any) -> Schema:
+        if "file" in (schemes := schema.get("allowed_schemes") or ()):
+            return _text("file:///[A-Za-z0-9._/-]*")
+        return _text(patterns.url(schemes))
+
+    def multi_host_url_schema(self, schema: Any) -> Schema:
+        raise _Unconstrained("no grammar is known for a URL with several hosts")
+
+    def fraction_schema(self, schema: Any) -> Schema:
+        _refuse_bounds(schema)
+        return _text("-?[0-9]{1,18}(?:/[1-9][0-9]{0,17})?")
+
+    def complex_schema(self, schema: Any) -> Schema:
+        number = patterns.decimal(None, None, signed=False)
+        return _text(f"-?{number}[+-]{number}j")
+
+    def decimal_schema(self, schema: Any) -> Schema:
+        digits, places = schema.get("max_digits"), schema.get("decimal_places")
+        bounds = {name: Decimal(str(schema[key])) for key, name in _BOUNDS.items() if key in schema}
+        if bounds in ({}, {"minimum": 0}) and "multiple_of" not in schema:
+            return _text(patterns.decimal(digits, places, signed=not bounds))
+        # Only a number can carry bounds.
+        made: Schema = {"type": "number", **{name: float(bound) for name, bound in bounds.items()}}
+        if digits is not None:
+            places = digits // 2 if places is None else places
+            limit = 10 ** (digits - places)
+            made["allOf"] = [{"exclusiveMinimum": -limit, "exclusiveMaximum": limit}]
+        if (
+            step := schema.get("multiple_of") or (None if places is None else Decimal(10) ** -places)
+        ) is not None:
+            made["multipleOf"] = float(step)
+        return made
+
+    def dict_schema(self, schema: Any) -> Schema:
+        made = super().dict_schema(schema)
+        keys = (
+            self.resolve_ref_schema(self.generate_inner(schema["keys_schema"]))
+            if "keys_schema" in schema
+            else {}
+        )
+        if keys.keys() <= {"type", "title"} and keys.get("type", "string") == "string":
+            return made
+        values = self.generate_inner(schema["values_schema"]) if "values_schema" in schema else {}
+        sizes: Schema = {key: made[key] for key in ("minProperties", "maxProperties") if key in made}
+        if listed := _listed_keys(keys):
+            members = {"properties": dict.fromkeys(listed, values)}
+        elif pattern := _key_pattern(keys):
+            members = {"patternProperties": {pattern: values}}
+        else:
+            raise _Unconstrained(f"no grammar is known for dict keys of the form {keys}")
+        return {"type": "object", **members, "additionalProperties": False, **sizes}
+
+
+def _closed(schema: Schema) -> Schema:
+    return {"additionalProperties": False, **schema} if "properties" in schema else schema
+
+
+def _has_plain_choice(alias: list[Any]) -> bool:
+    return any(isinstance(path, list) and len(path) == 1 for path in alias)
+
+
+def _refuse_bounds(schema: Schema) -> None:
+    if schema.keys() & _BOUNDS.keys():
+        raise _Unconstrained(f"bounds on a {schema['type']}; use a validator")
+
+
+def _date_bounds(schema: Schema, margin: int) -> list[str]:
+    bounds = {key: schema[key] for key in _BOUNDS if key in schema}
+    if now := {"past": "lt", "future": "gt"}.get(schema.get("now_op", "")):
+        bounds[now] = date.today()
+    found = []
+    for key, bound in bounds.items():
+        day = TypeAdapter(datetime).validate_python(bound).date()
+        later = key.startswith("g")
+        inward = timedelta(days=margin or key.endswith("t"))
+        found.append(patterns.starts_with_date_beyond(day + inward if later else day - inward, later=later))
+    return found
+
+
+def _whole_range(keys: Schema) -> tuple[float, float]:
+    low = keys.get("minimum", keys.get("exclusiveMinimum", -float("inf")) + 1)
+    return low, keys.get("maximum", keys.get("exclusiveMaximum", float("inf")) - 1)
+
+
+def _listed_keys(keys: Schema) -> list[str]:
+    if keys.get("type") == "boolean":
+        return ["true", "false"]
+    if "enum" in keys or "const" in keys:
+        return [str(value) for value in keys.get("enum") or [keys["const"]]]
+    low, high = _whole_range(keys)
+    if keys.get("type") == "integer" and high - low < _MOST_LISTED_KEYS:
+        return [str(key) for key in range(int(low), int(high) + 1) if key % keys.get("multipleOf", 1) == 0]
+    return []
+
+
+def _key_pattern(keys: Schema) -> str | None:
+    if keys.get("type") == "integer" and "multipleOf" not in keys:
+        positive, (low, high) = "[1-9][0-9]{0,17}", _whole_range(keys)
+        forms = {-float("inf"): f"(?:0|-?{positive})", 0: f"(?:0|{positive})", 1: positive}
+        return f"^{forms[low]}$" if low in forms and high == float("inf") else None
+    if keys.keys() <= {"type", "title", "pattern"}:
+        return keys.get("pattern")
+    if keys.keys() <= {"type", "title", "minLength", "maxLength"}:
+        return f"^.{{{keys.get('minLength', 0)},{keys.get('maxLength', '')}}}$"
+    return None

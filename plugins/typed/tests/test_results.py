@@ -1,0 +1,124 @@
+import json
+import math
+from datetime import date
+
+import numpy as np
+import pytest
+import tokenloom
+from pydantic import BaseModel
+from tokenloom.cli.main import main
+from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
+from tokenloom_typed.confidence import value_spans
+
+VOCAB = toy_vocab()
+
+
+class Visit(BaseModel):
+    name: str
+    day: date
+
+
+def test_value_spans():
+    text = '{"a/b": [1, {"c": "x\\"]"}], "d": null, "e": [tr'
+    spans = {pointer: text[start:end] for pointer, start, end in value_spans(text)}
+    assert spans == {
+        "/a~1b/0": "1",
+        "/a~1b/1/c": '"x\\"]"',
+        "/a~1b/1": '{"c": "x\\"]"}',
+        "/a~1b": '[1, {"c": "x\\"]"}]',
+        "/d": "null",
+    }
+
+
+def test_a_field_where_the_grammar_overruled_the_model_is_doubtful(caplog):
+    model = scripted_model(VOCAB, writes(VOCAB, '{"name": "ü🦊", "day": "July 23"}'))
+    result = model.generate(">", grammar=Visit, confidence=True, samplers="greedy")
+    name, day = (result.notes["confidence"][pointer] for pointer in ("/name", "/day"))
+    assert result.text[slice(*name["span"])] == '"ü🦊"'
+    assert (name["doubtful"], day["doubtful"]) == (False, True)
+    assert (name["logprob"], name["allowed_mass"], day["allowed_mass"]) == pytest.approx((0, 1, 0), abs=1e-6)
+    assert day["logprob"] < -50
+    assert "at /day:" in caplog.text
+
+
+def test_confidence_needs_json():
+    with pytest.raises(tokenloom.OptionError, match="need a JSON Schema or a type"):
+        scripted_model(VOCAB, None).generate(">", confidence=True)
+
+
+def test_a_string_that_loops_is_ended_with_a_reason():
+    model = scripted_model(VOCAB, writes(VOCAB, '{"name": "' + "one two three " * 99))
+    result = model.generate(">", grammar=Visit, samplers="greedy", max_tokens=120)
+    assert result.complete
+    assert 90 < len(result.value.name) < 120
+    assert [note["reason"] for note in result.notes["ended_loops"]] == ["the string repeated itself"]
+    assert not model.generate(">", grammar=Visit, samplers="greedy", max_tokens=120, end_loops=False).complete
+
+
+def test_a_long_string_that_does_not_loop_is_left_alone():
+    text = json.dumps({"name": " ".join(f"the number is {n}" for n in range(40)), "day": "2026-01-02"})
+    assert scripted_model(VOCAB, writes(VOCAB, text)).generate(">", grammar=Visit).text == text
+
+
+@pytest.mark.parametrize("backend", [{}, {"n_batch": 2}, {"trim_obstacle": "recurrent"}], ids=str)
+def test_score_equals_token_by_token_evaluation(backend):
+    script, labels = random_logits(VOCAB), ["yes", "no", "very good é", "very", *"0123456"]
+
+    def logprob(label):
+        tokens, total = VOCAB.tokenize("x" * 40), 0
+        for token in VOCAB.tokenize(label):
+            logits = script(tokens).astype(np.float64)
+            total += logits[token] - np.logaddexp.reduce(logits)
+            tokens.append(token)
+        return total
+
+    scores = scripted_model(VOCAB, script, **backend).score("x" * 40, labels)
+    assert scores.logprobs == pytest.approx({label: logprob(label) for label in labels}, abs=1e-4)
+    assert sum(scores.probabilities.values()) == pytest.approx(1)
+    assert scores.mass == pytest.approx(sum(map(math.exp, scores.logprobs.values())))
+
+
+def test_labels_share_one_prompt_pass_and_their_batches():
+    model = scripted_model(VOCAB, random_logits(VOCAB), n_slots=8)
+    model.score("x" * 200, [f"label {n}" for n in range(8)])
+    sizes = [len(batch.tokens) for batch in model.backend.batches]
+    assert sizes[0] == 200 and len(sizes) <= 3 and sum(sizes[1:]) < 60
+
+
+def test_choose_weighs_whole_labels_where_greedy_decoding_would_not():
+    """ "x" starts likelier, but goes on in many ways, of which the label is only one."""
+
+    def script(tokens):
+        logits = np.full(VOCAB.size, -30.0)
+        wanted = {ord("\n"): {ord("x"): 0.6, ord("y"): 0.4}, ord("x"): dict.fromkeys(b"1234", 0.25)}
+        for token, probability in wanted.get(tokens[-1], {VOCAB.eos: 1}).items():
+            logits[token] = math.log(probability)
+        return logits
+
+    scores = scripted_model(VOCAB, script).choose([{"role": "user", "content": "?"}], ["x1", "y", "x"])
+    assert scores.probabilities == pytest.approx({"x1": 0.15 / 0.55, "y": 0.4 / 0.55, "x": 0}, abs=1e-5)
+    assert (scores.best, scores.mass) == ("y", pytest.approx(0.55))
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        (["a", ""], "label 1 is empty"),
+        (["a", "a"], "'a' is given twice"),
+        ([], "1 to"),
+        ("ab", "a list"),
+        (["x" * 99], "no room"),
+    ],
+)
+def test_bad_labels(labels, cause):
+    with pytest.raises(tokenloom.OptionError, match=cause):
+        scripted_model(VOCAB, random_logits(VOCAB), n_ctx=64).score("x", labels)
+
+
+def test_scores_of_a_real_model(model, model_file, capsys):
+    scores = model.score("The capital of France is", [" Paris.", " a banana."])
+    events = model.generate("The capital of France is", samplers="greedy", max_tokens=2, logprobs=0).events
+    assert "".join(event.text for event in events) == scores.best == " Paris."
+    assert scores.logprobs[" Paris."] == pytest.approx(sum(event.logprob for event in events), abs=0.3)
+    assert main(["choose", "-m", str(model_file), "-t", "1", "-p", "Say only: blue", "blue", "qzx"]) == 0
+    assert capsys.readouterr().out.splitlines()[0].endswith("\tblue")
