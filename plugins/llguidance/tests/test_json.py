@@ -133,9 +133,9 @@ def test_blanks_around_a_value_are_accepted_but_not_offered():
 
 
 def test_values():
-    model = scripted_model(VOCAB, writes(VOCAB, '{"width": 42}'))
+    model = scripted_model(VOCAB, writes(VOCAB, '{"width": 42, "label": null}'))
     assert model.generate(">", grammar=Size).value == Size(width=42)
-    assert model.generate(">", grammar=Size.model_json_schema()).value == {"width": 42}
+    assert model.generate(">", grammar=Size.model_json_schema()).value == {"width": 42, "label": None}
     cut = model.generate(">", grammar=Size, max_tokens=9)
     assert (cut.finish_reason, cut.complete, cut.value) == ("length", False, None)
 
