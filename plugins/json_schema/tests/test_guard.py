@@ -45,6 +45,7 @@ def test_escapes_may_span_tokens(grammar):
         (r'["a\"", "a\\", "]"]', True),
         (r'["a", "\u0061"]', False),
         ('[{"a": 1, "a": 1}]', False),
+        ("[1e999]", False),
     ]:
         matcher = compiled.matcher()
         assert (all(map(matcher.consume, text.encode())) and matcher.is_accepting()) == valid

@@ -11,6 +11,9 @@ from .rewriting import Rewriting
 
 # With no slack, nearly every token would be drawn and refused in turn at the last free step.
 _SLACK = 2
+# A search that fails is the longest kind, so it is not repeated for every token.
+_RETRY_EVERY = 16
+_MAX_REFUSALS = 16
 
 
 class Closing(tokenloom.Sampler):
@@ -40,6 +43,8 @@ class _ClosingMatcher(tokenloom.Matcher):
         self._inner, self._endings, self._context = inner, endings, context
         self._places: list[_Place] = []
         self._is_copy = False
+        self._refusals = 0
+        """Of tokens at this place, for leaving no ending. After too many, only the ending is offered."""
 
     @property
     def _place(self) -> _Place:
@@ -55,7 +60,7 @@ class _ClosingMatcher(tokenloom.Matcher):
         if place.ending is None:
             return self._inner.mask()
         first = tokenloom.mask_of(place.ending[:1], self._inner.vocab.size)
-        if not place.must_end:
+        if not place.must_end and self._refusals < _MAX_REFUSALS:
             return first | self._inner.mask()
         if not place.ending and not self._inner.is_finished():
             self._note(place)
@@ -72,10 +77,16 @@ class _ClosingMatcher(tokenloom.Matcher):
         except Refusal:
             self._inner.rollback(1)
             return False
-        new = _Place(cursor, room, old[1:]) if follows else self._place_at(cursor, room, old)
+        if follows:
+            new = _Place(cursor, room, old[1:])
+        elif place.ending is None and room % _RETRY_EVERY and not endings.is_far(place.cursor, place.room):
+            new = _Place(cursor, room, None)
+        else:
+            new = self._place_at(cursor, room, old)
         stranded = place.ending is not None and new.ending is None and not endings.is_far(cursor, room)
         if place.must_end or stranded:
             self._note(place)
+        self._refusals = self._refusals + 1 if stranded else 0
         if stranded:
             self._inner.rollback(1)
         else:
@@ -91,6 +102,7 @@ class _ClosingMatcher(tokenloom.Matcher):
 
     def rollback(self, count: int) -> None:
         self._inner.rollback(count)
+        self._refusals = 0
         del self._places[len(self._places) - count :]
 
     def copy(self) -> Self:

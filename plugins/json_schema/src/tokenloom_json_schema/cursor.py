@@ -6,6 +6,7 @@ Every state is immutable, so that copying or rolling back a matcher costs nothin
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
@@ -167,6 +168,8 @@ class Reader:
             value = _decode(text.decode())[0]
         except ValueError:
             raise Refusal(frame, start, ("type", "the value cannot be read as JSON")) from None
+        if value in (math.inf, -math.inf):
+            raise Refusal(frame, start, ("type", "the number is too large for a double"))
         if frame.kind != "object" or frame.key is not None:
             return self._add(frame, value, start, False)
         if value in frame.content:

@@ -12,7 +12,6 @@ from .rewriting import Rewriting
 from .shapes import Shape, Term
 
 _PATTERN_GUESS = 24
-_BYTES_PER_TOKEN = 8
 _OPENERS = {
     "object": [b"{}", b"{"],
     "array": [b"[]", b"["],
@@ -48,6 +47,8 @@ class Endings:
     def find(self, matcher: tokenloom.TrackedMatcher, cursor: Cursor, room: int) -> list[int] | None:
         """None if it finds none within `room` tokens."""
         trial, text = matcher.copy(), b""
+        # Written in small steps, the ending takes more tokens than it will in one piece.
+        limit = len(matcher.tokens) + 3 * room + 16
         while not trial.is_accepting():
             for step in self._steps(trial, cursor):
                 tokens = self._spell(step)
@@ -60,7 +61,7 @@ class Endings:
             else:
                 return None
             text += step
-            if not all(map(trial.consume, tokens)) or len(text) > room * _BYTES_PER_TOKEN:
+            if not all(map(trial.consume, tokens)) or len(trial.tokens) > limit:
                 return None
         tokens = min(self._vocab.tokenize(text), self._spell(text), key=len)
         return tokens if len(tokens) <= room else None
