@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+
 import tokenloom
 
 SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"

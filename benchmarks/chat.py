@@ -5,8 +5,9 @@ import statistics
 import time
 from typing import Literal
 
-import tokenloom
 from harness import MODEL, corpus, print_table
+
+import tokenloom
 from tokenloom_chat import ChatTemplate, Reader
 
 USER = {"role": "user", "content": "Save this."}

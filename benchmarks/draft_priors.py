@@ -6,12 +6,13 @@ They are fitted on generation_more.jsonl alone, which leaves generation.jsonl un
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import tokenloom
 from harness import MODEL
+from workloads import messages_of, read_cases
+
+import tokenloom
 from tokenloom_speculative.acceptance import Traits
 from tokenloom_speculative.guesses import TAIL, guesses_at
 from tokenloom_speculative.text_index import TextIndex
-from workloads import messages_of, read_cases
 
 RIDGE = 1.0
 

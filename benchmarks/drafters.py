@@ -4,10 +4,11 @@ import random
 import time
 import tracemalloc
 
-import tokenloom
 from harness import SMALL_MODEL, print_table
-from tokenloom_speculative import Auto, LongestMatch, NgramMap, NgramMod, NgramSimple
 from workloads import FILES, read_cases
+
+import tokenloom
+from tokenloom_speculative import Auto, LongestMatch, NgramMap, NgramMod, NgramSimple
 
 LENGTHS = (1_000, 10_000, 100_000)
 STEPS = 1_000

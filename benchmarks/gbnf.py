@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import harness
-import tokenloom
 from llguidance.gbnf_to_lark import gbnf_to_lark
+
+import tokenloom
 from tokenloom_gbnf import json_schema_to_gbnf
 
 REGISTRY = tokenloom.Registry.discover()

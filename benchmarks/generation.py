@@ -10,9 +10,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import tokenloom
 from harness import MODEL, interleaved_medians, print_table
 from workloads import Case, fields_right, messages_of, read_cases
+
+import tokenloom
 
 OURS = "tokenloom"
 PEERS = ["xllamacpp", "xllamacpp:ngram", "xllamacpp:ngram-3-8", "llama-cpp-python", "llama-cpp-python:lookup"]

@@ -14,9 +14,10 @@ from itertools import islice
 
 import jsonschema
 import numpy as np
-import tokenloom
 from harness import SMALL_MODEL, corpus, corpus_vocab, print_table
 from llguidance import LLMatcher
+
+import tokenloom
 from tokenloom_json_schema.guard import Guard
 from tokenloom_llguidance.tokenizer import tokenizer_for
 

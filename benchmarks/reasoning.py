@@ -11,8 +11,9 @@ from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
-import tokenloom
 from harness import corpus_vocab, print_table
+
+import tokenloom
 from tokenloom.testing import scripted_model
 
 TARGET_MICROSECONDS = 20

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Callable
 
 import numpy as np
-import tokenloom
 from harness import corpus_vocab, interleaved_medians, print_table
+
+import tokenloom
 from tokenloom.chooser import Chooser
 from tokenloom.plan import make_plan
 from tokenloom.testing import scripted_model
@@ -53,10 +54,13 @@ def main() -> None:
         work = {
             "llama default": theirs(rows, LLAMA_DEFAULT),
             "default": ours(vocab, rows, matcher.mask(), None),
+        }
+        us = {key: seconds * 1e6 for key, seconds in interleaved_medians(work, 10 * ROUNDS).items()}
+        work = {
             "llama top-p": theirs(rows, [("top_p", 0.95, 0), ("dist", 1)]),
             "top-p": ours(vocab, rows, None, "top_p:0.95"),
         }
-        us = {key: seconds * 1e6 for key, seconds in interleaved_medians(work, ROUNDS).items()}
+        us |= {key: seconds * 1e6 for key, seconds in interleaved_medians(work, ROUNDS).items()}
         work = {
             "top-k": ours(vocab, rows, None, "top_k:40"),
             "python": ours(vocab, rows, None, ["top_k:40", TopA()]),

@@ -7,12 +7,13 @@ import time
 from collections import Counter
 from typing import Any
 
-import tokenloom
 import xllamacpp
 from harness import MODEL, interleaved_medians, print_table
 from pydantic import BaseModel, ValidationError
 from typed_cases import CASES
 from workloads import read_cases
+
+import tokenloom
 
 THREADS, N_CTX, MAX_TOKENS = 2, 2048, 120
 LABELS = ["billing", "technical fault", "feature request", "account access", "shipping"]

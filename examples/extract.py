@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-import tokenloom
 from pydantic import BaseModel
+
+import tokenloom
 
 
 class Shipment(BaseModel):

@@ -14,6 +14,8 @@ RUNNABLE = [
     "docs/speculation.md",
     "docs/lazy-grammars.md",
     "docs/reasoning.md",
+    "docs/json-schema.md",
+    "docs/gbnf.md",
     "docs/typed-results.md",
     "docs/chat-formats.md",
     "docs/partial-json.md",

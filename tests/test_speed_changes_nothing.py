@@ -6,6 +6,7 @@ import re
 
 import jsonschema
 import pytest
+
 import tokenloom
 from tokenloom.testing import prefers, random_logits, scripted_model, toy_vocab, writes
 from tokenloom.testing.conformance import Oracle

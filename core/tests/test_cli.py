@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+
 from tokenloom.cli.main import main
 
 SCHEMA = {

@@ -1,8 +1,9 @@
 from dataclasses import dataclass
 
 import pytest
-import tokenloom
 from pydantic import BaseModel, ConfigDict
+
+import tokenloom
 from tokenloom import GrammarError, compile_grammar
 from tokenloom.testing import toy_vocab
 

@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+
 import tokenloom
 from tokenloom import Draft, GenerationError, ModelError, OptionError, Rewind
 from tokenloom.testing import prefers, random_logits, scripted_model, toy_vocab, writes

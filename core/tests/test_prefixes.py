@@ -1,6 +1,7 @@
 import random
 
 import pytest
+
 import tokenloom
 from tokenloom.testing import random_logits, scripted_model, toy_vocab
 

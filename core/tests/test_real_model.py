@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+
 import tokenloom
 from tokenloom import ModelError, OptionError
 from tokenloom.testing.conformance import Oracle

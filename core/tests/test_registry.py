@@ -2,6 +2,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+
 import tokenloom
 from tokenloom import PluginError, Registry
 from tokenloom.cli.main import main

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+
 import tokenloom
 from tokenloom import Candidates, GenerationError, LogitsProcessor, OptionError
 from tokenloom.plan import make_plan

@@ -1,6 +1,7 @@
 import random
 
 import pytest
+
 import tokenloom
 
 NAMES = ["llama-spm", "llama-bpe", "qwen2", "gemma-4"]

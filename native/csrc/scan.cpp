@@ -110,20 +110,27 @@ struct Kernels {
         }
     }
 
+    static INLINE Floats weigh_block(const float *logits, uint32_t word, float peak, float *weights) {
+        Floats sum = {};
+#pragma GCC unroll 8
+        for (int i = 0; i < VECTORS; ++i) {
+            const Floats weight = exponential(load(logits, word, i) - peak);
+            if (weights) reinterpret_cast<Unaligned *>(weights)[i].values = weight;
+            sum += weight;
+        }
+        return sum;
+    }
+
     static INLINE double weigh(const Blocks &row, float peak, float *weights) {
         // Single precision would lose the tail once the sum is large.
         double sums[LANES] = {};
         for (int32_t block = 0; block < row.count; ++block) {
             const uint32_t word = row.word(block);
-            const float *logits = row.logits(block);
             if (!word) continue;
-            Floats sum = {};
-#pragma GCC unroll 8
-            for (int i = 0; i < VECTORS; ++i) {
-                const Floats weight = exponential(load(logits, word, i) - peak);
-                if (weights) reinterpret_cast<Unaligned *>(weights + block * BLOCK)[i].values = weight;
-                sum += weight;
-            }
+            float *out = weights ? weights + block * BLOCK : nullptr;
+            // With a constant word the compiler leaves the masking out.
+            const Floats sum = word == ~0u ? weigh_block(row.logits(block), ~0u, peak, out)
+                                           : weigh_block(row.logits(block), word, peak, out);
             for (int lane = 0; lane < LANES; ++lane) sums[lane] += sum[lane];
         }
         double total = 0;

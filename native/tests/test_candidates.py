@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from tokenloom_native import Candidates, LlamaSampler, select_kernels
 
 SIZES = [1, 5, 32, 33, 1000, 20_011]

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+
 from tokenloom_native import (
     CacheFullError,
     Candidates,

@@ -38,6 +38,11 @@ class EitherMatcher(Matcher):
 
     def rollback(self, count: int) -> None:
         self._length -= count
+        # Copies share the options that have dropped out, so one that comes back is copied first.
+        self._options = [
+            option.copy() if option not in self._live and len(option.tokens) >= self._length else option
+            for option in self._options
+        ]
         self._live = [option for option in self._options if len(option.tokens) >= self._length]
         for option in self._live:
             option.rollback(len(option.tokens) - self._length)
@@ -49,4 +54,6 @@ class EitherMatcher(Matcher):
         return max(option.retreat() for option in self._live)
 
     def copy(self) -> "EitherMatcher":
-        return EitherMatcher([option.copy() for option in self._options], self._length)
+        return EitherMatcher(
+            [option.copy() if option in self._live else option for option in self._options], self._length
+        )

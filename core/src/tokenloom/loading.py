@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import psutil
-import tokenloom_native
 from pydantic import Field
+
+import tokenloom_native
 from tokenloom_native import CacheFullError
 
 from .backend import Logits, SlotState

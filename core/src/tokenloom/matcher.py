@@ -1,10 +1,9 @@
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -78,14 +77,6 @@ class FreeMatcher(Matcher):
         return self
 
 
-class _SeenMask(NamedTuple):
-    given: Mask | None
-    accepting: bool
-    mask: Mask
-    n_words: int
-    """How many of its words are not zero."""
-
-
 class TrackedMatcher(Matcher):
     """Any matcher with the whole interface. What it lacks is done by replaying `tokens`."""
 
@@ -96,17 +87,20 @@ class TrackedMatcher(Matcher):
         self._new_matcher = new_matcher
         self._ended = False
         self._mask: Mask | None = None
-        self._seen = _SeenMask(None, False, vocab.end_mask, 0)
+        # Free text gives the same array token after token, so what is known of the last one is kept.
+        self._given: Mask | None = None
+        self._accepting = False
+        self._checked = vocab.end_mask
+        self._n_words: int | None = None
 
     def mask(self) -> Mask:
         if self._mask is None:
             given = self.vocab.end_mask if self._ended else self.inner.mask()
             accepting = self.is_accepting()
-            # Free text gives the same array token after token, so it is looked over only once.
-            if given is not self._seen.given or accepting != self._seen.accepting:
-                mask = self._with_ends(given, accepting)
-                self._seen = _SeenMask(given, accepting, mask, int(np.count_nonzero(mask)))
-            self._mask = self._seen.mask
+            if given is not self._given or accepting != self._accepting:
+                self._checked, self._n_words = self._with_ends(given, accepting), None
+                self._given, self._accepting = given, accepting
+            self._mask = self._checked
         return self._mask
 
     def consume(self, token: int) -> bool:
@@ -135,7 +129,7 @@ class TrackedMatcher(Matcher):
     def is_finished(self) -> bool:
         """Whether only an end token can follow."""
         mask, ends = self.mask(), self.vocab.end_mask
-        if self._seen.n_words > len(self.vocab.end_tokens):
+        if self._words_in_use() > len(self.vocab.end_tokens):
             return False
         return np.array_equal(mask, ends) and self.is_accepting()
 
@@ -172,7 +166,8 @@ class TrackedMatcher(Matcher):
             self.inner = self._replay()
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
         twin.tokens = self.tokens.copy()
         try:
             twin.inner = self.inner.copy()
@@ -195,9 +190,14 @@ class TrackedMatcher(Matcher):
                 return read_only(mask | ends if accepting else mask & ~ends)
         return read_only(mask) if mask.flags.writeable else mask
 
+    def _words_in_use(self) -> int:
+        if self._n_words is None:
+            self._n_words = int(np.count_nonzero(self._checked))
+        return self._n_words
+
     def _sole_token(self) -> list[int]:
         mask = self.mask()
-        if self._seen.n_words != 1:
+        if self._words_in_use() != 1:
             return []
         index = int(mask.argmax())
         word = mask.item(index)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
+
 import tokenloom_native
 
 from .errors import OptionError, native_errors

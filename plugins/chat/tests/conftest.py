@@ -1,6 +1,7 @@
 import importlib
 
 import pytest
+
 import tokenloom
 from tokenloom.testing import scripted_model, writes
 

@@ -2,8 +2,9 @@ import json
 from typing import Literal
 
 import pytest
-import tokenloom
 from pydantic import BaseModel
+
+import tokenloom
 from tokenloom.cli.main import main
 
 USER = [{"role": "user", "content": "Hi"}]

@@ -5,6 +5,7 @@ import random
 import re
 
 import pytest
+
 import tokenloom
 from tokenloom.testing import scripted_model, writes
 from tokenloom_chat import ChatTemplate

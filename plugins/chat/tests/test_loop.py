@@ -4,8 +4,9 @@ import sys
 from datetime import date
 
 import pytest
-import tokenloom
 from pydantic import BaseModel
+
+import tokenloom
 from tokenloom.cli import arguments
 from tokenloom.cli.main import main
 from tokenloom_chat import ToolError, mcp_tools, run_tools

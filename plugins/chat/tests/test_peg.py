@@ -2,6 +2,7 @@ import json
 import random
 
 import pytest
+
 import tokenloom
 from tokenloom_chat import peg
 

@@ -1,4 +1,5 @@
 import pytest
+
 import tokenloom
 from tokenloom_chat import Calls, ChatTemplate, Format, json_arguments, one_of, peg
 

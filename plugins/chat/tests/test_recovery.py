@@ -1,8 +1,9 @@
 import itertools
 
 import pytest
-import tokenloom
 from pydantic import BaseModel, Field, field_validator
+
+import tokenloom
 
 USER = [{"role": "user", "content": "Hi"}]
 

@@ -1,4 +1,5 @@
 import pytest
+
 import tokenloom
 from tokenloom.testing import prefers, scripted_model
 from tokenloom_chat import ChatTemplate, TemplateError, jinja, template_of, verify_template

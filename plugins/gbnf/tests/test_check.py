@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 import tokenloom
 from tokenloom.cli.main import main
 from tokenloom_gbnf import plugin

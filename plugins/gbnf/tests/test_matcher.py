@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+
 import tokenloom
 from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
 from tokenloom_gbnf.native_engine import Trie

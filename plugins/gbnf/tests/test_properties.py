@@ -12,6 +12,7 @@ import signal
 
 import numpy as np
 import pytest
+
 import tokenloom
 
 SCALE = int(os.environ.get("FUZZ_SCALE", 1))

@@ -6,6 +6,7 @@ from itertools import product
 
 import jsonschema_rs
 import pytest
+
 import tokenloom
 import tokenloom_native
 from tokenloom_gbnf.schema import json_schema_to_gbnf

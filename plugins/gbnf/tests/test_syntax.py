@@ -1,6 +1,7 @@
 """What grammars mean, and what is said about bad ones, on both matchers."""
 
 import pytest
+
 import tokenloom
 from tokenloom.testing import toy_vocab
 from tokenloom.testing.conformance import EngineSuite

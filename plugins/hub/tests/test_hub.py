@@ -3,9 +3,10 @@ import json
 import gguf
 import numpy as np
 import pytest
-import tokenloom
 from safetensors.numpy import save_file
 from tiny_models import write_tiny_model
+
+import tokenloom
 from tokenloom_hub.checkpoint import Checkpoint
 from tokenloom_hub.choose import choose, gguf_models
 from tokenloom_hub.convert import convert

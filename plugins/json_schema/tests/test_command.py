@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 import tokenloom
 from tokenloom.cli.main import main
 

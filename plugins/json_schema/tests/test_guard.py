@@ -2,6 +2,7 @@ import json
 
 import jsonschema
 import pytest
+
 import tokenloom
 from tokenloom.testing import prefers, random_logits, scripted_model, toy_vocab, writes
 from tokenloom.testing.conformance import EngineSuite

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 import tokenloom
 from tokenloom_json_schema.partial import PartialJsonError, heal, partial_value, partial_values
 

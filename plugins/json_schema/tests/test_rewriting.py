@@ -3,8 +3,9 @@ import random
 
 import jsonschema
 import pytest
-import tokenloom
 from pydantic import BaseModel
+
+import tokenloom
 from tokenloom.testing import toy_vocab
 from tokenloom_json_schema.report import report
 from tokenloom_json_schema.rewriting import Rewriting

@@ -3,6 +3,7 @@ import re
 
 import numpy as np
 import pytest
+
 import tokenloom
 from tokenloom.testing import scripted_model, toy_vocab, writes
 from tokenloom.testing.conformance import EngineSuite, Oracle

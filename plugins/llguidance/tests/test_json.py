@@ -4,8 +4,9 @@ from typing import Literal
 
 import jsonschema
 import pytest
-import tokenloom
 from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+import tokenloom
 from tokenloom import GrammarError, compile_grammar
 from tokenloom.testing import prefers, random_logits, scripted_model, toy_vocab, writes
 from tokenloom.testing.conformance import EngineSuite

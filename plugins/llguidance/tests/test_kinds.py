@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 import tokenloom
 from tokenloom import GrammarError, allows, compile_grammar, tokens_in
 from tokenloom.testing import scripted_model, toy_vocab, writes

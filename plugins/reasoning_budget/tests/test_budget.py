@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 import tokenloom
 from tokenloom.testing import scripted_model, writes
 from tokenloom.testing.conformance import Oracle, SamplerSuite

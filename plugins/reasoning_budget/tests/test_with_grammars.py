@@ -2,6 +2,7 @@ import random
 
 import numpy as np
 import pytest
+
 import tokenloom
 from tokenloom.testing import random_logits, scripted_model, writes
 from tokenloom.testing.conformance import Oracle

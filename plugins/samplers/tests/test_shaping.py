@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from tokenloom import Candidates
 from tokenloom.testing.conformance import SamplerSuite
 from tokenloom_samplers import Epsilon, Eta, Smoothing, TailFree, TopA

@@ -2,6 +2,7 @@ import json
 import random
 
 import pytest
+
 import tokenloom
 from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
 from tokenloom_speculative import DraftModel

@@ -1,6 +1,7 @@
 import random
 
 import pytest
+
 import tokenloom
 from tokenloom.testing import scripted_model, toy_vocab, writes
 from tokenloom.testing.conformance import DrafterSuite

@@ -4,8 +4,9 @@ from datetime import date
 
 import numpy as np
 import pytest
-import tokenloom
 from pydantic import BaseModel
+
+import tokenloom
 from tokenloom.cli.main import main
 from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
 from tokenloom_typed.confidence import value_spans

@@ -11,7 +11,6 @@ from typing import Annotated, Literal
 from uuid import UUID
 
 import pytest
-import tokenloom
 from pydantic import (
     UUID4,
     AliasChoices,
@@ -27,9 +26,11 @@ from pydantic import (
     NaiveDatetime,
     PastDatetime,
 )
+from typing_extensions import TypedDict
+
+import tokenloom
 from tokenloom.testing import scripted_model, toy_vocab
 from tokenloom_typed import patterns
-from typing_extensions import TypedDict
 
 VOCAB = toy_vocab()
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import lru_cache, partial
 from typing import Annotated, ClassVar
 
-import tokenloom_native as native
 from pydantic import Field, field_validator
 
 import tokenloom
+import tokenloom_native as native
 
 Count = Annotated[int, Field(ge=0, le=2**20)]
 Probability = Annotated[float, Field(ge=0, le=1)]

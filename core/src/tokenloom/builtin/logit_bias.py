@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-import tokenloom_native as native
 from pydantic import BeforeValidator
 
 import tokenloom
+import tokenloom_native as native
 
 _FLAG = re.compile(r"(\d+)([+-].+)")
 

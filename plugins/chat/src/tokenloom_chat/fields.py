@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, get_origin
 
-import tokenloom
 from pydantic import PydanticUserError, TypeAdapter
+
+import tokenloom
 
 from .messages import Message, checked_messages, text_of
 

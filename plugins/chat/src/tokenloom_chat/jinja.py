@@ -9,13 +9,14 @@ from datetime import datetime
 from typing import Any, NoReturn
 
 import jinja2
-import tokenloom
 from jinja2 import nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.visitor import NodeTransformer
+
+import tokenloom
 
 MAX_SOURCE_CHARACTERS = 2**20
 MAX_TEXT_CHARACTERS = 2**26

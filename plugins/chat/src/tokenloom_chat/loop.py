@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, cast
 
-import tokenloom
 from pydantic_core import to_json
+
+import tokenloom
 
 from .messages import checked_messages
 from .reply import Delta, Reply, ToolCall

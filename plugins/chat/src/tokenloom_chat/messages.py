@@ -7,8 +7,9 @@ import string
 from collections.abc import Mapping
 from typing import Any
 
-import tokenloom
 from pydantic import BaseModel
+
+import tokenloom
 from tokenloom_json_schema.partial import PartialJsonError, partial_value
 
 from .reply import Turn

@@ -3,8 +3,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import tokenloom
 from pydantic import BeforeValidator
+
+import tokenloom
 from tokenloom import option
 
 from .tools import Tool

@@ -1,8 +1,9 @@
 import json
 from typing import Any, Literal
 
-import tokenloom
 from pydantic import BaseModel, ConfigDict
+
+import tokenloom
 
 
 class _Record(BaseModel):

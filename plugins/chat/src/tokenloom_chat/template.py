@@ -9,8 +9,9 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any
 
-import tokenloom
 from cachetools import LRUCache, cached
+
+import tokenloom
 from tokenloom.cli.arguments import read_text
 
 from .applied import Applied

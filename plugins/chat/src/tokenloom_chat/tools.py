@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import Any, get_type_hints
 
 import jsonschema_rs
-import tokenloom
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+
+import tokenloom
 
 MAX_TOOLS = 1024
 MAX_SCHEMA_CHARACTERS = 8 * 2**20

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
+
 import tokenloom
 
 from ._ffi import ffi, lib

@@ -7,10 +7,11 @@ from typing import Any
 import gguf
 import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16, which safetensors asks for by name)
 import numpy as np
-import tokenloom
 from numpy.typing import NDArray
 from safetensors import safe_open
 from tqdm import tqdm
+
+import tokenloom
 
 from .checkpoint import Checkpoint
 from .vocabulary import write_vocabulary

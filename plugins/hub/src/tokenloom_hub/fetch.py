@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 
 import huggingface_hub
-import tokenloom
 from filelock import FileLock
 from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+import tokenloom
 
 from .choose import choose, gguf_models
 

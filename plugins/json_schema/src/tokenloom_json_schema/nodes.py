@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import jsonschema_rs
+
 from tokenloom import GrammarError, json_pointer
 
 from .patterns import read_pattern

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-import tokenloom
 from pydantic_core import from_json
+
+import tokenloom
 
 __all__ = ["Healed", "PartialJsonError", "heal", "partial_value", "partial_values"]
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jsonschema_rs
+
 from tokenloom import json_pointer
 
 from .nodes import DEPENDENCIES, REFERENCES, Node

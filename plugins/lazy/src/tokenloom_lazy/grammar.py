@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-import tokenloom
 from cachetools import LRUCache, cached
+
+import tokenloom
 
 from .matcher import LazyMatcher, Setup, ends_within
 from .reach import may_start_with

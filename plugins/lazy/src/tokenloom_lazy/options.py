@@ -1,8 +1,9 @@
 import re
 from typing import Annotated, Any, ClassVar
 
-import tokenloom
 from pydantic import BeforeValidator
+
+import tokenloom
 from tokenloom import option
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import regex
+
 import tokenloom
 
 from .triggers import MAX_TRIGGER_LENGTH, Trigger, expression

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 import regex
+
 import tokenloom
 
 Trigger = str | int | re.Pattern[str]

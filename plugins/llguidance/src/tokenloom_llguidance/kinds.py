@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-import tokenloom
 from llguidance import LLMatcher, LLParserLimits
+
+import tokenloom
 from tokenloom import Grammar, GrammarError, GrammarSource, Vocab
 
 from . import messages

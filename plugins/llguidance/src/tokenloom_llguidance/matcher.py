@@ -2,8 +2,9 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-import tokenloom
 from llguidance import LLMatcher
+
+import tokenloom
 
 from .messages import trimmed
 from .tokenizer import raise_what_the_tokenizer_caught

@@ -1,8 +1,9 @@
 import threading
 from typing import Any
 
-import tokenloom
 from llguidance import LLTokenizer
+
+import tokenloom
 
 _raised = threading.local()
 

@@ -2,8 +2,9 @@ from __future__ import annotations
 
 from typing import Annotated, ClassVar
 
-import tokenloom
 from pydantic import AfterValidator, Field, PlainValidator
+
+import tokenloom
 
 from .budget import Budget
 from .control import NAME, ReasoningControl

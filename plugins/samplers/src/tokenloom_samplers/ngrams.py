@@ -1,7 +1,8 @@
 from collections import defaultdict
 
-import tokenloom
 from pydantic import Field
+
+import tokenloom
 
 
 class NoRepeatNgram(tokenloom.Sampler):

@@ -3,8 +3,9 @@ import copy
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-import tokenloom
 from pydantic import AfterValidator, Field
+
+import tokenloom
 
 MAX_PHRASES = 20_000
 MAX_PHRASE_LENGTH = 200

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import tokenloom
-
 import tokenloom_samplers as stages
 
 

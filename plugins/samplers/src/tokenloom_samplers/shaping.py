@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
-import tokenloom
 from pydantic import Field
+
+import tokenloom
 
 
 class TopA(tokenloom.Sampler):

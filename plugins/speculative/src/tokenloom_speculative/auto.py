@@ -2,8 +2,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import tokenloom
 from pydantic import Field
+
+import tokenloom
 
 from .acceptance import Acceptance
 from .base import Follower, consume_forced

@@ -2,8 +2,9 @@ import math
 from pathlib import Path
 from typing import Any
 
-import tokenloom
 from pydantic import Field
+
+import tokenloom
 
 from .base import Follower
 

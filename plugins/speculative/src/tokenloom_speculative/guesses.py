@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+
 import tokenloom
 
 from .acceptance import Traits

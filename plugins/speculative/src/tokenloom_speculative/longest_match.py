@@ -1,5 +1,6 @@
-import tokenloom
 from pydantic import Field
+
+import tokenloom
 
 from .base import Follower
 from .text_index import TextIndex

@@ -1,8 +1,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import tokenloom
 from pydantic import Field
+
+import tokenloom
 
 from .base import Follower
 

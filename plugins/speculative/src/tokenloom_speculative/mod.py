@@ -1,7 +1,8 @@
 from collections import deque
 
-import tokenloom
 from pydantic import Field
+
+import tokenloom
 
 from .base import Follower
 

@@ -1,7 +1,8 @@
 from collections.abc import Sequence
 
-import tokenloom
 from pydantic import Field
+
+import tokenloom
 
 from .base import Follower
 

@@ -2,6 +2,7 @@ import copy
 from typing import Self
 
 import numpy as np
+
 import tokenloom
 
 _PROBE = 16

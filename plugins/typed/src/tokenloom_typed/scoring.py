@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import tokenloom
 from pydantic import BaseModel
+
+import tokenloom
 
 MAX_LABELS = 10_000
 
