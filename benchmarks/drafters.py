@@ -25,29 +25,43 @@ def text_tokens(vocab: tokenloom.Vocab, count: int) -> list[int]:
     return tokens[:count]
 
 
-def measure(drafter: tokenloom.Drafter, vocab: tokenloom.Vocab, tokens: list[int]) -> str:
-    sequence = tokenloom.Context(vocab, tokens[:-STEPS], [], seed=0, max_tokens=STEPS)
-    tracemalloc.start()
+def started(drafter: tokenloom.Drafter, sequence: tokenloom.Context) -> tokenloom.DraftState:
     state = drafter.start(tokenloom.DraftContext(None, sequence, None, {}, {}))
     state.draft(ROOM)
-    held, _ = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    began = time.perf_counter()
+    return state
+
+
+def microseconds(drafter: tokenloom.Drafter, vocab: tokenloom.Vocab, tokens: list[int]) -> float:
+    sequence = tokenloom.Context(vocab, tokens[:-STEPS], [], seed=0, max_tokens=STEPS)
+    state, began = started(drafter, sequence), time.perf_counter()
     for token in tokens[-STEPS:]:
         sequence.history.append(token)
         state.draft(ROOM)
-    return f"{(time.perf_counter() - began) / STEPS * 1e6:.0f} us, {held / len(sequence.prompt):.0f} B"
+    return (time.perf_counter() - began) / STEPS * 1e6
+
+
+def bytes_held(drafter: tokenloom.Drafter, vocab: tokenloom.Vocab, tokens: list[int]) -> float:
+    tracemalloc.start()
+    _state = started(drafter, tokenloom.Context(vocab, tokens, [], seed=0, max_tokens=STEPS))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return held / len(tokens)
 
 
 def main() -> None:
     vocab = tokenloom.load_vocab(SMALL_MODEL)
     tokens = text_tokens(vocab, max(LENGTHS) + STEPS)
     drafters = Auto(), LongestMatch(), NgramSimple(), NgramMap(), NgramMod()
-    rows = [
-        [type(drafter).__name__, *(measure(drafter, vocab, tokens[: length + STEPS]) for length in LENGTHS)]
-        for drafter in drafters
-    ]
-    print_table(["time and memory a token, at", *(f"{length:,} tokens" for length in LENGTHS)], rows)
+    # Times come first: tidying up after tracemalloc stalls whatever runs next.
+    for title, measure in (("us a token, at", microseconds), ("bytes a token, at", bytes_held)):
+        rows = [
+            [
+                type(drafter).__name__,
+                *(f"{measure(drafter, vocab, tokens[: n + STEPS]):.0f}" for n in LENGTHS),
+            ]
+            for drafter in drafters
+        ]
+        print_table([title, *(f"{length:,} tokens" for length in LENGTHS)], rows)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from .text_index import Match, TextIndex
 _FEW_TOKENS = 200
 _STRING_CLOSERS = (b'",', b'"}', b'"],', b'"]', b'"')
 _OTHER_CLOSERS = (b",", b"}", b"],", b"]", b"\n")
+_SHORT_MATCH = 8
 _LONGEST_BAND = 7
 TAIL = 2**_LONGEST_BAND
 
@@ -26,7 +27,8 @@ def guesses_at(
     vocab: tokenloom.Vocab, index: TextIndex, match: Match, tail: bytes, mask: tokenloom.Mask | None
 ) -> list[Guess]:
     """`tail` is the end of the text so far, and `mask` the grammar's, if it constrains."""
-    copied = index.next_token(match)
+    # Free text nearly always has some short match, which is rarely right.
+    copied = index.next_token(match, roughly=mask is None and match.length < _SHORT_MATCH)
     if copied in vocab.end_tokens or (
         mask is not None and copied is not None and not tokenloom.allows(mask, copied)
     ):

@@ -61,14 +61,19 @@ class TextIndex:
         offset = self._ends[match.state]
         return bytes(self.text[offset : offset + _FOLLOWING_BYTES])
 
-    def next_token(self, match: Match) -> int | None:
-        """The first token of the following text: as it was written, if a token began there."""
+    def next_token(self, match: Match, *, roughly: bool = False) -> int | None:
+        """The first token of the following text: as it was written, if a token began there.
+
+        Otherwise the tokenizer decides, or with `roughly` the longest token, which is much quicker.
+        """
         offset = self._ends[match.state]
         if not match.length or offset == len(self.text):
             return None
         index = bisect_left(self._token_starts, offset)
         if index < len(self._tokens) and self._token_starts[index] == offset:
             return self._tokens[index]
+        if roughly:
+            return next(iter(self._vocab.prefixes_of(self.following(match))), None)
         try:
             return self._vocab.tokenize(self.following(match))[0]
         except tokenloom.OptionError:
