@@ -23,6 +23,7 @@ from .errors import json_pointer as json_pointer
 from .errors import native_errors as native_errors
 from .errors import unknown_name as unknown_name
 from .grammar import compile_grammar as compile_grammar
+from .grammar import is_python_type as is_python_type
 from .hooks import ChatProvider as ChatProvider
 from .hooks import Command as Command
 from .hooks import hookimpl as hookimpl

@@ -48,6 +48,11 @@ def compile_grammar(
     return vocab.memo((compile_grammar, registry), lambda: _compiler(vocab, registry))(source)
 
 
+def is_python_type(grammar: Any) -> bool:
+    """Whether a grammar is a class, or an annotation such as `list[int]`."""
+    return isinstance(grammar, type) or get_origin(grammar) is not None
+
+
 def _size(text: str) -> int:
     try:
         return len(text.encode())
@@ -59,7 +64,7 @@ def _source_of(grammar: Any, registry: Registry) -> GrammarSource:
     if isinstance(grammar, str):
         return _source_of_text(grammar.removeprefix("\ufeff"), registry)
     python_type = None
-    if isinstance(grammar, type) or get_origin(grammar) is not None:
+    if is_python_type(grammar):
         python_type = grammar
         try:
             grammar = _closed(TypeAdapter(python_type).json_schema())

@@ -77,6 +77,17 @@ class Vocab:
         lengths = range(min(len(data), self.longest_piece), 0, -1)
         return [self._by_piece[data[:n]] for n in lengths if data[:n] in self._by_piece]
 
+    def longest_matches(self, data: bytes) -> list[int]:
+        """Spells `data` with the longest token each time, up to the first byte that has none.
+
+        It is much quicker than the tokenizer, and all that a matcher's `consume` needs.
+        """
+        tokens = []
+        while fitting := self.prefixes_of(data):
+            tokens.append(fitting[0])
+            data = data[len(self.pieces[fitting[0]]) :]
+        return tokens
+
     def memo(self, key: Hashable, build: Callable[[], T]) -> T:
         """Builds something once for this vocabulary, such as an engine's token trie."""
         if key not in self._memos:

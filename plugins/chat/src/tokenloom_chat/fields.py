@@ -1,7 +1,7 @@
 """A schema's fields as lines for the prompt: the grammar shows the model only their names."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, get_origin
+from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
@@ -33,7 +33,7 @@ def with_field_list(messages: Sequence[Any], grammar: Any) -> list[Message]:
 def _schema_of(grammar: Any) -> Mapping[str, Any]:
     if isinstance(grammar, Mapping):
         return grammar
-    if not isinstance(grammar, type) and get_origin(grammar) is None:
+    if not tokenloom.is_python_type(grammar):
         raise tokenloom.OptionError("describe_fields needs a schema dict or a type as the grammar")
     try:
         return TypeAdapter(grammar).json_schema()

@@ -24,19 +24,12 @@ class _Adapter:
         try:
             return self._vocab.tokenize(text)
         except tokenloom.OptionError:
-            return self._spellable_start(text.encode())
+            # Some vocabularies lack some bytes. Forcing then stops before the first of those.
+            return self._vocab.longest_matches(text.encode())
         except BaseException as error:
             # llguidance would turn this into a permanent matcher error, and lose a Ctrl-C.
             _raised.error = error
             return []
-
-    def _spellable_start(self, data: bytes) -> list[int]:
-        """Some vocabularies lack some bytes. Forcing then stops before the first of those."""
-        tokens = []
-        while fitting := self._vocab.prefixes_of(data):
-            tokens.append(fitting[0])
-            data = data[len(self._vocab.pieces[fitting[0]]) :]
-        return tokens
 
 
 def tokenizer_for(vocab: tokenloom.Vocab) -> LLTokenizer:

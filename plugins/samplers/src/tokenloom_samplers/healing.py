@@ -1,5 +1,5 @@
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from itertools import islice, takewhile
 from typing import Self
@@ -47,17 +47,10 @@ def _repayments(owed: bytes, matcher: tokenloom.TrackedMatcher) -> dict[int, lis
     for token in takewhile(lambda token: pieces[token].startswith(owed), from_owed):
         rest = b"" if free else pieces[token][len(owed) :]
         if token not in vocab.control_tokens and (not rest or may_start_with(rest[:1])):
-            spelling = list(_spell(rest, vocab))
+            spelling = vocab.longest_matches(rest)
             if vocab.detokenize(spelling) == rest and matcher.validate(spelling) == len(spelling):
                 repayments[token] = spelling
     return repayments
-
-
-def _spell(data: bytes, vocab: tokenloom.Vocab) -> Iterator[int]:
-    """By longest match, which is much quicker than the tokenizer and all that a matcher needs."""
-    while fitting := vocab.prefixes_of(data):
-        yield fitting[0]
-        data = data[len(vocab.pieces[fitting[0]]) :]
 
 
 class _HealingMatcher(tokenloom.Matcher):

@@ -1,5 +1,5 @@
 from functools import partial
-from typing import ClassVar, get_origin
+from typing import ClassVar
 
 import tokenloom
 
@@ -27,6 +27,6 @@ class TypedOptions(tokenloom.RequestOptions):
         if wants_confidence:
             plan.options = plan.options.model_copy(update={"logprobs": plan.options.logprobs or 0})
             plan.finishers.append(partial(with_confidence, threshold=self.confidence_threshold))
-        is_type = isinstance(plan.options.grammar, type) or get_origin(plan.options.grammar) is not None
+        is_type = tokenloom.is_python_type(plan.options.grammar)
         if is_type if self.end_loops is None else self.end_loops:
             plan.samplers.insert(0, EndLoops())
