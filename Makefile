@@ -46,7 +46,7 @@ independence: install dist
 
 constraints: $(UV) $(WHEELS)/.built
 	UV_CONSTRAINT= $(UV) pip compile -q --upgrade --universal --no-header --no-annotate pyproject.toml \
-		--group dev --group bench | grep -v '^-e ' > constraints.new
+		--all-extras --group dev --group bench | grep -v '^-e ' > constraints.new
 	mv constraints.new constraints.txt
 
 -include plugins/*/targets.mk
@@ -64,6 +64,6 @@ $(WHEELS)/.built: | $(UV)
 
 $(INSTALLED): $(PROJECTS) $(NATIVE_SOURCES) constraints.txt $(WHEELS)/.built | $(UV)
 	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
-	$(UV) pip install -q --python .venv --reinstall-package llama-cpp-python --editable . --group dev
+	$(UV) pip install -q --python .venv --reinstall-package llama-cpp-python --editable '.[mcp,ray,server]' --group dev
 	rm -f .venv/.installed-*
 	touch $@

@@ -19,14 +19,17 @@ BOOLEAN = '{"type": "boolean"}'
 # For each distribution, flags that work only if it does.
 USES = {
     "tokenloom-core": [],
+    "tokenloom-batch": [],
     "tokenloom-chat": ["--chat"],
     "tokenloom-gbnf": ["--grammar", 'root ::= "yes" | "no"'],
     "tokenloom-hub": ["-m", MODEL],
     "tokenloom-json-schema": [],
     "tokenloom-lazy": [],
     "tokenloom-llguidance": ["-j", BOOLEAN],
+    "tokenloom-quantize": [],
     "tokenloom-reasoning-budget": ["--reasoning-budget", "4"],
     "tokenloom-samplers": ["--samplers", "top_a", "--token-healing"],
+    "tokenloom-server": [],
     "tokenloom-speculative": ["--drafter", "longest_match"],
     "tokenloom-typed": [],
 }

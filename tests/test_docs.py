@@ -5,32 +5,20 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUNNABLE = [
-    "README.md",
-    "docs/generating.md",
-    "docs/grammars.md",
-    "docs/plugins.md",
-    "docs/samplers.md",
-    "docs/speculation.md",
-    "docs/lazy-grammars.md",
-    "docs/reasoning.md",
-    "docs/json-schema.md",
-    "docs/gbnf.md",
-    "docs/typed-results.md",
-    "docs/chat-formats.md",
-    "docs/partial-json.md",
-]
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", RUNNABLE)
-def test_the_examples_run(page):
-    examples, names = blocks(page, "python"), {}
-    assert examples
-    for example in examples:
+RUNNABLE = [page for page in PAGES if blocks(page, "python")]
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for example in blocks(page, "python"):
         exec(example, names)
 
 

@@ -1,0 +1,1 @@
+"""Resumable jobs over JSON Lines files, locally or on Ray."""

@@ -1,0 +1,1 @@
+"""An OpenAI- and llama-server-compatible HTTP API."""
