@@ -1,4 +1,4 @@
-"""Builds the cffi module in API mode, so the compiler checks each declaration against llama.h."""
+"""Builds the cffi modules in API mode, so the compiler checks each declaration against llama.h."""
 
 import re
 from importlib.metadata import distribution
@@ -9,19 +9,35 @@ from cffi import FFI
 CSRC = Path("csrc")
 OWN_HEADERS = ["shim.h", "candidates.h"]
 LLAMA_ROOT = Path(str(distribution("llama-cpp-python").locate_file("")))
+LLAMA_VERSION = re.findall(r"Version: (\S+)", (LLAMA_ROOT / "lib/pkgconfig/llama.pc").read_text())[0]
 
-builder = FFI()
-for header in ["llama_subset.h", *OWN_HEADERS]:
-    builder.cdef(re.sub(r"(?m)^#.*$", "", (CSRC / header).read_text(encoding="utf-8")))
-builder.cdef('extern "Python" bool tl_poll_signals(void);')
-builder.set_source(
-    "tokenloom_native._ffi",
-    "".join(f'#include "{header}"\n' for header in OWN_HEADERS),
-    source_extension=".cpp",
-    sources=[str(path) for path in sorted(CSRC.glob("*.cpp"))],
-    depends=[str(path) for path in sorted(CSRC.glob("*.h"))],
-    include_dirs=[str(CSRC), str(LLAMA_ROOT / "include")],
-    library_dirs=[str(LLAMA_ROOT / "llama_cpp" / "lib")],
-    libraries=["llama", "ggml", "ggml-base"],
-    extra_compile_args=["-std=c++17", "-O3", "-g0", "-ffp-contract=fast"],
+
+def extension(name: str, folder: Path, declared: list[str], source: str, libraries: list[str]) -> FFI:
+    ffi = FFI()
+    for header in declared:
+        ffi.cdef(re.sub(r"(?m)^#.*$", "", (folder / header).read_text(encoding="utf-8")))
+    ffi.set_source(
+        f"tokenloom_native.{name}",
+        source,
+        source_extension=".cpp",
+        sources=[str(path) for path in sorted(folder.glob("*.cpp"))],
+        depends=[str(path) for path in sorted(folder.glob("*.h"))],
+        include_dirs=[str(folder), str(LLAMA_ROOT / "include")],
+        library_dirs=[str(LLAMA_ROOT / "llama_cpp" / "lib"), str(LLAMA_ROOT / "lib")],
+        libraries=libraries,
+        extra_compile_args=["-std=c++17", "-O3", "-g0", "-ffp-contract=fast"],
+    )
+    return ffi
+
+
+builder = extension(
+    "_ffi",
+    CSRC,
+    ["llama_subset.h", *OWN_HEADERS],
+    "".join(f'#include "{header}"\n' for header in OWN_HEADERS)
+    + f'static const char *const tl_built_for = "{LLAMA_VERSION}";',
+    ["llama", "ggml", "ggml-base"],
 )
+builder.cdef('extern "Python" bool tl_poll_signals(void); static const char *const tl_built_for;')
+
+fit_builder = extension("_fit", CSRC / "fit", ["fit.h"], '#include "fit.h"', ["llama-common", "llama"])

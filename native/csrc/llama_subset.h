@@ -4,6 +4,7 @@
 typedef int32_t llama_token;
 typedef struct llama_memory_i *llama_memory_t;
 typedef struct ggml_backend_device *ggml_backend_dev_t;
+typedef struct ggml_backend_buffer_type *ggml_backend_buffer_type_t;
 struct llama_model;
 struct llama_vocab;
 struct llama_context;
@@ -18,6 +19,11 @@ enum llama_split_mode { LLAMA_SPLIT_MODE_NONE, LLAMA_SPLIT_MODE_LAYER, LLAMA_SPL
 enum llama_flash_attn_type {
     LLAMA_FLASH_ATTN_TYPE_AUTO, LLAMA_FLASH_ATTN_TYPE_DISABLED, LLAMA_FLASH_ATTN_TYPE_ENABLED, ...
 };
+enum llama_load_mode {
+    LLAMA_LOAD_MODE_AUTO, LLAMA_LOAD_MODE_NONE, LLAMA_LOAD_MODE_MMAP, LLAMA_LOAD_MODE_MLOCK,
+    LLAMA_LOAD_MODE_MMAP_MLOCK, LLAMA_LOAD_MODE_DIRECT_IO, ...
+};
+enum ggml_type { GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0, ... };
 enum llama_vocab_type { LLAMA_VOCAB_TYPE_NONE, ... };
 enum llama_token_type { LLAMA_TOKEN_TYPE_NORMAL, LLAMA_TOKEN_TYPE_CONTROL, ... };
 enum ggml_log_level { GGML_LOG_LEVEL_INFO, GGML_LOG_LEVEL_WARN, GGML_LOG_LEVEL_ERROR, ... };
@@ -25,8 +31,12 @@ enum ggml_backend_dev_type {
     GGML_BACKEND_DEVICE_TYPE_CPU, GGML_BACKEND_DEVICE_TYPE_GPU, GGML_BACKEND_DEVICE_TYPE_IGPU, ...
 };
 
+struct llama_model_tensor_buft_override { const char *pattern; ggml_backend_buffer_type_t buft; };
+
 struct llama_model_params {
     ggml_backend_dev_t *devices;
+    const struct llama_model_tensor_buft_override *tensor_buft_overrides;
+    enum llama_load_mode load_mode;
     int32_t n_gpu_layers;
     enum llama_split_mode split_mode;
     int32_t main_gpu;
@@ -44,13 +54,18 @@ struct llama_context_params {
     int32_t n_threads;
     int32_t n_threads_batch;
     enum llama_flash_attn_type flash_attn_type;
+    enum ggml_type type_k;
+    enum ggml_type type_v;
     bool swa_full;
     bool kv_unified;
     ...;
 };
 
 const char *llama_version(void);
+const char *ggml_commit(void);
+const char *llama_print_system_info(void);
 size_t llama_max_devices(void);
+size_t llama_max_tensor_buft_overrides(void);
 struct llama_model_params llama_model_default_params(void);
 struct llama_context_params llama_context_default_params(void);
 
@@ -60,8 +75,10 @@ const char *ggml_backend_dev_name(ggml_backend_dev_t device);
 const char *ggml_backend_dev_description(ggml_backend_dev_t device);
 void ggml_backend_dev_memory(ggml_backend_dev_t device, size_t *free, size_t *total);
 enum ggml_backend_dev_type ggml_backend_dev_type(ggml_backend_dev_t device);
+ggml_backend_buffer_type_t ggml_backend_dev_buffer_type(ggml_backend_dev_t device);
+ggml_backend_buffer_type_t ggml_backend_cpu_buffer_type(void);
+const char *ggml_backend_buft_name(ggml_backend_buffer_type_t type);
 
-void llama_model_free(struct llama_model *model);
 const struct llama_vocab *llama_model_get_vocab(const struct llama_model *model);
 int32_t llama_model_n_ctx_train(const struct llama_model *model);
 int32_t llama_model_n_swa(const struct llama_model *model);
@@ -80,7 +97,6 @@ llama_token llama_vocab_eos(const struct llama_vocab *vocab);
 bool llama_vocab_get_add_bos(const struct llama_vocab *vocab);
 const llama_token *llama_vocab_get_suppress_tokens(const struct llama_vocab *vocab, int32_t *count);
 
-void llama_free(struct llama_context *context);
 uint32_t llama_n_ctx_seq(const struct llama_context *context);
 uint32_t llama_n_batch(const struct llama_context *context);
 uint32_t llama_n_seq_max(const struct llama_context *context);

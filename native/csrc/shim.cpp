@@ -6,6 +6,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -49,8 +50,13 @@ bool should_stop(void *) {
     return interrupted;
 }
 
-template <class Result, class Call>
-Result guarded(Result failed, Call call) {
+// Any call may log, so each shares this lock, and whoever swaps the logger takes it alone.
+auto &logger_mutex = *new std::shared_mutex();
+using Shared = std::shared_lock<std::shared_mutex>;
+
+template <class Lock, class Result, class Call>
+Result caught(Result failed, Call call) {
+    const Lock lock(logger_mutex);
     failure.clear();
     try {
         return call();
@@ -61,6 +67,9 @@ Result guarded(Result failed, Call call) {
     }
     return failed;
 }
+
+template <class Result, class Call>
+Result guarded(Result failed, Call call) { return caught<Shared>(failed, call); }
 
 template <class Call>
 auto guarded_pointer(Call call) { return guarded<decltype(call())>(nullptr, call); }
@@ -106,6 +115,20 @@ const char *tl_next_log_line(int *level) {
     log_lines.pop_front();
     *level = taken.level;
     return taken.text.c_str();
+}
+
+bool tl_run_alone(void (*work)(void *), void *job) {
+    return caught<std::unique_lock<std::shared_mutex>>(false, [&] { return work(job), true; });
+}
+
+void tl_model_free(llama_model *model) {
+    const Shared lock(logger_mutex);
+    llama_model_free(model);
+}
+
+void tl_context_free(llama_context *context) {
+    const Shared lock(logger_mutex);
+    llama_free(context);
 }
 
 llama_model *tl_model_load(const char *path, llama_model_params params) {

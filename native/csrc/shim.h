@@ -11,8 +11,11 @@ void tl_init(bool (*interrupted)(void));
 const char *tl_failure(void);
 // Takes the oldest waiting log line; NULL when there is none.
 const char *tl_next_log_line(int *level);
+// For work that swaps llama.cpp's global logger: it runs while no other call of this shim does.
+bool tl_run_alone(void (*work)(void *), void *job);
 
 struct llama_model *tl_model_load(const char *path, struct llama_model_params params);
+void tl_model_free(struct llama_model *model);
 // Writes a vocabulary-only GGUF with RWKV's tokenizer, which takes the longest match over any bytes.
 bool tl_write_vocab(const char *path, const char **texts, const int32_t *types, size_t count, llama_token end);
 
@@ -22,6 +25,7 @@ int32_t tl_tokenize(const struct llama_vocab *vocab, const char *text, int32_t l
                     int32_t capacity, bool special);
 
 struct llama_context *tl_context_new(struct llama_model *model, struct llama_context_params params);
+void tl_context_free(struct llama_context *context);
 struct llama_batch_ext *tl_batch_new(struct llama_context *context);
 // `rows` receives one pointer to logits for each token whose `wanted` is set.
 enum tl_status tl_decode(struct llama_context *context, struct llama_batch_ext *batch, int32_t count,

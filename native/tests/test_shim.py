@@ -1,8 +1,6 @@
 """Calls that abort or throw in plain llama.cpp."""
 
 import logging
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -11,13 +9,14 @@ from tokenloom_native import (
     CacheFullError,
     Candidates,
     Context,
+    ContextSettings,
     LlamaGrammar,
     LlamaSampler,
     Model,
     NativeError,
+    Placement,
     list_devices,
 )
-from tokenloom_native._loader import load_extension
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def weights(model_file):
 
 @pytest.fixture
 def context(weights):
-    return Context(weights, n_ctx=256, n_slots=2, n_batch=8, n_threads=1)
+    return Context(weights, ContextSettings(n_ctx=256, n_slots=2, n_batch=8, n_threads=1))
 
 
 def feed(context, tokens, slot=0, start=0):
@@ -66,7 +65,9 @@ def test_truncating_and_sharing_give_the_logits_of_a_fresh_run(context):
 
 
 def test_a_full_cache_says_so(tiny_model):
-    context = Context(Model(tiny_model("llama")), n_ctx=256, n_slots=1, n_batch=256, n_threads=1)
+    context = Context(
+        Model(tiny_model("llama")), ContextSettings(n_ctx=256, n_slots=1, n_batch=256, n_threads=1)
+    )
     feed(context, [7] * 256)
     with pytest.raises(CacheFullError):
         feed(context, [7], start=256)
@@ -74,7 +75,7 @@ def test_a_full_cache_says_so(tiny_model):
 
 def test_use_after_close_is_an_error(model_file):
     weights = Model(model_file)
-    context = Context(weights, n_ctx=256, n_slots=1, n_batch=8, n_threads=1)
+    context = Context(weights, ContextSettings(n_ctx=256, n_slots=1, n_batch=8, n_threads=1))
     grammar, infill = LlamaGrammar.parse(weights, 'root ::= "a"'), LlamaSampler.infill(weights)
     for _ in range(2):
         weights.close()
@@ -121,15 +122,4 @@ def test_the_log_goes_to_logging_and_not_to_stderr(model_file, caplog, capfd):
 def test_devices(model_file):
     assert "cpu" in [device.kind for device in list_devices()]
     with pytest.raises(NativeError, match="no GPU is named 'GPU99'"):
-        Model(model_file, devices=["GPU99"])
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="builds an ELF library")
-def test_a_library_with_a_missing_dependency_names_it(tmp_path):
-    (tmp_path / "empty.c").write_text("int nothing;")
-    build = ["cc", "-shared", "empty.c", "-o"]
-    subprocess.run([*build, "libgone.so"], cwd=tmp_path, check=True)
-    subprocess.run([*build, "libllama.so", "-L.", "-Wl,--no-as-needed", "-lgone"], cwd=tmp_path, check=True)
-    (tmp_path / "libgone.so").unlink()
-    with pytest.raises(NativeError, match=f"{tmp_path}/libllama.so.*libgone.so"):
-        load_extension(tmp_path / "libllama.so")
+        Model(model_file, Placement(devices=("GPU99",)))

@@ -1,4 +1,6 @@
 from ._runtime import llama_version as llama_version
+from .build import Build as Build
+from .build import describe_build as describe_build
 from .candidates import Candidates as Candidates
 from .candidates import select_kernels as select_kernels
 from .context import Context as Context
@@ -7,6 +9,12 @@ from .devices import list_devices as list_devices
 from .errors import CacheFullError as CacheFullError
 from .errors import NativeError as NativeError
 from .grammar import LlamaGrammar as LlamaGrammar
+from .memory import Buffers as Buffers
+from .memory import estimate_memory as estimate_memory
+from .memory import fit_memory as fit_memory
+from .memory import measure_memory as measure_memory
 from .model import Model as Model
 from .model import TokenTable as TokenTable
 from .samplers import LlamaSampler as LlamaSampler
+from .settings import ContextSettings as ContextSettings
+from .settings import Placement as Placement

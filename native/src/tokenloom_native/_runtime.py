@@ -6,10 +6,10 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
-from ._loader import library_path, load_extension
+from ._loader import carrier_root, load_llama
 from .errors import NativeError
 
-_extension = load_extension(library_path())
+_extension = load_llama(carrier_root())
 ffi: Any = _extension.ffi
 lib: Any = _extension.lib
 

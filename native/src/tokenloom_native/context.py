@@ -7,46 +7,22 @@ from numpy.typing import NDArray
 from ._runtime import after_long_call, failure, ffi, lib, owned
 from .errors import CacheFullError, NativeError
 from .model import Model
-
-_FLASH_ATTENTION = {
-    None: lib.LLAMA_FLASH_ATTN_TYPE_AUTO,
-    False: lib.LLAMA_FLASH_ATTN_TYPE_DISABLED,
-    True: lib.LLAMA_FLASH_ATTN_TYPE_ENABLED,
-}
+from .settings import ContextSettings
 
 
 class Context:
     """One cache of `n_ctx` cells, shared by `n_slots` sequences. One thread uses it at a time."""
 
-    def __init__(
-        self,
-        model: Model,
-        *,
-        n_ctx: int,
-        n_slots: int,
-        n_batch: int,
-        n_threads: int,
-        flash_attn: bool | None = None,
-        swa_full: bool = True,
-    ) -> None:
+    def __init__(self, model: Model, settings: ContextSettings) -> None:
         weights = model.hold()
-        params = lib.llama_context_default_params()
-        params.n_ctx = n_ctx
-        params.n_batch = params.n_ubatch = n_batch
-        params.n_seq_max = n_slots
-        params.n_outputs_max_per_seq = 0
-        params.n_threads = params.n_threads_batch = n_threads
-        params.flash_attn_type = _FLASH_ATTENTION[flash_attn]
-        params.swa_full = swa_full
-        params.kv_unified = True
 
         def free(context: Any, _outlives_context: Any = weights) -> None:
-            lib.llama_free(context)
+            lib.tl_context_free(context)
 
         if lib.llama_model_has_encoder(weights) or lib.llama_model_is_diffusion(weights):
             raise _not_generative(model)
         try:
-            context = owned(lib.tl_context_new(weights, params), free, "create a context")
+            context = owned(lib.tl_context_new(weights, settings.params()), free, "create a context")
         finally:
             after_long_call()
         if not lib.llama_get_memory(context):
@@ -54,21 +30,21 @@ class Context:
         self._pointer = context
         self._batch = owned(lib.tl_batch_new(context), lib.llama_batch_ext_free, "create a batch")
         self._row_bytes = 4 * model.n_vocab
-        self.n_ctx: int = min(n_ctx, lib.llama_n_ctx_seq(context))
+        self.n_ctx: int = min(settings.n_ctx, lib.llama_n_ctx_seq(context))
         self.n_batch: int = lib.llama_n_batch(context)
         self.n_slots: int = lib.llama_n_seq_max(context)
         self.trim_obstacle: str | None = None
         """Why the cache cannot be cut at any length, if it cannot."""
         if lib.llama_model_is_recurrent(weights) or lib.llama_model_is_hybrid(weights):
             self.trim_obstacle = "the model's recurrent state cannot be taken back"
-        elif lib.llama_model_n_swa(weights) > 0 and not swa_full:
+        elif lib.llama_model_n_swa(weights) > 0 and not settings.swa_full:
             self.trim_obstacle = "a sliding-window cache forgets old tokens unless swa_full is set"
 
     def decode(
         self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
     ) -> list[NDArray[np.float32]]:
         """Runs one batch and returns the wanted logits, as views that last until the next call."""
-        context = self._hold()
+        context = self.hold()
         if not len(tokens) == len(slots) == len(positions) == len(wanted):
             raise NativeError("a batch needs one slot, position and flag for each token")
         rows = ffi.new("float *[]", sum(wanted))
@@ -82,32 +58,30 @@ class Context:
 
     def truncate(self, slot: int, length: int) -> int:
         """Keeps a slot's first `length` tokens, or none where that is impossible. Returns the count."""
-        return _kept(lib.tl_cache_truncate(self._hold(), slot, length))
+        return _kept(lib.tl_cache_truncate(self.hold(), slot, length))
 
     def share(self, source: int, slot: int, length: int) -> int:
         """Like `truncate`, but the tokens come from another slot, whose cells are then shared."""
-        return _kept(lib.tl_cache_share(self._hold(), source, slot, length))
+        return _kept(lib.tl_cache_share(self.hold(), source, slot, length))
 
     def save(self, slot: int, most_bytes: int) -> NDArray[np.uint8] | None:
         """A copy of a slot's state, unless it would be larger than `most_bytes`."""
-        size = lib.tl_cache_save(self._hold(), slot, ffi.NULL, 0)
+        size = lib.tl_cache_save(self.hold(), slot, ffi.NULL, 0)
         if not 0 < size <= most_bytes:
             return None
         state = np.empty(size, np.uint8)
         return (
-            state
-            if lib.tl_cache_save(self._hold(), slot, ffi.from_buffer("uint8_t[]", state), size)
-            else None
+            state if lib.tl_cache_save(self.hold(), slot, ffi.from_buffer("uint8_t[]", state), size) else None
         )
 
     def restore(self, slot: int, state: NDArray[np.uint8]) -> bool:
         """Replaces a slot with what `save` gave. Without room for it, empties the slot and returns False."""
-        return bool(lib.tl_cache_restore(self._hold(), slot, ffi.from_buffer("uint8_t[]", state), len(state)))
+        return bool(lib.tl_cache_restore(self.hold(), slot, ffi.from_buffer("uint8_t[]", state), len(state)))
 
     def close(self) -> None:
         self._pointer = None
 
-    def _hold(self) -> Any:
+    def hold(self) -> Any:
         pointer = self._pointer
         if pointer is None:
             raise NativeError("the model is closed")

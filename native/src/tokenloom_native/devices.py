@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,12 +26,18 @@ def list_devices() -> list[Device]:
     return [_describe(lib.ggml_backend_dev_get(i)) for i in range(lib.ggml_backend_dev_count())]
 
 
-def gpu_handles(names: list[str]) -> list[Any]:
+def gpu_handles(names: Sequence[str]) -> list[Any]:
     gpus = {device.name: i for i, device in enumerate(list_devices()) if device.kind == "gpu"}
     for name in names:
         if name not in gpus:
             raise NativeError(f"no GPU is named {name!r}; found: {', '.join(gpus) or 'none'}")
     return [lib.ggml_backend_dev_get(gpus[name]) for name in names]
+
+
+def buffer_type(device: str) -> Any:
+    if device == "CPU":
+        return lib.ggml_backend_cpu_buffer_type()
+    return lib.ggml_backend_dev_buffer_type(*gpu_handles([device]))
 
 
 def _describe(handle: Any) -> Device:

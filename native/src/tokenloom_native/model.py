@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ._loader import PINNED_VERSION
+from ._loader import PIN
 from ._runtime import after_long_call, failure, failure_text, ffi, lib, llama_version, text_of
-from .devices import gpu_handles
 from .errors import NativeError
+from .settings import ModelParams, Placement
 
 
 @dataclass(frozen=True)
@@ -27,38 +27,19 @@ class TokenTable:
 class Model:
     """A GGUF file's weights, metadata and tokenizer."""
 
-    def __init__(
-        self,
-        path: Path,
-        *,
-        vocab_only: bool = False,
-        n_gpu_layers: int = -1,
-        devices: list[str] | None = None,
-        split_mode: str = "layer",
-        main_gpu: int = 0,
-        tensor_split: list[float] | None = None,
-    ) -> None:
-        _require_gguf(path)
-        params = lib.llama_model_default_params()
-        params.vocab_only = vocab_only
-        params.n_gpu_layers = n_gpu_layers
-        params.split_mode = getattr(lib, f"LLAMA_SPLIT_MODE_{split_mode.upper()}")
-        params.main_gpu = main_gpu
-        # Both arrays are kept on self, as llama.cpp may hold on to them.
-        if devices is not None:
-            self._devices = ffi.new("ggml_backend_dev_t[]", [*gpu_handles(devices), ffi.NULL])
-            params.devices = self._devices
-        if tensor_split is not None:
-            if len(tensor_split) > lib.llama_max_devices():
-                raise NativeError(f"tensor_split has over {lib.llama_max_devices()} entries")
-            self._shares = ffi.new(f"float[{lib.llama_max_devices()}]", tensor_split)
-            params.tensor_split = self._shares
+    def __init__(self, path: Path, placement: Placement | None = None, *, vocab_only: bool = False) -> None:
+        require_gguf(path)
+        params = ModelParams(placement or Placement())
+        params.struct.vocab_only = vocab_only
 
-        pointer = lib.tl_model_load(os.fsencode(path), params)
-        self._pointer = ffi.gc(pointer, lib.llama_model_free) if pointer else None
+        def free(model: Any, _outlives_model: ModelParams = params) -> None:
+            lib.tl_model_free(model)
+
+        pointer = lib.tl_model_load(os.fsencode(path), params.struct)
+        self._pointer = ffi.gc(pointer, free) if pointer else None
         after_long_call()
         if not pointer:
-            raise NativeError(f"cannot load {path}: {_explain_load_failure(failure_text())}")
+            raise load_failure(path)
         self.vocab_pointer = lib.llama_model_get_vocab(pointer)
         if lib.llama_vocab_type(self.vocab_pointer) == lib.LLAMA_VOCAB_TYPE_NONE:
             raise NativeError(f"{path} has no vocabulary, so it cannot write text")
@@ -141,7 +122,7 @@ class Model:
         return text_of(buffer)
 
 
-def _require_gguf(path: Path) -> None:
+def require_gguf(path: Path) -> None:
     try:
         with path.open("rb") as file:
             magic = file.read(4)
@@ -152,12 +133,16 @@ def _require_gguf(path: Path) -> None:
         raise NativeError(f"{path} is not a GGUF file: it starts with {magic!r}")
 
 
-def _explain_load_failure(log: str) -> str:
+def load_failure(path: Path) -> NativeError:
+    return NativeError(f"cannot load {path}: {_explain(failure_text())}")
+
+
+def _explain(log: str) -> str:
     if unknown := re.search(r"unknown model architecture: ('.*?')", log):
         return (
             f"unknown architecture {unknown[1]}. This is llama.cpp {llama_version()}, from "
-            f"llama-cpp-python {PINNED_VERSION}; a newer model needs a tokenloom-native built "
-            "on a newer pin (docs/models.md says how)"
+            f"{PIN}; a newer model needs a tokenloom-native built on a newer pin "
+            "(docs/installing.md says how)"
         )
     if re.search(r"file bounds|failed to read|remaining|failed to seek", log):
         return f"the file is truncated or corrupt ({log})"

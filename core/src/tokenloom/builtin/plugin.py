@@ -44,6 +44,8 @@ def tokenloom_commands() -> dict[str, tokenloom.Command]:
         "trace": "show what the grammar and each sampler did to every token",
         "check": "test a text against a grammar, with no model",
         "plugins": "list the installed plugins and what they provide",
+        "fit": "find the context size and GPU layers that the free memory allows",
         "devices": "list the devices that llama.cpp can use",
+        "doctor": "check the installation: llama.cpp's build, devices, CPU features and plugins",
     }
     return {name: tokenloom.Command(summary, f"tokenloom.cli.{name}") for name, summary in summaries.items()}

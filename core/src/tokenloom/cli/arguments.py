@@ -9,7 +9,8 @@ from typing import Any, Literal, get_args, get_origin
 from ..engine import JSON_SCHEMA, GrammarSource
 from ..errors import GrammarError, OptionError
 from ..grammar import MAX_GRAMMAR_BYTES
-from ..loading import LoadOptions, load
+from ..load_options import LoadOptions
+from ..loading import load
 from ..model import Model, Prompt
 from ..options import Options
 from ..plan import GenerateOptions, option_groups

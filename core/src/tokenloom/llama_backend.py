@@ -1,0 +1,56 @@
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import tokenloom_native
+from tokenloom_native import CacheFullError
+
+from .backend import Logits, SlotState
+from .errors import native_errors
+from .fitting import MemoryUse, memory_table
+from .load_options import LoadOptions, context_settings, context_size, placement_of
+from .vocab import Vocab
+
+
+class LlamaBackend:
+    def __init__(self, path: Path, options: LoadOptions) -> None:
+        weights = tokenloom_native.Model(path, placement_of(options))
+        settings = context_settings(options, context_size(options, weights.n_ctx_train))
+        self._context = context = tokenloom_native.Context(weights, settings)
+        self.vocab = Vocab(weights)
+        self.metadata: Mapping[str, str] = weights.metadata
+        self.n_ctx, self.n_batch, self.n_slots = context.n_ctx, context.n_batch, context.n_slots
+        self.cache_ram = None if options.cache_ram is None else options.cache_ram << 20
+        self.trim_obstacle = context.trim_obstacle
+
+    def decode(
+        self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
+    ) -> list[Logits] | None:
+        with native_errors():
+            try:
+                return self._context.decode(tokens, slots, positions, wanted)
+            except CacheFullError:
+                return None
+
+    def truncate(self, slot: int, length: int) -> int:
+        with native_errors():
+            return self._context.truncate(slot, length)
+
+    def share(self, source: int, slot: int, length: int) -> int:
+        with native_errors():
+            return self._context.share(source, slot, length)
+
+    def save(self, slot: int, most_bytes: int) -> SlotState | None:
+        with native_errors():
+            return self._context.save(slot, most_bytes)
+
+    def restore(self, slot: int, state: SlotState) -> bool:
+        with native_errors():
+            return self._context.restore(slot, state)
+
+    def memory(self) -> list[MemoryUse]:
+        with native_errors():
+            return memory_table(tokenloom_native.measure_memory(self._context))
+
+    def close(self) -> None:
+        self._context.close()
+        self.vocab.close()

@@ -1,0 +1,22 @@
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from ._loader import PIN, carrier_root, library_path
+from ._runtime import lib, llama_version, text_of
+
+
+class Build(NamedTuple):
+    version: str
+    commit: str
+    carrier: str
+    library: Path
+    features: dict[str, list[str]]
+    """What each back end was compiled with."""
+
+
+def describe_build() -> Build:
+    features = {}
+    for name, flags in re.findall(r"(\w+) : ((?:\w+ = [^|]*\| )*)", text_of(lib.llama_print_system_info())):
+        features[name] = [flag.removesuffix(" = 1").replace(" = ", "=") for flag in flags.split(" | ")[:-1]]
+    return Build(llama_version(), text_of(lib.ggml_commit()), PIN, library_path(carrier_root()), features)
