@@ -67,7 +67,10 @@ class Model:
         return self.registry.get("chat", "chat").chat(self, messages, **options)
 
     def chat_many(self, conversations: Iterable[Any], **options: Any) -> Iterator[Any]:
-        """A reply or an error for each conversation, lazily and in order, from shared batches."""
+        """A reply or an error for each conversation, lazily and in order, from shared batches.
+
+        An item may be a dict with `messages` and options of its own. An `Error` is passed on in its place.
+        """
         replies: Iterator[Any] = self.registry.get("chat", "chat").chat_many(self, conversations, **options)
         return replies
 

@@ -44,9 +44,14 @@ def _replies(
     requests: deque[Request | tokenloom.Error] = deque()
 
     def prompts() -> Iterator[Any]:
-        for messages in conversations:
+        for item in conversations:
+            if isinstance(item, tokenloom.Error):
+                requests.append(item)
+                yield item
+                continue
+            own = {**options, **item} if isinstance(item, Mapping) else {**options, "messages": item}
             try:
-                requests.append(request := _prepare(model, messages, options))
+                requests.append(request := _prepare(model, own.pop("messages", None), own))
             except tokenloom.Error as error:
                 requests.append(error)
                 yield error
