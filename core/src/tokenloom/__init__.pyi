@@ -45,11 +45,11 @@ from .matcher import Grammar as Grammar
 from .matcher import Matcher as Matcher
 from .matcher import TrackedMatcher as TrackedMatcher
 from .model import Model as Model
-from .model import Stream as Stream
 from .options import Options as Options
 from .options import RequestOptions as RequestOptions
 from .options import Texts as Texts
 from .options import option as option
+from .options import untrusted as untrusted
 from .plan import GenerateOptions as GenerateOptions
 from .plan import Plan as Plan
 from .plan import parse_samplers as parse_samplers
@@ -65,5 +65,8 @@ from .sampler import Rewind as Rewind
 from .sampler import Router as Router
 from .sampler import Sampler as Sampler
 from .sampler import Stage as Stage
+from .spec import parse_spec as parse_spec
+from .streams import AsyncStream as AsyncStream
+from .streams import Stream as Stream
 from .tokens import common_prefix as common_prefix
 from .vocab import Vocab as Vocab

@@ -1,20 +1,21 @@
 from __future__ import annotations
 
-import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from collections.abc import Sequence as Items
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any, Self
 
 from .backend import Backend
-from .errors import Error, GenerationError, ModelError, OptionError
+from .driver import Driver
+from .errors import Error, OptionError
 from .plan import Plan, make_plan
 from .registry import Registry
-from .results import Event, Result
-from .scheduler import Scheduler, as_error
+from .results import Result
+from .scheduler import Activity, Scheduler, as_error
 from .sequence import Sequence
+from .streams import AsyncStream, Stream, cancel, result_of
 
 Prompt = str | Items[int]
 
@@ -24,7 +25,7 @@ _READ_AHEAD = 4
 
 
 class Model:
-    """A loaded model. Requests from any number of threads and streams share its batches."""
+    """A loaded model. Requests from any number of threads, tasks and streams share its batches."""
 
     def __init__(
         self,
@@ -39,17 +40,27 @@ class Model:
         self.metadata = backend.metadata
         self.n_ctx = backend.n_ctx
         self._scheduler = Scheduler(backend)
-        self._turn = threading.Condition()
-        self._driver: int | None = None
-        self._closed = False
+        self._driver = Driver(self._scheduler)
 
     def generate(self, prompt: Prompt, **options: Any) -> Result:
         """Continues `prompt`. The keywords are `GenerateOptions` and those that plugins add."""
-        return _result_of(self._complete(self._submit(self._plan(options), prompt)))
+        return result_of(self._complete(self._submit(self._plan(options), prompt)))
 
     def stream(self, prompt: Prompt, **options: Any) -> Stream:
         """Like `generate`, as one event for each token. A bad request raises here, at once."""
-        return Stream(self._submit(self._plan(options), prompt, streamed=True), self._run_until)
+        return Stream(self._submit(self._plan(options), prompt, streamed=True), self._driver)
+
+    async def agenerate(self, prompt: Prompt, **options: Any) -> Result:
+        """`generate` for asyncio. Cancelling the task cancels the request."""
+        return await (await self._start(prompt, options, streamed=False)).result()
+
+    async def astream(self, prompt: Prompt, **options: Any) -> AsyncStream:
+        """`stream` for asyncio. A bad request raises from this await, before any event."""
+        return await self._start(prompt, options, streamed=True)
+
+    def plan(self, **options: Any) -> Plan:
+        """Checks a request's keywords, and gives the chain, grammar and drafter that it would run."""
+        return self._plan(options)
 
     def generate_many(
         self, prompts: Iterable[Prompt | Mapping[str, Any]], **options: Any
@@ -65,6 +76,10 @@ class Model:
     def chat(self, messages: Items[Any], **options: Any) -> Any:
         """Answers a conversation, through the installed chat plugin."""
         return self.registry.get("chat", "chat").chat(self, messages, **options)
+
+    async def achat(self, messages: Items[Any], **options: Any) -> Any:
+        """`chat` for asyncio."""
+        return await self.registry.get("chat", "chat").achat(self, messages, **options)
 
     def chat_many(self, conversations: Iterable[Any], **options: Any) -> Iterator[Any]:
         """A reply or an error for each conversation, lazily and in order, from shared batches.
@@ -96,17 +111,18 @@ class Model:
             if key == _TEMPLATE_KEY or key.startswith(f"{_TEMPLATE_KEY}.")
         }
 
+    @property
+    def activity(self) -> Activity:
+        return self._scheduler.activity()
+
     def clear_cache(self) -> None:
         """Forgets earlier prompts, and what drafters learnt from text."""
-        with self._driving():
-            self._require_open()
+        with self._driver.between_steps():
+            self._driver.require_open()
             self._scheduler.clear_cache()
 
     def close(self) -> None:
-        with self._driving():
-            if not self._closed:
-                self._closed = True
-                self._scheduler.close()
+        self._driver.close()
 
     def __enter__(self) -> Self:
         return self
@@ -114,20 +130,31 @@ class Model:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _require_open(self) -> None:
-        if self._closed:
-            raise ModelError("the model is closed")
-
     def _plan(self, options: Mapping[str, Any]) -> Plan:
-        self._require_open()
+        self._driver.require_open()
         with _as_errors():
             return make_plan(self, options)
 
-    def _submit(self, plan: Plan, prompt: Any, *, streamed: bool = False) -> Sequence:
+    def _sequence(self, plan: Plan, prompt: Any, *, streamed: bool) -> Sequence:
         with _as_errors():
-            sequence = Sequence(plan, self._prompt_tokens(prompt), self._scheduler, streamed=streamed)
+            return Sequence(plan, self._prompt_tokens(prompt), self._scheduler, streamed=streamed)
+
+    def _submit(self, plan: Plan, prompt: Any, *, streamed: bool = False) -> Sequence:
+        sequence = self._sequence(plan, prompt, streamed=streamed)
         self._scheduler.waiting.append(sequence)
         return sequence
+
+    async def _start(self, prompt: Any, options: Mapping[str, Any], *, streamed: bool) -> AsyncStream:
+        import asyncio
+
+        sequence = await asyncio.to_thread(
+            lambda: self._sequence(self._plan(options), prompt, streamed=streamed)
+        )
+        # Queued only now, so that a task cancelled while it was compiling leaves nothing behind.
+        self._scheduler.waiting.append(sequence)
+        stream = AsyncStream(sequence, self._driver)
+        self._driver.watch(sequence)
+        return stream
 
     def _prompt_tokens(self, prompt: Any) -> list[int]:
         vocab = self.vocab
@@ -176,7 +203,7 @@ class Model:
         finally:
             for sequence in window:
                 if isinstance(sequence, Sequence):
-                    _cancel(sequence)
+                    cancel(sequence)
 
     def _submit_item(self, item: Any, plan: Plan, options: Mapping[str, Any]) -> Sequence | Error:
         if isinstance(item, Error):
@@ -192,88 +219,10 @@ class Model:
 
     def _complete(self, sequence: Sequence) -> Result | Error:
         try:
-            self._run_until(lambda: sequence.outcome is not None)
+            self._driver.run_until(lambda: sequence.outcome is not None)
         finally:
-            outcome = _cancel(sequence)
+            outcome = cancel(sequence)
         return outcome
-
-    def _run_until(self, done: Callable[[], bool]) -> None:
-        """Whoever needs a result steps the loop, for all sequences, while the others wait."""
-        while not done():
-            with self._driving(unless=done) as driving:
-                if driving:
-                    self._require_open()
-                    self._scheduler.step()
-
-    @contextmanager
-    def _driving(self, unless: Callable[[], bool] = bool) -> Iterator[bool]:
-        thread = threading.get_ident()
-        if self._driver == thread:
-            raise GenerationError("a plugin cannot use the model from inside the model's own step")
-        try:
-            with self._turn:
-                self._turn.wait_for(lambda: self._driver is None or unless())
-                if not unless():
-                    self._driver = thread
-            yield self._driver == thread
-        finally:
-            with self._turn:
-                if self._driver == thread:
-                    self._driver = None
-                self._turn.notify_all()
-
-
-class Stream(Iterator[Event]):
-    """The events of one request. Closing it, or dropping it, cancels the request."""
-
-    def __init__(self, sequence: Sequence, run_until: Callable[[Callable[[], bool]], None]) -> None:
-        self._sequence, self._run_until = sequence, run_until
-        self._closed = False
-        self.controls = sequence.context.controls
-        """Live objects of the request's plugins, by name."""
-
-    def __next__(self) -> Event:
-        sequence, events = self._sequence, self._sequence.output.events
-        if self._closed:
-            raise StopIteration
-        self._run_until(lambda: bool(events) or sequence.outcome is not None)
-        if events:
-            return events.popleft()
-        self._closed = True
-        _result_of(_cancel(sequence))
-        raise StopIteration
-
-    @property
-    def result(self) -> Result:
-        """The whole result, after generating what is left of it."""
-        self._run_until(lambda: self._sequence.outcome is not None)
-        return _result_of(_cancel(self._sequence))
-
-    def close(self) -> None:
-        self._closed = True
-        _cancel(self._sequence)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __del__(self) -> None:
-        self.close()
-
-
-def _cancel(sequence: Sequence) -> Result | Error:
-    """Ends a sequence if it still runs, and returns its outcome. The next step frees its slot."""
-    if sequence.outcome is None:
-        sequence.outcome = GenerationError("the request was cancelled")
-    return sequence.outcome
-
-
-def _result_of(outcome: Result | Error) -> Result:
-    if isinstance(outcome, Error):
-        raise outcome
-    return outcome
 
 
 @contextmanager

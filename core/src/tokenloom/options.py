@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AnyUrl, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from .errors import OptionError, unknown_name
 
 if TYPE_CHECKING:
     from .plan import Plan
+
+_untrusted = ContextVar("untrusted", default=False)
 
 
 def _one_as_many(value: object) -> object:
@@ -29,6 +35,9 @@ class Options(BaseModel):
     )
 
     def __init__(self, /, **fields: Any) -> None:
+        # Before validation, which may already open the file.
+        if _untrusted.get() and (refused := sorted(self.local_fields() & fields.keys())):
+            raise OptionError(f"{refused[0]}: only the operator may set this, and a request may not")
         try:
             super().__init__(**fields)
         except ValidationError as error:
@@ -38,6 +47,12 @@ class Options(BaseModel):
                 raise OptionError(unknown_name("option", name, type(self).model_fields)) from None
             reason = problem["msg"].removeprefix("Value error, ")
             raise OptionError(f"{name}: {reason} (got {problem['input']!r:.80})") from None
+
+    @classmethod
+    def local_fields(cls) -> set[str]:
+        """The names that remote users may not set: fields marked `local`, and those for paths or URLs."""
+        local = {name: field for name, field in cls.model_fields.items() if _is_local(field, {cls})}
+        return {*local, *(field.alias for field in local.values() if field.alias)}
 
 
 class RequestOptions(Options):
@@ -51,7 +66,39 @@ class RequestOptions(Options):
         raise NotImplementedError
 
 
-def option(default: Any, description: str, *, flags: Sequence[str] | None = None, **limits: Any) -> Any:
-    """A pydantic field. `flags` replaces the flag made from its name; an empty list means no flag."""
-    extra: dict[str, Any] | None = None if flags is None else {"flags": list(flags)}
-    return Field(default, description=description, json_schema_extra=extra, **limits)
+def option(
+    default: Any, description: str, *, flags: Sequence[str] | None = None, local: bool = False, **limits: Any
+) -> Any:
+    """A pydantic field. `flags` replaces the flag made from its name; an empty list means no flag.
+
+    Mark it `local` if it names a file, a URL, a model or code: a server then takes it from no request.
+    """
+    extra: dict[str, Any] = {} if flags is None else {"flags": list(flags)}
+    if local:
+        extra["local"] = True
+    return Field(default, description=description, json_schema_extra=extra or None, **limits)
+
+
+@contextmanager
+def untrusted() -> Iterator[None]:
+    """Inside it, all `Options` refuse their local fields."""
+    token = _untrusted.set(True)
+    try:
+        yield
+    finally:
+        _untrusted.reset(token)
+
+
+def _is_local(field: FieldInfo, seen: set[type]) -> bool:
+    extra = field.json_schema_extra
+    return (isinstance(extra, dict) and bool(extra.get("local"))) or _reaches_out(field.annotation, seen)
+
+
+def _reaches_out(annotation: Any, seen: set[type]) -> bool:
+    kind = get_origin(annotation) or annotation
+    if isinstance(kind, type) and kind not in seen:
+        if issubclass(kind, os.PathLike | AnyUrl):
+            return True
+        if issubclass(kind, BaseModel):
+            return any(_is_local(field, seen | {kind}) for field in kind.model_fields.values())
+    return any(_reaches_out(part, seen) for part in get_args(annotation))

@@ -30,8 +30,14 @@ class Feed(NamedTuple):
     draft: Draft = NO_DRAFT
 
 
+class Activity(NamedTuple):
+    running: int
+    """Sequences that hold a slot."""
+    waiting: int
+
+
 class Scheduler:
-    """Not thread-safe: `Model` holds the lock."""
+    """Not thread-safe, but for adding to `waiting` and for `activity`: `Driver` holds the lock."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -57,6 +63,10 @@ class Scheduler:
                     sequence.outcome = sequence.outcome or as_error(error)
             if not (isinstance(error, Exception) and self._running):
                 raise
+
+    def activity(self) -> Activity:
+        groups = list(self._running), list(self.waiting)
+        return Activity(*(sum(sequence.outcome is None for sequence in group) for group in groups))
 
     def clear_cache(self) -> None:
         self._retire()
@@ -184,7 +194,7 @@ class Scheduler:
         self.waiting.appendleft(sequence)
 
 
-def as_error(error: Exception) -> Error:
+def as_error(error: BaseException) -> Error:
     """Makes what a plugin raised one request's `Error`."""
     if isinstance(error, Error):
         return error

@@ -17,7 +17,7 @@ def _from_json(value: Any) -> Any:
 
 class TemplateOptions(tokenloom.Options):
     chat_template: str | None = option(
-        None, "Jinja text, chatml, or the name of one of the model's templates"
+        None, "Jinja text, chatml, or the name of one of the model's templates", local=True
     )
     chat_template_file: Path | None = option(None, "a Jinja file to use instead of the model's template")
     chat_template_kwargs: Annotated[dict[str, Any], BeforeValidator(_from_json)] | None = option(

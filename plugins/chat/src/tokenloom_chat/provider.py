@@ -1,20 +1,28 @@
-"""`model.chat`, `model.chat_many` and `model.chat_prompt`."""
+"""`model.chat`, `model.achat`, `model.chat_many` and `model.chat_prompt`."""
 
 from __future__ import annotations
 
+import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import tokenloom
 
 from .fields import with_field_list
 from .options import AnswerOptions, TemplateOptions, TurnOptions, take
 from .reply import Reply
-from .request import ChatStream, Request, apply_template
+from .request import AsyncChatStream, ChatStream, Request, apply_template
 
 
 class Chat:
+    option_groups: ClassVar[dict[str, type[tokenloom.Options]]] = {
+        "template": TemplateOptions,
+        "tools": TurnOptions,
+        "answer": AnswerOptions,
+    }
+    """The keywords that a conversation takes besides those of `generate`."""
+
     def prompt(self, model: tokenloom.Model, messages: Sequence[Any], **options: Any) -> list[int]:
         _check_names(options, [])
         return apply_template(model, messages, options).tokens
@@ -25,9 +33,25 @@ class Chat:
         request = _prepare(model, messages, options)
         if not stream:
             return _settle(model, request, _generate(model, request))
-        if request.retries:
-            raise tokenloom.OptionError("retries cannot take back what was streamed: use one or the other")
+        _refuse_retries(request)
         return ChatStream(request, model.stream(request.applied.tokens, **request.options))
+
+    async def achat(
+        self, model: tokenloom.Model, messages: Sequence[Any], *, stream: bool = False, **options: Any
+    ) -> Reply | AsyncChatStream:
+        request = await asyncio.to_thread(_prepare, model, messages, options)
+        if stream:
+            _refuse_retries(request)
+            return AsyncChatStream(request, await model.astream(request.applied.tokens, **request.options))
+        step: Request | Reply = request
+        while isinstance(step, Request):
+            outcome: tokenloom.Result | tokenloom.Error
+            try:
+                outcome = await model.agenerate(step.applied.tokens, **step.options)
+            except tokenloom.InvalidValueError as error:
+                outcome = error
+            step = await asyncio.to_thread(_reply_or_retry, model, step, outcome)
+        return step
 
     def chat_many(
         self, model: tokenloom.Model, conversations: Iterable[Any], **options: Any
@@ -93,22 +117,31 @@ def _generate(model: tokenloom.Model, request: Request) -> tokenloom.Result | to
 
 def _settle(model: tokenloom.Model, request: Request, outcome: tokenloom.Result | tokenloom.Error) -> Reply:
     """The reply to a request, after as many retries as it takes and allows."""
-    while True:
-        try:
-            if isinstance(outcome, tokenloom.Error):
-                raise outcome
-            request.read(outcome.text, outcome.channels)
-            request.reader.close()
-            return request.reply(outcome)
-        except tokenloom.InvalidValueError as error:
-            if not request.retries:
-                raise
-            complaint = f"That is not valid at {error.pointer or 'its root'}: {error.reason}. Answer again."
-            turns = [{"role": "assistant", "content": error.text}, {"role": "user", "content": complaint}]
-            request = _prepare(
-                model, [*request.messages, *turns], {**request.given, "retries": request.retries - 1}
-            )
-            outcome = _generate(model, request)
+    while isinstance(step := _reply_or_retry(model, request, outcome), Request):
+        request, outcome = step, _generate(model, step)
+    return step
+
+
+def _reply_or_retry(
+    model: tokenloom.Model, request: Request, outcome: tokenloom.Result | tokenloom.Error
+) -> Reply | Request:
+    try:
+        if isinstance(outcome, tokenloom.Error):
+            raise outcome
+        request.read(outcome.text, outcome.channels)
+        request.reader.close()
+        return request.reply(outcome)
+    except tokenloom.InvalidValueError as error:
+        if not request.retries:
+            raise
+        complaint = f"That is not valid at {error.pointer or 'its root'}: {error.reason}. Answer again."
+        turns = [{"role": "assistant", "content": error.text}, {"role": "user", "content": complaint}]
+        return _prepare(model, [*request.messages, *turns], {**request.given, "retries": request.retries - 1})
+
+
+def _refuse_retries(request: Request) -> None:
+    if request.retries:
+        raise tokenloom.OptionError("retries cannot take back what was streamed: use one or the other")
 
 
 def _check_names(options: Mapping[str, Any], others: Sequence[str]) -> None:

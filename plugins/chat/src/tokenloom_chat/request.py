@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
 
@@ -128,25 +129,14 @@ class Request:
         )
 
 
-class ChatStream(Iterator[Delta]):
-    """The deltas of one reply. Closing it, or dropping it, cancels the request."""
-
-    def __init__(self, request: Request, events: tokenloom.Stream) -> None:
-        self._request, self._events = request, events
+class _Deltas:
+    def __init__(self, request: Request, events: tokenloom.Stream | tokenloom.AsyncStream) -> None:
+        self._request, self._cancel = request, events.close
         self._deltas: deque[Delta] = deque()
         self._content: list[str] = []
         self._outcome: Reply | tokenloom.Error | None = None
         self.prompt = request.applied.prompt
         self.controls = events.controls
-
-    def __next__(self) -> Delta:
-        while not self._deltas and self._outcome is None:
-            self._read_one()
-        if not self._deltas:
-            raise StopIteration
-        delta = self._deltas.popleft()
-        self._content.append(delta.content)
-        return delta
 
     @property
     def partial(self) -> Any:
@@ -156,19 +146,55 @@ class ChatStream(Iterator[Delta]):
         except PartialJsonError:
             return None
 
+    def close(self) -> None:
+        self._deltas.clear()
+        self._outcome = self._outcome or tokenloom.GenerationError("the request was cancelled")
+        self._cancel()
+
+    def _take(self) -> Delta:
+        delta = self._deltas.popleft()
+        self._content.append(delta.content)
+        return delta
+
+    def _finish(self, result: tokenloom.Result) -> None:
+        self._deltas += self._request.reader.close()
+        self._outcome = self._request.reply(result)
+
+    def _reply(self) -> Reply:
+        if isinstance(self._outcome, Reply):
+            return self._outcome
+        raise self._outcome or tokenloom.GenerationError("the reply is not finished")
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except tokenloom.Error as error:
+            self._outcome = error
+            self.close()
+            raise
+
+
+class ChatStream(_Deltas, Iterator[Delta]):
+    """The deltas of one reply. Closing it, or dropping it, cancels the request."""
+
+    def __init__(self, request: Request, events: tokenloom.Stream) -> None:
+        super().__init__(request, events)
+        self._events = events
+
+    def __next__(self) -> Delta:
+        while not self._deltas and self._outcome is None:
+            self._read_one()
+        if not self._deltas:
+            raise StopIteration
+        return self._take()
+
     @property
     def reply(self) -> Reply:
         """The whole reply, after generating what is left of it."""
         while self._outcome is None:
             self._read_one()
-        if isinstance(self._outcome, tokenloom.Error):
-            raise self._outcome
-        return self._outcome
-
-    def close(self) -> None:
-        self._deltas.clear()
-        self._outcome = self._outcome or tokenloom.GenerationError("the request was cancelled")
-        self._events.close()
+        return self._reply()
 
     def __enter__(self) -> Self:
         return self
@@ -177,13 +203,48 @@ class ChatStream(Iterator[Delta]):
         self.close()
 
     def _read_one(self) -> None:
-        try:
+        with self._failing():
             if (event := next(self._events, None)) is not None:
                 self._deltas += self._request.read(event.text, event.channels)
             else:
-                self._deltas += self._request.reader.close()
-                self._outcome = self._request.reply(self._events.result)
-        except tokenloom.Error as error:
-            self._outcome = error
-            self.close()
-            raise
+                self._finish(self._events.result)
+
+
+class AsyncChatStream(_Deltas, AsyncIterator[Delta]):
+    """`ChatStream` for asyncio."""
+
+    def __init__(self, request: Request, events: tokenloom.AsyncStream) -> None:
+        super().__init__(request, events)
+        self._events = events
+
+    async def __anext__(self) -> Delta:
+        while not self._deltas and self._outcome is None:
+            await self._read_some()
+        if not self._deltas:
+            raise StopAsyncIteration
+        return self._take()
+
+    async def read(self) -> tuple[list[tokenloom.Event], list[Delta]]:
+        """The tokens that are ready, after waiting for one, and their deltas. No tokens means the end."""
+        events = await self._read_some() if self._outcome is None else []
+        return events, [self._take() for _ in range(len(self._deltas))]
+
+    async def reply(self) -> Reply:
+        while self._outcome is None:
+            await self._read_some()
+        return self._reply()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.close()
+
+    async def _read_some(self) -> list[tokenloom.Event]:
+        with self._failing():
+            events = await self._events.read()
+            for event in events:
+                self._deltas += self._request.read(event.text, event.channels)
+            if not events:
+                self._finish(await self._events.result())
+            return events

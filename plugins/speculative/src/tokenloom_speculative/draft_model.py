@@ -87,7 +87,10 @@ class _State(Follower):
 
 class DraftModelOptions(tokenloom.RequestOptions):
     draft_model: Any = tokenloom.option(
-        None, "a smaller model to draft with", flags=["-md", "--model-draft", "--spec-draft-model"]
+        None,
+        "a smaller model to draft with",
+        flags=["-md", "--model-draft", "--spec-draft-model"],
+        local=True,
     )
 
     def configure(self, plan: tokenloom.Plan) -> None:
