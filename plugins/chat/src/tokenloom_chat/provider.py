@@ -27,6 +27,10 @@ class Chat:
         _check_names(options, [])
         return apply_template(model, messages, options).tokens
 
+    def prompt_text(self, model: tokenloom.Model, messages: Sequence[Any], **options: Any) -> str:
+        """The prompt that `chat` would give the model with the same keywords."""
+        return _prepare(model, messages, options).applied.prompt
+
     def chat(
         self, model: tokenloom.Model, messages: Sequence[Any], *, stream: bool = False, **options: Any
     ) -> Reply | ChatStream:

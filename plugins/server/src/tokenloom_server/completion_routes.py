@@ -1,0 +1,197 @@
+"""Raw prompts: OpenAI's `/v1/completions` and llama-server's `/completion`."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+import tokenloom
+
+from .bodies import CompletionBody
+from .fields import parse_body, renamed, take
+from .openai_shapes import Responder
+from .replies import Json, event_response, json_response, timings, token_logprobs, verdict, with_pieces
+from .service import Job, Progress, service_of
+from .tokenizing import tokens_of
+
+router = APIRouter()
+
+
+@router.post("/v1/completions")
+async def completions(request: Request) -> Response:
+    job, body, shows_events = await _job(request)
+    return await _TextResponder(job, body, shows_events=shows_events).respond()
+
+
+@router.post("/completion")
+@router.post("/completions")
+async def llama_completion(request: Request) -> Response:
+    job, body, shows_events = await _job(request)
+    if body.echo:
+        raise tokenloom.OptionError("echo: only /v1/completions supports it")
+    return await _LlamaResponder(job, body, shows_events=shows_events).respond()
+
+
+async def _job(request: Request) -> tuple[Job, CompletionBody, bool]:
+    fields = renamed(parse_body(request.state.body))
+    body = take(CompletionBody, fields)
+    if body.best_of not in (1, body.n):
+        raise tokenloom.OptionError("best_of: not supported; ask for n choices with logprobs, and pick one")
+    if body.echo and body.alternatives is not None:
+        raise tokenloom.OptionError("echo: log-probabilities of the prompt are not supported")
+    shows_events = body.ask_for_events(fields)
+    job = await service_of(request).job(request, body.model, fields, body.prompt, chat=False, n=body.n)
+    if not all(isinstance(prompt, str) for prompt in body.prompt):
+        job.inputs = await asyncio.to_thread(lambda: [_prompt(job.model.vocab, each) for each in body.prompt])
+    return job, body, shows_events
+
+
+def _prompt(vocab: tokenloom.Vocab, prompt: str | list[str | int]) -> str | list[int]:
+    return prompt if isinstance(prompt, str) else tokens_of(vocab, prompt, add_bos=True)
+
+
+def _prompt_text(job: Job, index: int) -> str:
+    prompt = job.inputs[index // job.n]
+    return prompt if isinstance(prompt, str) else job.model.vocab.detokenize(prompt).decode(errors="replace")
+
+
+def _texts(name: str, parts: Sequence[tokenloom.Event | tokenloom.Result]) -> Json:
+    thoughts = "".join(part.channels.get("reasoning", "") for part in parts)
+    return {
+        name: "".join(part.text for part in parts),
+        **({"reasoning_content": thoughts} if thoughts else {}),
+    }
+
+
+class _TextResponder(Responder):
+    id_prefix, object, chunk_object = "cmpl-", "text_completion", "text_completion"
+
+    def __init__(self, job: Job, body: CompletionBody, *, shows_events: bool) -> None:
+        super().__init__(job, body, shows_events=shows_events)
+        self._echo = body.echo
+        self._written: Counter[int] = Counter()
+
+    def whole(self, index: int, outcome: tokenloom.Result) -> Json:
+        texts = _texts("text", [outcome])
+        return texts | {"text": _prompt_text(self.job, index) + outcome.text} if self._echo else texts
+
+    def opening(self, index: int) -> Iterator[Json]:
+        if self._echo:
+            yield {"text": _prompt_text(self.job, index)}
+
+    def part(self, progress: Progress) -> Json:
+        return _texts("text", progress.events)
+
+    def logprobs(self, index: int, events: Sequence[tokenloom.Event], entries: list[Json]) -> Json:
+        """OpenAI's four lists, and the `content` that llama-server gives in their place."""
+        offsets = []
+        start = len(_prompt_text(self.job, index))
+        for event in events:
+            offsets.append(start + self._written[index])
+            self._written[index] += len(event.text)
+        plain = token_logprobs(self.job.model.vocab, events, self.job.keywords["logprobs"])
+        return {
+            "tokens": [entry["token"] for entry in plain],
+            "token_logprobs": [entry["logprob"] for entry in plain],
+            "top_logprobs": [
+                {each["token"]: each["logprob"] for each in (*entry["top_logprobs"], entry)}
+                for entry in plain
+            ],
+            "text_offset": offsets,
+            "content": entries,
+        }
+
+
+class _LlamaResponder:
+    def __init__(self, job: Job, body: CompletionBody, *, shows_events: bool) -> None:
+        self._job, self._body, self._shows_events = job, body, shows_events
+        self._vocab = job.model.vocab
+
+    async def respond(self) -> Response:
+        if self._body.stream:
+            return event_response(self._chunks(await self._job.start()), done=False)
+        replies = []
+        for index, result in enumerate(await self._job.outcomes()):
+            written: Json = _texts("content", [result]) | {
+                "tokens": result.tokens if self._body.return_tokens else []
+            }
+            replies.append(self._final(index, result, written | self._details(result.events or [])))
+        return json_response(replies if len(replies) > 1 else replies[0])
+
+    async def _chunks(self, updates: AsyncIterator[Progress | None]) -> AsyncIterator[Json | None]:
+        counts: Counter[int] = Counter()
+        async for progress in updates:
+            if progress is None:
+                yield None
+            elif isinstance(progress.outcome, tokenloom.Result):
+                yield self._final(progress.choice, progress.outcome, {"content": "", "tokens": []})
+            else:
+                events = progress.events
+                counts[progress.choice] += len(events)
+                yield {
+                    "index": progress.choice,
+                    **_texts("content", events),
+                    "tokens": [event.token for event in events],
+                    "stop": False,
+                    "id_slot": -1,
+                    "tokens_predicted": counts[progress.choice],
+                    **self._details(events),
+                }
+
+    def _details(self, events: Sequence[tokenloom.Event]) -> Json:
+        body, details = self._body, {}
+        if body.alternatives:
+            details["completion_probabilities"] = token_logprobs(
+                self._vocab, events, body.alternatives, after_chain=body.post_sampling_probs
+            )
+        if self._shows_events:
+            details["events"] = with_pieces(self._vocab, events)
+        return details
+
+    def _final(self, index: int, result: tokenloom.Result, written: Json) -> Json:
+        job, stats = self._job, result.stats
+        word, at_limit = self._stopping_word(result), result.finish_reason == "length"
+        used = stats.prompt_tokens + stats.output_tokens
+        reply = {
+            "index": index,
+            **written,
+            "id_slot": -1,
+            "stop": True,
+            "model": job.model_name,
+            "tokens_predicted": stats.output_tokens,
+            "tokens_evaluated": stats.prompt_tokens,
+            "generation_settings": job.service.catalog.settings(job.keywords) | {"seed": result.seed},
+            "prompt": _prompt_text(job, index),
+            "has_new_line": "\n" in result.text,
+            "truncated": at_limit and used >= job.model.n_ctx,
+            "stop_type": "limit" if at_limit else "word" if word else "eos",
+            "stopping_word": word,
+            "tokens_cached": used,
+            "timings": timings(stats),
+            **verdict(result),
+        }
+        return _selected(reply, self._body.response_fields) if self._body.response_fields else reply
+
+    def _stopping_word(self, result: tokenloom.Result) -> str:
+        """A stop string that ended the output ends inside its last token."""
+        if not result.tokens:
+            return ""
+        data = self._vocab.detokenize(result.tokens)
+        last = len(data) - len(self._vocab.pieces[result.tokens[-1]])
+        stops = tokenloom.GenerateOptions(stop=self._job.keywords.get("stop")).stop or ()
+        places = [(data.find(stop.encode(), max(last + 1 - len(stop.encode()), 0)), stop) for stop in stops]
+        return min((place for place in places if place[0] >= 0), default=(0, ""))[1]
+
+
+def _selected(reply: Json, paths: Sequence[str]) -> Json:
+    """Paths such as `timings/predicted_n`. One that leads nowhere is left out."""
+    found = {}
+    for path in paths:
+        value: Any = reply
+        for key in path.split("/"):
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is not None:
+            found[path] = value
+    return found

@@ -1,0 +1,58 @@
+"""Every failure as a status and OpenAI's error object."""
+
+import logging
+import re
+from typing import Any
+
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+
+import tokenloom
+from tokenloom_chat import TemplateError
+
+logger = logging.getLogger("tokenloom.server")
+
+_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+    500: "server_error",
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+# Messages open with the field that they are about.
+_PARAM = re.compile(r"(?:unknown field ')?([a-z_]+(?:\[\d+\])?)[:']")
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str, code: str | None = None, **details: Any) -> None:
+        super().__init__(message)
+        self.status = status
+        kind = _TYPES.get(status, "invalid_request_error")
+        # A message may quote text that is not valid Unicode.
+        message = message.encode(errors="replace").decode()
+        self.body = {"error": {"message": message, "type": kind, "param": None, "code": code, **details}}
+
+    def response(self) -> JSONResponse:
+        return JSONResponse(self.body, self.status, _HEADERS.get(self.status))
+
+
+def api_error(error: Exception) -> ApiError:
+    message = str(error)
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, HTTPException):
+        return ApiError(error.status_code, error.detail)
+    if isinstance(error, tokenloom.GrammarError):
+        place = {"line": error.line, "column": error.column, "pointer": error.pointer}
+        known = {name: value for name, value in place.items() if value is not None}
+        return ApiError(400, message, "invalid_grammar", **known)
+    if isinstance(error, tokenloom.OptionError | tokenloom.PluginError | TemplateError):
+        code = "context_length_exceeded" if message.startswith("the prompt is too long") else None
+        param = _PARAM.match(message)
+        return ApiError(400, message, code, param=param and param[1])
+    if isinstance(error, tokenloom.Error):
+        logger.warning("a request failed: %s", message)
+        return ApiError(500, message, "generation_failed")
+    logger.error("a request failed", exc_info=error)
+    return ApiError(500, f"the server failed with {type(error).__name__}; its log says more")

@@ -1,0 +1,209 @@
+"""From the fields of OpenAI and llama-server to tokenloom's keywords."""
+
+import codecs
+import re
+from typing import Any, TypeVar
+
+from pydantic_core import from_json
+
+import tokenloom
+from tokenloom import OptionError
+
+Fields = dict[str, Any]
+T = TypeVar("T", bound=tokenloom.Options)
+
+MAX_ALTERNATIVES = 100
+
+# These cannot change the output. Two are about context shifts, which never happen here.
+_HARMLESS = {
+    "user", "metadata", "store", "service_tier", "safety_identifier", "prediction", "prompt_cache_key",
+    "prompt_cache_options", "prompt_cache_retention", "cache_prompt", "id_slot", "n_cache_reuse", "n_keep",
+    "n_discard", "verbose", "timings_per_token", "return_progress", "sse_ping_interval", "backend_sampling",
+    "preserved_tokens", "speculative", "t_max_prompt_ms", "reasoning_control",
+}  # fmt: skip
+# What is not supported, with the values that ask for nothing.
+_NEUTRAL: dict[str, tuple[Any, ...]] = {
+    "audio": (),
+    "modalities": (["text"],),
+    "moderation": (),
+    "web_search_options": (),
+    "verbosity": ("medium",),
+    "functions": ([],),
+    "function_call": ("none", "auto"),
+    "suffix": ("",),
+    "lora": ([],),
+    "image_data": ([],),
+    "n_indent": (0,),
+    "t_max_predict_ms": (0, -1),
+    "continue_final_message": (False,),
+    "echo": (False,),
+    "tfs_z": (1,),
+    "penalize_nl": (False,),
+}
+_RENAMED = {
+    "n_cmpl": "n",
+    "repetition_penalty": "repeat_penalty",
+    "reasoning_budget_tokens": "reasoning_budget",
+    "thinking_budget_tokens": "reasoning_budget",
+    "reasoning_budget_start_tag": "reasoning_start",
+    "reasoning_budget_end_tag": "reasoning_end",
+    "reasoning_budget_end_tags": "reasoning_end",
+}
+_EMPTY_IS_ABSENT = {"grammar", "stop", "tools", "grammar_triggers", "reasoning_start", "reasoning_end"}
+_LIMITS = ("max_tokens", "max_completion_tokens", "n_predict")
+_LLAMA_RANDOM_SEED = 2**32 - 1
+_LETTERS = re.compile(r"[edskypmxta]+")
+_TRIGGER_KEYS = ("grammar_triggers", "grammar_trigger_patterns", "grammar_trigger_tokens")
+_WILDCARD = r"(?:\[\\s\\S\]|\.)\*\??"
+_WHOLE_PATTERN = re.compile(rf"\^?({_WILDCARD})?(.*?)(?:{_WILDCARD})?", re.DOTALL)
+_GROUP = re.compile(r"(?<![\\\[])\((?!\?)")
+
+
+def parse_body(body: bytes) -> Fields:
+    """The body's fields, without those that are null."""
+    try:
+        fields = from_json(body.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False, cache_strings=False)
+    except ValueError as error:
+        raise OptionError(f"the body is not valid JSON in UTF-8: {error}") from None
+    if not isinstance(fields, dict):
+        raise OptionError("the body must be a JSON object")
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def take(kind: type[T], fields: Fields) -> T:
+    """Removes the fields that `kind` declares, and checks them."""
+    return kind(**{name: fields.pop(name) for name in kind.model_fields if name in fields})
+
+
+def renamed(fields: Fields) -> Fields:
+    ours: Fields = {}
+    for name, value in fields.items():
+        if name == "reasoning_budget_end_tags" and isinstance(value, list):
+            if len(value) > 1:
+                raise OptionError(f"{name}: only one end tag is supported")
+            value = value[0] if value else ""
+        new = _RENAMED.get(name, name)
+        if not (new in _EMPTY_IS_ABSENT and value in ("", [])) and ours.setdefault(new, value) != value:
+            raise OptionError(f"{name}: another name for it was given too, with another value")
+    return ours
+
+
+def as_keywords(given: Fields, registry: tokenloom.Registry) -> Fields:
+    """Whatever is not known here passes as it is, since a plugin may know it."""
+    fields = {}
+    for name, value in given.items():
+        if name in _NEUTRAL:
+            if value not in _NEUTRAL[name]:
+                raise OptionError(f"{name}: not supported, and ignoring it would change the output")
+        elif name.partition(".")[0] not in _HARMLESS:
+            fields[name] = value
+    for step in (_limit, _seed, _grammar, _triggers):
+        step(fields)
+    _chain(fields, registry)
+    if not isinstance(fields.get("chat_template_kwargs", {}), dict):
+        raise OptionError("chat_template_kwargs: expected an object")
+    return fields
+
+
+def _limit(fields: Fields) -> None:
+    limits = {name: fields.pop(name) for name in _LIMITS if name in fields}
+    for name, value in limits.items():
+        if isinstance(value, bool) or not isinstance(value, int | float) or value % 1 or value < -1:
+            raise OptionError(f"{name}: expected a number of tokens, or -1 for no limit (got {value!r:.80})")
+    if limits:
+        fields["max_tokens"] = min((value for value in limits.values() if value >= 0), default=-1)
+
+
+def _seed(fields: Fields) -> None:
+    seed = fields.get("seed")
+    if seed == _LLAMA_RANDOM_SEED:
+        fields["seed"] = -1
+    elif isinstance(seed, int) and seed < -1:
+        fields["seed"] = seed % 2**64
+
+
+def _chain(fields: Fields, registry: tokenloom.Registry) -> None:
+    chain = fields.get("samplers", "")
+    if not all(isinstance(item, str) for item in (chain if isinstance(chain, list) else [chain])):
+        raise OptionError("samplers: expected a chain as text, or a list of names")
+    if isinstance(chain, str) and _LETTERS.fullmatch(chain) and chain not in registry.claims("samplers"):
+        fields["sampler_seq"] = fields.pop("samplers")
+
+
+def _grammar(fields: Fields) -> None:
+    given: Fields = {name: fields.pop(name) for name in ("grammar", "json_schema") if name in fields}
+    if "json_schema" in given:
+        given["json_schema"] = _schema("json_schema", given["json_schema"])
+    if (schema := _format_schema(fields.pop("response_format", {}))) is not None:
+        given["response_format"] = schema
+    if len(given) > 1:
+        raise OptionError(f"give only one of {' and '.join(given)}")
+    if given:
+        (fields["grammar"],) = given.values()
+
+
+def _format_schema(form: Any) -> Fields | None:
+    kind = form.get("type", "" if form else "text") if isinstance(form, dict) else None
+    if kind == "text":
+        return None
+    if kind not in ("json_object", "json_schema"):
+        raise OptionError(
+            "response_format: expected an object whose type is text, json_object or json_schema"
+        )
+    wrapper = form.get("json_schema") or form
+    schema = wrapper.get("schema") if isinstance(wrapper, dict) else None
+    if schema is None and kind == "json_schema":
+        raise OptionError("response_format: json_schema.schema is missing")
+    return {"type": "object"} if schema is None else _schema("response_format", schema)
+
+
+def _schema(name: str, schema: Any) -> Fields:
+    if not isinstance(schema, dict) and schema is not True:
+        raise OptionError(f"{name}: a schema must be a JSON object (got {schema!r:.80})")
+    return {} if schema is True else schema
+
+
+def _triggers(fields: Fields) -> None:
+    triggers = fields.get("grammar_triggers")
+    as_llama = isinstance(triggers, list) and any(isinstance(trigger, dict) for trigger in triggers)
+    lazy = fields.pop("grammar_lazy", False if as_llama else None)
+    if lazy not in (None, True, False):
+        raise OptionError("grammar_lazy: expected true or false")
+    if lazy is None:
+        return
+    if not lazy:
+        for name in _TRIGGER_KEYS:
+            fields.pop(name, None)
+    elif not any(map(fields.get, _TRIGGER_KEYS)):
+        raise OptionError("grammar_lazy: it needs grammar_triggers")
+    elif as_llama:
+        fields["grammar_triggers"] = []
+        for name, trigger in map(_trigger, triggers or ()):
+            earlier = fields.get(name, [])
+            fields[name] = [*(earlier if isinstance(earlier, list) else [earlier]), trigger]
+
+
+def _trigger(trigger: Any) -> tuple[str, Any]:
+    match trigger:
+        case {"type": 0, "token": int(token)}:
+            return "grammar_trigger_tokens", token
+        case {"type": 0 | 1, "value": str(word)}:
+            return "grammar_triggers", word
+        case {"type": 2, "value": str(pattern)}:
+            return "grammar_trigger_patterns", _from_its_start(pattern)
+        case {"type": 3, "value": str(pattern)} if whole := _WHOLE_PATTERN.fullmatch(pattern):
+            if whole[1] and _GROUP.search(whole[2]):
+                return "grammar_trigger_patterns", _from_its_start(whole[2])
+            return "grammar_trigger_patterns", _from_its_start("^" + (whole[1] or "") + whole[2])
+    raise OptionError(f"grammar_triggers: expected a type from 0 to 3 and a value (got {trigger!r:.80})")
+
+
+def _from_its_start(pattern: str) -> str:
+    """llama.cpp starts the grammar at a pattern's first group, and we at its match: they must agree."""
+    group = _GROUP.search(pattern)
+    if group and pattern[: group.start()] not in ("", "^"):
+        raise OptionError(
+            f"grammar_triggers: the grammar starts where a pattern does, so {pattern!r:.80} "
+            "cannot have a later group capture; write it as (?:...)"
+        )
+    return pattern

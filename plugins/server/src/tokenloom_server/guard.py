@@ -1,0 +1,132 @@
+"""What surrounds every route: who sent the request, how large it is, and whether it is still wanted."""
+
+import asyncio
+import ipaddress
+import re
+import secrets
+from contextlib import ExitStack
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from .errors import ApiError, api_error
+from .options import ServerOptions
+
+MAX_BODY_BYTES = 16 * 2**20
+
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d+)?")
+_OPEN_PATHS = re.compile(r"/|/static/.*|(/v1)?/health")
+_SAFE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+class Guard:
+    """Routes find the body in `request.state.body`, and leave what must be undone in `state.cleanup`."""
+
+    def __init__(self, app: ASGIApp, options: ServerOptions) -> None:
+        self._app, self._options = app, options
+        self._names = {"localhost", *map(_host_name, options.allow_hosts)} - {""}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started = False
+
+        async def send_safely(message: Message) -> None:
+            nonlocal started
+            if message["type"] == "http.response.start":
+                started = True
+                MutableHeaders(scope=message).update(_SAFE_HEADERS)
+            await send(message)
+
+        try:
+            headers = Headers(scope=scope)
+            self._check_site(scope, headers)
+            self._check_key(scope, headers)
+            if (body := await _read_body(headers, receive)) is not None:
+                with ExitStack() as cleanup:
+                    scope["state"] = {**scope.get("state", {}), "body": body, "cleanup": cleanup}
+                    await self._run_while_connected(scope, receive, send_safely)
+        except Exception as error:
+            if started:
+                raise
+            await api_error(error).response()(scope, receive, send_safely)
+
+    def _check_site(self, scope: Scope, headers: Headers) -> None:
+        """Any web page can make a browser call loopback, directly or through a name of its own."""
+        host = headers.get("host", "").lower()
+        if not self._is_ours(_host_name(host), scope):
+            raise ApiError(403, f"the host {host!r:.80} is not allowed: see --allow-host", "foreign_host")
+        origin = headers.get("origin", f"http://{host}").lower()
+        if {origin, "*"}.isdisjoint(self._options.cors_origins) and origin.partition("://")[2] != host:
+            raise ApiError(
+                403, f"the origin {origin!r:.80} is not allowed: see --cors-origin", "foreign_origin"
+            )
+
+    def _is_ours(self, name: str, scope: Scope) -> bool:
+        if name in self._names:
+            return True
+        try:
+            # Behind a port mapping the client knows another address than the socket does.
+            return _is_loopback(name) or not _is_loopback((scope.get("server") or [""])[0])
+        except ValueError:
+            return False
+
+    def _check_key(self, scope: Scope, headers: Headers) -> None:
+        keys = self._options.api_keys
+        if not keys or _OPEN_PATHS.fullmatch(scope["path"].removeprefix(scope.get("root_path", ""))):
+            return
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        given = given.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")
+        if not any(secrets.compare_digest(given.encode("latin-1"), key.encode()) for key in keys):
+            raise ApiError(401, "the API key is missing or wrong", "invalid_api_key")
+
+    async def _run_while_connected(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def never() -> Message:
+            return await asyncio.Future[Message]()
+
+        answered = False
+
+        async def send_noting_end(message: Message) -> None:
+            nonlocal answered
+            answered = message["type"] == "http.response.body" and not message.get("more_body")
+            await send(message)
+
+        route = asyncio.ensure_future(self._app(scope, never, send_noting_end))
+        # With the body read, the only message left is the disconnect.
+        gone = asyncio.ensure_future(receive())
+        try:
+            await asyncio.wait([route, gone], return_when=asyncio.FIRST_COMPLETED)
+            if answered or route.done():
+                await route
+        finally:
+            gone.cancel()
+            route.cancel()
+
+
+def _host_name(host: str) -> str:
+    match = _HOST.fullmatch(host.lower())
+    return match[1] or match[2] if match else ""
+
+
+def _is_loopback(address: str) -> bool:
+    parsed = ipaddress.ip_address(address)
+    return parsed.is_loopback or parsed.is_unspecified
+
+
+async def _read_body(headers: Headers, receive: Receive) -> bytes | None:
+    """None if the client left."""
+    parts, size = [], 0
+    while max(size, int(headers.get("content-length", 0))) <= MAX_BODY_BYTES:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            return None
+        parts.append(message.get("body", b""))
+        size += len(parts[-1])
+        if not message.get("more_body") and size <= MAX_BODY_BYTES:
+            return b"".join(parts)
+    raise ApiError(413, f"the body is larger than the limit of {MAX_BODY_BYTES >> 20} MB", "body_too_large")

@@ -1,0 +1,101 @@
+"""Routes that generate nothing."""
+
+import asyncio
+import time
+from importlib.metadata import version
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+import tokenloom
+from tokenloom_chat import template_of
+
+from .bodies import ModelBody
+from .fields import parse_body, renamed, take
+from .models import Entry
+from .replies import Json, json_response, piece
+from .service import service_of
+
+router = APIRouter()
+
+_STARTED = int(time.time())
+_BUILD = f"tokenloom {version('tokenloom-server')}"
+
+
+@router.get("/health")
+@router.get("/v1/health")
+async def health() -> Response:
+    return json_response({"status": "ok"})
+
+
+@router.get("/metrics")
+async def metrics(request: Request) -> Response:
+    return Response(service_of(request).metrics.text(), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/v1/models")
+@router.get("/models")
+async def list_models(request: Request) -> Response:
+    entries = service_of(request).models.entries.values()
+    return json_response({"object": "list", "data": list(map(_model_object, entries))})
+
+
+@router.get("/v1/models/{name:path}")
+async def retrieve_model(request: Request, name: str) -> Response:
+    return json_response(_model_object(service_of(request).models.find(name)))
+
+
+@router.get("/props")
+async def props(request: Request, model: str | None = None) -> Response:
+    service = service_of(request)
+    loaded, name = await service.model_for(request, model, 0), service.models.find(model).name
+    catalog, vocab = service.catalog, loaded.vocab
+
+    def describe() -> Json:
+        keywords = catalog.keywords(loaded, {}, chat=True)
+        params = catalog.defaults(loaded)
+        params["samplers"] = [stage["name"] for stage in params["chain"]]
+        return {
+            "default_generation_settings": {"n_ctx": loaded.n_ctx, "params": params},
+            "total_slots": loaded.backend.n_slots,
+            "model_alias": name,
+            "model_path": name,
+            "chat_template": template_of(loaded, **catalog.share("template", keywords)).source,
+            "bos_token": "" if vocab.bos is None else piece(vocab, vocab.bos),
+            "eos_token": "" if vocab.eos is None else piece(vocab, vocab.eos),
+            "modalities": {"vision": False, "audio": False},
+            "build_info": _BUILD,
+        }
+
+    return json_response(await asyncio.to_thread(describe))
+
+
+@router.get("/plugins")
+async def plugins(request: Request, model: str | None = None) -> Response:
+    service = service_of(request)
+    loaded = await service.model_for(request, model, 0)
+    return json_response(await asyncio.to_thread(service.catalog.describe, loaded))
+
+
+@router.post("/grammar/check")
+async def check_grammar(request: Request) -> Response:
+    fields = renamed(parse_body(request.state.body))
+    body = take(ModelBody, fields)
+    if fields.keys().isdisjoint(("grammar", "json_schema", "response_format")):
+        raise tokenloom.OptionError("grammar: give a grammar or a json_schema")
+    job = await service_of(request).job(request, body.model, fields, [""], chat=False)
+    grammar = (await asyncio.to_thread(job.model.plan, **job.keywords)).grammar
+    warnings = {"warnings": grammar.warnings} if grammar and grammar.warnings else {}
+    return json_response({"ok": True, **warnings})
+
+
+def _model_object(entry: Entry) -> Json:
+    model = entry.model
+    return {
+        "id": entry.name,
+        "object": "model",
+        "created": _STARTED,
+        "owned_by": "tokenloom",
+        "status": {"value": entry.status},
+        "meta": model and {"n_ctx": model.n_ctx, "n_vocab": model.vocab.size},
+    }

@@ -1,0 +1,27 @@
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+import tokenloom
+from tokenloom import option
+
+
+def _origin(text: str) -> str:
+    return text.lower().removesuffix("/")
+
+
+_Origin = Annotated[str, Field(pattern=r"^(\*|[A-Za-z][\w+.-]*://[^/\s]+/?)$"), AfterValidator(_origin)]
+
+
+class ServerOptions(tokenloom.Options):
+    api_keys: tokenloom.Texts = option((), "a key that requests must bring", flags=["--api-key"], repr=False)
+    allow_hosts: tokenloom.Texts = option(
+        (), "another name by which clients reach the server", flags=["--allow-host"]
+    )
+    cors_origins: tuple[_Origin, ...] = option(
+        (), "a site, such as https://example.com, whose pages may call the server", flags=["--cors-origin"]
+    )
+    max_queue: int = option(128, "sequences that may wait for a model's slots", ge=0)
+    models_max: int = option(4, "the most models loaded at once", ge=1)
+    any_model_name: bool = option(False, "the first model answers to any plain name", flags=[])
+    allow_llama_grammars: bool = option(False, "take gbnf:llama: grammars, whose work has no limit")

@@ -1,0 +1,113 @@
+"""The parts that responses share."""
+
+import math
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+from pydantic_core import to_json
+
+import tokenloom
+from tokenloom_chat import Reply
+
+from .errors import api_error
+from .service import Outcome
+
+Json = dict[str, Any]
+
+
+def json_response(data: Any) -> Response:
+    return Response(_json(data), media_type="application/json")
+
+
+def event_response(chunks: AsyncIterator[Json | None], *, done: bool) -> Response:
+    """Server-sent events. A stream that fails ends with its error, and never with `[DONE]`."""
+
+    async def lines() -> AsyncIterator[bytes]:
+        try:
+            async for chunk in chunks:
+                yield b": waiting\n\n" if chunk is None else b"data: %b\n\n" % _json(chunk)
+        except Exception as error:
+            yield b"data: %b\n\n" % _json(api_error(error).body)
+        else:
+            if done:
+                yield b"data: [DONE]\n\n"
+
+    return StreamingResponse(lines(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+def _json(data: Any) -> bytes:
+    return to_json(data, inf_nan_mode="null", fallback=repr)
+
+
+def result_of(outcome: Outcome) -> tokenloom.Result:
+    return outcome.result if isinstance(outcome, Reply) else outcome
+
+
+def verdict(outcome: Outcome) -> Json:
+    """What tokenloom adds to a finished choice."""
+    result = result_of(outcome)
+    return {"complete": outcome.complete, "seed": result.seed, "stats": result.stats, "notes": result.notes}
+
+
+def usage(outcomes: Sequence[Outcome], n: int) -> Json:
+    """A prompt counts once, however many choices it has."""
+    prompts = [outcome.stats for outcome in outcomes[::n]]
+    read = sum(stats.prompt_tokens for stats in prompts)
+    written = sum(outcome.stats.output_tokens for outcome in outcomes)
+    thought = sum(outcome.stats.channel_tokens.get("reasoning", 0) for outcome in outcomes)
+    # The choice that started first computed the prompt, and the others found it cached.
+    cached = sum(
+        min(each.stats.cached_tokens for each in outcomes[i : i + n]) for i in range(0, len(outcomes), n)
+    )
+    return {
+        "prompt_tokens": read,
+        "completion_tokens": written,
+        "total_tokens": read + written,
+        "prompt_tokens_details": {"cached_tokens": cached},
+        "completion_tokens_details": {"reasoning_tokens": thought},
+    }
+
+
+def timings(stats: tokenloom.Stats) -> Json:
+    figures: Json = {"cache_n": stats.cached_tokens}
+    for phase, count, seconds in (
+        ("prompt", stats.prompt_tokens - stats.cached_tokens, stats.prompt_seconds),
+        ("predicted", stats.output_tokens, stats.decode_seconds),
+    ):
+        figures |= {
+            f"{phase}_n": count,
+            f"{phase}_ms": 1000 * seconds,
+            f"{phase}_per_token_ms": 1000 * seconds / count if count else 0.0,
+            f"{phase}_per_second": count / seconds if seconds else 0.0,
+        }
+    return {**figures, "draft_n": stats.drafted, "draft_n_accepted": stats.accepted}
+
+
+def piece(vocab: tokenloom.Vocab, token: int) -> str:
+    return vocab.pieces[token].decode(errors="backslashreplace")
+
+
+def with_pieces(vocab: tokenloom.Vocab, events: Sequence[tokenloom.Event]) -> list[Json]:
+    return [{**dict(event), "piece": piece(vocab, event.token)} for event in events]
+
+
+def token_logprobs(
+    vocab: tokenloom.Vocab, events: Sequence[tokenloom.Event], count: int, *, after_chain: bool = False
+) -> list[Json]:
+    """OpenAI's entries with llama-server's ids. A forced token was the only choice, so it is certain."""
+
+    def entry(token: int, logprob: float) -> Json:
+        chance = {"prob": math.exp(logprob)} if after_chain else {"logprob": logprob}
+        return {"id": token, "token": piece(vocab, token), "bytes": list(vocab.pieces[token]), **chance}
+
+    entries = []
+    for event in events:
+        own, top = (event.chain_logprob, event.chain_top) if after_chain else (event.logprob, event.top)
+        pairs = [(event.token, 0.0)] if own is None else [(other.token, other.logprob) for other in top or ()]
+        others = [entry(*pair) for pair in pairs[:count]]
+        entries.append(
+            {**entry(event.token, own or 0.0), "top_probs" if after_chain else "top_logprobs": others}
+        )
+    return entries
