@@ -1,37 +1,71 @@
-"""Installs core alone from its wheel, then core with each plugin, and uses what was installed.
+"""Installs core alone and with each plugin from their wheels, then removes each plugin from the whole set.
 
 Run as `independence.py UV DIST`.
 """
 
 import json
-import subprocess
+import os
+import re
 import sys
 import tempfile
 import tomllib
 from pathlib import Path
 
+from commands import MODEL, ROOT, require, run
+
 import tokenloom
 
-ROOT = Path(__file__).parent.parent
-MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
-BOOLEAN = '{"type": "boolean"}'
-
-# For each distribution, flags that work only if it does.
+FILE = tokenloom.model_path(MODEL)
+GENERATE = ["tokenloom", "generate", "-m", FILE, "-t", 1, "-p", "The sky is", "-n", 8]
+LAZY = f"""
+import tokenloom
+model = tokenloom.load({str(FILE)!r}, n_threads=1)
+anything = tokenloom.Grammar(model.vocab, lambda: tokenloom.FreeMatcher(model.vocab))
+model.generate("The sky is", grammar=anything, grammar_triggers="blue", max_tokens=4)
+"""
+TYPED = f"""
+import tokenloom
+scores = tokenloom.load({str(FILE)!r}, n_threads=1).score("The sky is", [" blue", " cheese"]).logprobs
+assert scores[" blue"] > scores[" cheese"]
+"""
+SERVER = f"""
+import socket, subprocess, sys, time, urllib.request
+with socket.create_server(("127.0.0.1", 0)) as probe:
+    port = probe.getsockname()[1]
+server = subprocess.Popen(["tokenloom", "serve", "-m", {str(FILE)!r}, "-t", "1", "--port", str(port)])
+while server.poll() is None:
+    try:
+        socket.create_connection(("127.0.0.1", port)).close()
+        break
+    except OSError:
+        time.sleep(0.1)
+else:
+    sys.exit(server.returncode)
+try:
+    fetch = urllib.request.build_opener(urllib.request.ProxyHandler({{}})).open
+    assert b"<html" in fetch(f"http://127.0.0.1:{{port}}/").read()
+    body, headers = b'{{"prompt": "1, 2, 3,", "max_tokens": 2}}', {{"Content-Type": "application/json"}}
+    request = urllib.request.Request(f"http://127.0.0.1:{{port}}/v1/completions", body, headers)
+    assert b"choices" in fetch(request).read()
+finally:
+    server.terminate()
+    server.wait()
+"""
+# For each plugin, a command that works only if it does.
 USES = {
-    "tokenloom-core": [],
-    "tokenloom-batch": [],
-    "tokenloom-chat": ["--chat"],
-    "tokenloom-gbnf": ["--grammar", 'root ::= "yes" | "no"'],
-    "tokenloom-hub": ["-m", MODEL],
-    "tokenloom-json-schema": [],
-    "tokenloom-lazy": [],
-    "tokenloom-llguidance": ["-j", BOOLEAN],
-    "tokenloom-quantize": [],
-    "tokenloom-reasoning-budget": ["--reasoning-budget", "4"],
-    "tokenloom-samplers": ["--samplers", "top_a", "--token-healing"],
-    "tokenloom-server": [],
-    "tokenloom-speculative": ["--drafter", "longest_match"],
-    "tokenloom-typed": [],
+    "tokenloom-batch": ["tokenloom", "batch", "rows.jsonl", "-o", "out.jsonl", "-m", FILE, "-t", 1, "-n", 4],
+    "tokenloom-chat": [*GENERATE, "--chat"],
+    "tokenloom-gbnf": [*GENERATE, "--grammar", 'root ::= "yes" | "no"'],
+    "tokenloom-hub": [*GENERATE, "-m", MODEL],
+    "tokenloom-json-schema": ["tokenloom", "schema", "schema.json"],
+    "tokenloom-lazy": ["python", "-c", LAZY],
+    "tokenloom-llguidance": [*GENERATE, "--grammar", "llg:regex:[0-7]{3}"],
+    "tokenloom-quantize": ["tokenloom", "quantize", "--help"],
+    "tokenloom-reasoning-budget": [*GENERATE, "--reasoning-budget", 4],
+    "tokenloom-samplers": [*GENERATE, "--samplers", "top_a", "--token-healing"],
+    "tokenloom-server": ["python", "-c", SERVER],
+    "tokenloom-speculative": [*GENERATE, "--drafter", "longest_match"],
+    "tokenloom-typed": ["python", "-c", TYPED],
 }
 IMPORT_EVERYTHING = """
 import importlib, pkgutil, sys
@@ -42,45 +76,88 @@ for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
 """
 # These need an extra, or run when imported.
 NOT_IMPORTED = ["tokenloom.__main__", "tokenloom.testing.conformance"]
+PLUGINS = {
+    project["name"]: re.findall(r"tokenloom-[a-z-]+", " ".join(project["dependencies"]))
+    for path in sorted(ROOT.glob("plugins/*/pyproject.toml"))
+    for project in [tomllib.loads(path.read_text())["project"]]
+}
 
 
-def run(*command: object, status: int = 0) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-    if done.returncode != status:
-        sys.exit(f"{' '.join(map(str, command))} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
-    return done
+class Environment:
+    def __init__(self, uv: Path, dist: Path, folder: Path) -> None:
+        self._uv, self._folder = uv, folder
+        run(uv, "venv", "--no-project", "--python", sys.executable, folder)
+        # Pinning our names to their files keeps the installer from looking for them on an index.
+        pins = [f"{wheel.name.split('-')[0]} @ {wheel.as_uri()}" for wheel in dist.glob("*.whl")]
+        (folder / "pins.txt").write_text("\n".join(pins))
+        (folder / "schema.json").write_text('{"type": "array", "uniqueItems": true}')
+        (folder / "rows.jsonl").write_text('{"prompt": "The sky is"}\n')
+
+    def install(self, *names: str) -> None:
+        pins = self._folder / "pins.txt"
+        run(self._uv, "pip", "install", "--no-sources", "--python", self._folder, "--overrides", pins, *names)
+
+    def uninstall(self, name: str) -> None:
+        run(self._uv, "pip", "uninstall", "--python", self._folder, name)
+
+    def run(self, program: str, *words: object, status: int = 0) -> str:
+        path = os.pathsep.join([str(self._folder / "bin"), os.environ["PATH"]])
+        done = run(program, *words, status=status, cwd=self._folder, env={**os.environ, "PATH": path})
+        return done.stderr if status else done.stdout
+
+    def plugins(self) -> dict[str, dict]:
+        return {
+            plugin["distribution"]: plugin
+            for plugin in json.loads(self.run("tokenloom", "plugins", "--json"))
+        }
 
 
-def check(name: str, uv: str, dist: Path, model: Path, folder: Path) -> None:
-    python, command = folder / "bin" / "python", folder / "bin" / "tokenloom"
-    # Pinning our names to their files keeps the installer from looking for them on an index.
-    pins = folder.with_suffix(".txt")
-    wheels = dist.resolve().glob("*.whl")
-    pins.write_text("".join(f"{wheel.name.split('-')[0]} @ {wheel.as_uri()}\n" for wheel in wheels))
-    run(uv, "venv", "--no-project", "--python", sys.executable, folder)
-    run(uv, "pip", "install", "--no-sources", "--python", python, "--overrides", pins, name)
+def needs(name: str) -> set[str]:
+    return {name}.union(*(needs(needed) for needed in PLUGINS.get(name, ())))
 
-    plugins = json.loads(run(command, "plugins", "--json").stdout)
-    if name not in [plugin["distribution"] for plugin in plugins] or any(p["problem"] for p in plugins):
-        sys.exit(f"{name} does not load: {plugins}")
-    run(python, "-c", IMPORT_EVERYTHING, name.removesuffix("-core").replace("-", "_"), *NOT_IMPORTED)
-    generate = [command, "generate", "-m", model, "-p", "The sky is", "-n", 8]
-    run(*generate, *USES[name])
-    if name == "tokenloom-core":
-        refusal = run(*generate, "--grammar", "llg:regex:a", status=2).stderr
-        if "install tokenloom-llguidance" not in refusal:
-            sys.exit(f"core alone does not say what to install: {refusal}")
+
+def check_alone(name: str, environment: Environment) -> None:
+    environment.install(name)
+    installed = environment.plugins().keys()
+    require(
+        installed == (needs(name) | {"tokenloom-core"}) - {"tokenloom-native"}, f"{name} gave {installed}"
+    )
+    environment.run("tokenloom", "doctor")
+    package = name.removesuffix("-core").replace("-", "_")
+    environment.run("python", "-c", IMPORT_EVERYTHING, package, *NOT_IMPORTED)
+    if name in PLUGINS:
+        environment.run(*USES[name])
+    else:
+        require(environment.run(*GENERATE).strip(), "core alone writes no text")
+        for absent in ["tokenloom-gbnf", "tokenloom-llguidance"]:
+            refusal = environment.run(*USES[absent], status=2)
+            require(f"install {absent}" in refusal, f"core alone does not say what to install: {refusal}")
     print(f"{name} works with only its own dependencies", flush=True)
 
 
+def check_removals(environment: Environment) -> None:
+    environment.install(*PLUGINS)
+    everything = environment.plugins()
+    for name in PLUGINS:
+        environment.uninstall(name)
+        left = environment.plugins()
+        changed = [
+            other for other in everything if name not in needs(other) and left[other] != everything[other]
+        ]
+        require(name not in left and not changed, f"removing {name} changed {changed}")
+        environment.run(*USES[name], status=1 if USES[name][-1] in (LAZY, TYPED) else 2)
+        answer = environment.run(*GENERATE, "-j", '{"type": "boolean"}')
+        require(answer.strip() in ("true", "false"), f"without {name}, a schema gave {answer!r}")
+        environment.install(name)
+        print(f"removing {name} removes only its feature", flush=True)
+
+
 def main() -> None:
-    uv, dist = sys.argv[1:]
-    projects = [ROOT / "core" / "pyproject.toml", *sorted(ROOT.glob("plugins/*/pyproject.toml"))]
-    model = tokenloom.model_path(MODEL)
+    uv, dist = (Path(word).absolute() for word in sys.argv[1:])
     with tempfile.TemporaryDirectory() as scratch:
-        for project in projects:
-            name = tomllib.loads(project.read_text())["project"]["name"]
-            check(name, uv, Path(dist), model, Path(scratch, name))
+        for name in ["tokenloom-core", *PLUGINS]:
+            check_alone(name, Environment(uv, dist, Path(scratch, name)))
+        check_removals(Environment(uv, dist, Path(scratch, "everything")))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,18 @@
+import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
+MCP_SERVER = """
+from mcp.server import MCPServer
+
+server = MCPServer("clock", log_level="CRITICAL")
+server.add_tool(lambda: "noon", name="time")
+server.run()
+"""
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -17,6 +26,8 @@ RUNNABLE = [page for page in PAGES if blocks(page, "python")]
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    (tmp_path / "server.py").write_text(MCP_SERVER)
     names = {}
     for example in blocks(page, "python"):
         exec(example, names)

@@ -153,3 +153,28 @@ def test_every_kind_of_cache_gives_the_logits_of_a_plain_run(tiny_model, archite
         assert obstacle in drafted.notes["drafter"] if obstacle else drafted.stats.accepted > 0
     for together, plain in zip(model.generate_many(prompts, **request), plains, strict=True):
         assert_same(together, plain)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"rope_freq_base": 100},
+        {"rope_scaling": "linear", "rope_scale": 4},
+        {"rope_scaling": "yarn", "rope_scale": 4, "yarn_orig_ctx": 64},
+        *({"cache_type_k": name} for name in ("q8_0", "q5_1", "q5_0", "q4_1", "q4_0")),
+        {"cache_type_v": "q4_0"},
+    ],
+    ids=str,
+)
+def test_context_options_reach_the_model(tiny_model, options):
+    def logprob(**options):
+        with tokenloom.load(tiny_model("llama"), n_threads=1, **options) as model:
+            result = model.generate(range(5, 45), max_tokens=1, logprobs=0, logit_bias={70: 100})
+            return result.events[0].logprob
+
+    assert logprob(load_mode="none", override_tensor="ffn=CPU") == logprob() != logprob(**options)
+
+
+def test_lists_of_devices_and_shares_take_commas():
+    options = tokenloom.LoadOptions(devices=["CUDA0,CUDA1", "CUDA2"], tensor_split="3,1")
+    assert (options.devices, options.tensor_split) == (("CUDA0", "CUDA1", "CUDA2"), (3, 1))

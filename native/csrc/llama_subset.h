@@ -23,7 +23,14 @@ enum llama_load_mode {
     LLAMA_LOAD_MODE_AUTO, LLAMA_LOAD_MODE_NONE, LLAMA_LOAD_MODE_MMAP, LLAMA_LOAD_MODE_MLOCK,
     LLAMA_LOAD_MODE_MMAP_MLOCK, LLAMA_LOAD_MODE_DIRECT_IO, ...
 };
-enum ggml_type { GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0, ... };
+enum llama_rope_scaling_type {
+    LLAMA_ROPE_SCALING_TYPE_UNSPECIFIED, LLAMA_ROPE_SCALING_TYPE_NONE, LLAMA_ROPE_SCALING_TYPE_LINEAR,
+    LLAMA_ROPE_SCALING_TYPE_YARN, ...
+};
+enum ggml_type {
+    GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q5_1, GGML_TYPE_Q5_0, GGML_TYPE_Q4_1,
+    GGML_TYPE_Q4_0, ...
+};
 enum llama_vocab_type { LLAMA_VOCAB_TYPE_NONE, ... };
 enum llama_token_type { LLAMA_TOKEN_TYPE_NORMAL, LLAMA_TOKEN_TYPE_CONTROL, ... };
 enum ggml_log_level { GGML_LOG_LEVEL_INFO, GGML_LOG_LEVEL_WARN, GGML_LOG_LEVEL_ERROR, ... };
@@ -54,6 +61,10 @@ struct llama_context_params {
     int32_t n_threads;
     int32_t n_threads_batch;
     enum llama_flash_attn_type flash_attn_type;
+    enum llama_rope_scaling_type rope_scaling_type;
+    float rope_freq_base;
+    float rope_freq_scale;
+    uint32_t yarn_orig_ctx;
     enum ggml_type type_k;
     enum ggml_type type_v;
     bool swa_full;

@@ -5,14 +5,14 @@ from dataclasses import fields
 from typing import Annotated, Literal
 
 import psutil
-from pydantic import Field
+from pydantic import Field, field_validator
 
 import tokenloom_native
 
 from .options import Options, Texts, option
 
 DEFAULT_N_CTX = 4096
-CacheType = Literal["f32", "f16", "bf16", "q8_0", "q4_0"]
+CacheType = Literal["f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0"]
 
 
 class LoadOptions(Options):
@@ -43,7 +43,7 @@ class LoadOptions(Options):
     )
     main_gpu: int = option(0, "the GPU for split mode none", flags=["-mg", "--main-gpu"], ge=0, le=255)
     tensor_split: tuple[Annotated[float, Field(ge=0)], ...] | None = option(
-        None, "one GPU's share of the model", flags=["-ts", "--tensor-split"]
+        None, "the GPUs' shares of the model, such as 3,1", flags=["-ts", "--tensor-split"]
     )
     override_tensor: Texts | None = option(
         None, "REGEX=DEVICE puts the matching tensors on the CPU or a GPU", flags=["-ot", "--override-tensor"]
@@ -53,6 +53,10 @@ class LoadOptions(Options):
     )
     cache_type_k: CacheType = option("f16", "the type of cached keys", flags=["-ctk", "--cache-type-k"])
     cache_type_v: CacheType = option("f16", "the type of cached values", flags=["-ctv", "--cache-type-v"])
+    rope_scaling: Literal["none", "linear", "yarn"] | None = option(None, "the model's own if absent")
+    rope_freq_base: float | None = option(None, "the model's own if absent", gt=0, le=1e12)
+    rope_scale: float | None = option(None, "how many times the context is stretched", ge=1e-3, le=1e6)
+    yarn_orig_ctx: int | None = option(None, "the context that YaRN stretches", ge=1, le=2**24)
     fit: bool = option(False, "choose the context size and GPU layers for the free memory")
     fit_margin: int = option(
         1024,
@@ -68,6 +72,15 @@ class LoadOptions(Options):
         ge=256,
         le=2**24,
     )
+
+    @field_validator("devices", "tensor_split", mode="before")
+    @classmethod
+    def _split_at_commas(cls, given: object) -> object:
+        """llama.cpp's flags take lists such as `3,1`."""
+        items = [given] if isinstance(given, str) else given
+        if not isinstance(items, list | tuple):
+            return given
+        return [part for item in items for part in (item.split(",") if isinstance(item, str) else [item])]
 
 
 def placement_of(options: LoadOptions) -> tokenloom_native.Placement:
@@ -90,6 +103,10 @@ def context_settings(options: LoadOptions, n_ctx: int) -> tokenloom_native.Conte
         swa_full=options.swa_full,
         cache_type_k=options.cache_type_k,
         cache_type_v=options.cache_type_v,
+        rope_scaling=options.rope_scaling,
+        rope_freq_base=options.rope_freq_base,
+        rope_scale=options.rope_scale,
+        yarn_orig_ctx=options.yarn_orig_ctx,
     )
 
 

@@ -21,6 +21,14 @@ _STANDARD_PROVIDERS = {
     ("chat", "chat"): "tokenloom-chat",
     ("model_methods", "score"): "tokenloom-typed",
     ("model_methods", "choose"): "tokenloom-typed",
+    ("commands", "batch"): "tokenloom-batch",
+    ("commands", "chat"): "tokenloom-chat",
+    ("commands", "choose"): "tokenloom-typed",
+    ("commands", "imatrix"): "tokenloom-quantize",
+    ("commands", "quantize"): "tokenloom-quantize",
+    ("commands", "schema"): "tokenloom-json-schema",
+    ("commands", "serve"): "tokenloom-server",
+    ("commands", "template"): "tokenloom-chat",
 }
 
 
@@ -113,7 +121,10 @@ class Registry:
     def _explain_absence(self, kind: str, name: str) -> str:
         message = unknown_name(_singular(kind), name, self.claims(kind))
         if provider := _STANDARD_PROVIDERS.get((kind, name)):
-            message = f"{name!r} is not installed: install {provider}"
+            folder = provider.removeprefix("tokenloom-").replace("-", "_")
+            message = (
+                f"{name!r} is not installed: install {provider} from plugins/{folder} in tokenloom's source"
+            )
         broken = [f"{plugin.distribution} ({plugin.problem})" for plugin in self.plugins if plugin.problem]
         return f"{message}; failed to load: {', '.join(broken)}" if broken else message
 

@@ -81,6 +81,10 @@ class ContextSettings:
     swa_full: bool = True
     cache_type_k: str = "f16"
     cache_type_v: str = "f16"
+    rope_scaling: str | None = None
+    rope_freq_base: float | None = None
+    rope_scale: float | None = None
+    yarn_orig_ctx: int | None = None
 
     def params(self) -> Any:
         params = lib.llama_context_default_params()
@@ -94,4 +98,10 @@ class ContextSettings:
         params.kv_unified = True
         params.type_k = getattr(lib, f"GGML_TYPE_{self.cache_type_k.upper()}")
         params.type_v = getattr(lib, f"GGML_TYPE_{self.cache_type_v.upper()}")
+        scaling = (self.rope_scaling or "unspecified").upper()
+        params.rope_scaling_type = getattr(lib, f"LLAMA_ROPE_SCALING_TYPE_{scaling}")
+        # llama.cpp takes 0 as the model's own value.
+        params.rope_freq_base = self.rope_freq_base or 0
+        params.rope_freq_scale = 1 / self.rope_scale if self.rope_scale else 0
+        params.yarn_orig_ctx = self.yarn_orig_ctx or 0
         return params

@@ -36,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str]) -> int:
     registry = Registry.discover()
+    if words and not words[0].startswith("-"):
+        # Unlike argparse, the registry can say which plugin has a missing command.
+        registry.get("commands", words[0])
     parser = argparse.ArgumentParser(
         prog="tokenloom", description="Decides which token a local model may write next."
     )
