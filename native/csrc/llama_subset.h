@@ -29,7 +29,7 @@ enum llama_rope_scaling_type {
 };
 enum ggml_type {
     GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q5_1, GGML_TYPE_Q5_0, GGML_TYPE_Q4_1,
-    GGML_TYPE_Q4_0, ...
+    GGML_TYPE_Q4_0, GGML_TYPE_COUNT, ...
 };
 enum llama_vocab_type { LLAMA_VOCAB_TYPE_NONE, ... };
 enum llama_token_type { LLAMA_TOKEN_TYPE_NORMAL, LLAMA_TOKEN_TYPE_CONTROL, ... };
@@ -128,3 +128,51 @@ struct llama_sampler *llama_sampler_init_adaptive_p(float target, float decay, u
 struct llama_sampler *llama_sampler_init_logit_bias(int32_t n_vocab, int32_t count, const llama_logit_bias *biases);
 struct llama_sampler *llama_sampler_init_infill(const struct llama_vocab *vocab);
 void llama_sampler_free(struct llama_sampler *sampler);
+
+// The quantizer can abort and cannot be interrupted, so quantize.py calls it in a process of its own.
+enum llama_ftype {
+    LLAMA_FTYPE_ALL_F32, LLAMA_FTYPE_MOSTLY_F16, LLAMA_FTYPE_MOSTLY_BF16, LLAMA_FTYPE_MOSTLY_MXFP4_MOE,
+    LLAMA_FTYPE_MOSTLY_Q1_0, LLAMA_FTYPE_MOSTLY_Q2_0, LLAMA_FTYPE_MOSTLY_Q4_0, LLAMA_FTYPE_MOSTLY_Q4_1,
+    LLAMA_FTYPE_MOSTLY_Q5_0, LLAMA_FTYPE_MOSTLY_Q5_1, LLAMA_FTYPE_MOSTLY_Q8_0, LLAMA_FTYPE_MOSTLY_Q2_K,
+    LLAMA_FTYPE_MOSTLY_Q2_K_S, LLAMA_FTYPE_MOSTLY_Q3_K_S, LLAMA_FTYPE_MOSTLY_Q3_K_M, LLAMA_FTYPE_MOSTLY_Q3_K_L,
+    LLAMA_FTYPE_MOSTLY_Q4_K_S, LLAMA_FTYPE_MOSTLY_Q4_K_M, LLAMA_FTYPE_MOSTLY_Q5_K_S, LLAMA_FTYPE_MOSTLY_Q5_K_M,
+    LLAMA_FTYPE_MOSTLY_Q6_K, LLAMA_FTYPE_MOSTLY_IQ1_S, LLAMA_FTYPE_MOSTLY_IQ1_M, LLAMA_FTYPE_MOSTLY_IQ2_XXS,
+    LLAMA_FTYPE_MOSTLY_IQ2_XS, LLAMA_FTYPE_MOSTLY_IQ2_S, LLAMA_FTYPE_MOSTLY_IQ2_M, LLAMA_FTYPE_MOSTLY_IQ3_XXS,
+    LLAMA_FTYPE_MOSTLY_IQ3_XS, LLAMA_FTYPE_MOSTLY_IQ3_S, LLAMA_FTYPE_MOSTLY_IQ3_M, LLAMA_FTYPE_MOSTLY_IQ4_NL,
+    LLAMA_FTYPE_MOSTLY_IQ4_XS, LLAMA_FTYPE_MOSTLY_TQ1_0, LLAMA_FTYPE_MOSTLY_TQ2_0, ...
+};
+enum llama_model_kv_override_type { LLAMA_KV_OVERRIDE_TYPE_INT, LLAMA_KV_OVERRIDE_TYPE_STR, ... };
+struct llama_model_kv_override {
+    enum llama_model_kv_override_type tag;
+    char key[128];
+    int64_t val_i64;
+    char val_str[128];
+    ...;
+};
+struct llama_model_tensor_override { const char *pattern; enum ggml_type type; };
+struct llama_model_imatrix_data { const char *name; const float *data; size_t size; };
+typedef struct {
+    int32_t nthread;
+    enum llama_ftype ftype;
+    enum ggml_type output_tensor_type;
+    enum ggml_type token_embedding_type;
+    bool allow_requantize;
+    bool quantize_output_tensor;
+    bool pure;
+    bool keep_split;
+    bool dry_run;
+    const struct llama_model_imatrix_data *imatrix;
+    const struct llama_model_kv_override *kv_overrides;
+    const struct llama_model_tensor_override *tt_overrides;
+    size_t max_buf_size;
+    ...;
+} llama_model_quantize_params;
+
+const char *ggml_type_name(enum ggml_type type);
+int64_t ggml_blck_size(enum ggml_type type);
+size_t ggml_type_size(enum ggml_type type);
+bool ggml_is_quantized(enum ggml_type type);
+bool ggml_quantize_requires_imatrix(enum ggml_type type);
+void llama_log_set(void (*callback)(enum ggml_log_level, const char *, void *), void *data);
+llama_model_quantize_params llama_model_quantize_default_params(void);
+uint32_t llama_model_quantize(const char *source, const char *target, const llama_model_quantize_params *params);

@@ -15,6 +15,8 @@ from .memory import fit_memory as fit_memory
 from .memory import measure_memory as measure_memory
 from .model import Model as Model
 from .model import TokenTable as TokenTable
+from .quantize import PlannedTensor as PlannedTensor
+from .quantize import Quantizer as Quantizer
 from .samplers import LlamaSampler as LlamaSampler
 from .settings import ContextSettings as ContextSettings
 from .settings import Placement as Placement

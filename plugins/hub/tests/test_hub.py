@@ -19,6 +19,8 @@ FILES = [
     "m-BF16.gguf",
     "m-F16.gguf",
     "mmproj-F16.gguf",
+    "imatrix_data.gguf",
+    "m-Q5_K_M-imatrix.gguf",
     "Q8_0/m-Q8_0-00002-of-00002.gguf",
     "Q8_0/m-Q8_0-00001-of-00002.gguf",
 ]
@@ -110,10 +112,11 @@ def reference_logprobs(weights, tokens, frequencies):
         (LLAMA_3_ROPE, [1, 1.496, 3.298, 8, 8, 8, 8, 8]),
     ],
 )
-def test_a_converted_checkpoint_computes_what_the_original_does(tmp_path, scaling, divisors):
+@pytest.mark.parametrize(("quant", "error"), [("Q8_0", 0.2), ("BF16", 0.1), ("F16", 0.02), ("F32", 0.02)])
+def test_a_converted_checkpoint_computes_what_the_original_does(tmp_path, scaling, divisors, quant, error):
     weights = write_checkpoint(tmp_path, CONFIG | {"rope_scaling": scaling})
     checkpoint = Checkpoint({name: tmp_path / name for name in ("config.json", "tokenizer.json")})
-    convert(checkpoint, [tmp_path / "model.safetensors"], tmp_path / "out.gguf", name="tiny")
+    convert(checkpoint, [tmp_path / "model.safetensors"], tmp_path / "out.gguf", name="tiny", quant=quant)
     with tokenloom.load(tmp_path / "out.gguf", n_threads=1) as model:
         tokens = model.vocab.tokenize("abc, the rest é")
         (event,) = model.generate(
@@ -122,7 +125,7 @@ def test_a_converted_checkpoint_computes_what_the_original_does(tmp_path, scalin
     assert tokens[:2] == [256, ord("c")]
     expected = reference_logprobs(weights, tokens, 100.0 ** (-np.arange(0, HEAD, 2) / HEAD) / divisors)
     got = [each.logprob for each in sorted(event.top, key=lambda each: each.token)]
-    np.testing.assert_allclose(got, expected, atol=0.2)  # Q8_0 alone moves them by about 0.1.
+    np.testing.assert_allclose(got, expected, atol=error)
 
 
 @pytest.mark.parametrize(
@@ -132,6 +135,10 @@ def test_a_converted_checkpoint_computes_what_the_original_does(tmp_path, scalin
         ("q4_k_s", ["m-Q4_K_S.gguf"]),
         ("IQ4_XS", ["m.IQ4_XS.gguf"]),
         ("F16", ["m-F16.gguf"]),
+        ("Unquantized", ["m-BF16.gguf"]),
+        ("Q5_K_M", ["m-Q5_K_M-imatrix.gguf"]),
+        ("Q4_K", None),
+        ("imatrix_data", None),
         ("m-BF16.gguf", ["m-BF16.gguf"]),
         ("Q8_0", ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]),
     ],
@@ -140,10 +147,19 @@ def test_choosing_a_quantization(quant, chosen):
     assert choose(gguf_models(FILES), quant) == chosen
 
 
-@pytest.mark.parametrize(("quant", "cause"), [("Q4_K", "no GGUF.*m-Q4_K_M"), ("m", "fits several")])
-def test_a_quantization_that_fits_none_or_several(quant, cause):
-    with pytest.raises(tokenloom.ModelError, match=cause):
-        choose(gguf_models(FILES), quant)
+def test_a_quantization_that_fits_several():
+    with pytest.raises(tokenloom.ModelError, match="fits several"):
+        choose(gguf_models(FILES), "m")
+
+
+def test_unquantized_converts_the_checkpoint_in_its_own_precision(hub):
+    repo = hub.repo("acme/both")
+    write_checkpoint(repo, CONFIG | {"torch_dtype": "float16"})
+    write_tiny_model(repo / "tiny-Q8_0.gguf", "llama")
+    assert "no GGUF is Q4_0; available: tiny-Q8_0" in hub.generate("hf:acme/both:Q4_0").stderr
+    assert len(hub.generate("hf:acme/both:unquantized").stdout) == 4
+    (converted,) = hub.home.rglob("*.gguf")
+    assert {tensor.tensor_type.name for tensor in gguf.GGUFReader(converted).tensors} == {"F16", "F32"}
 
 
 def test_a_split_gguf_is_fetched_and_then_works_offline(hub):
@@ -164,6 +180,7 @@ def test_a_checkpoint_is_converted_once(hub):
     assert len(hub.generate("hf:acme/plain", HF_HUB_OFFLINE="1").stdout) == 4
     assert len(hub.generate("hf:acme/plain:Q8_0").stdout) == 4
     assert converted.stat().st_mtime_ns == written
+    assert "run: tokenloom quantize hf:acme/plain" in hub.generate("hf:acme/plain:Q4_K_M").stderr
 
 
 def test_a_failed_conversion_leaves_no_file(hub):

@@ -34,6 +34,12 @@ class Checkpoint:
         return dict(json.loads(self._files[name].read_bytes())) if name in self._files else {}
 
     @property
+    def precision(self) -> str:
+        """The smallest GGUF type that holds the weights exactly."""
+        dtype = self.config.get("dtype") or self.config.get("torch_dtype")
+        return {"bfloat16": "BF16", "float16": "F16"}.get(str(dtype), "F32")
+
+    @property
     def head_size(self) -> int:
         return int(self.config.get("head_dim") or self.config["hidden_size"] // self.n_heads)
 

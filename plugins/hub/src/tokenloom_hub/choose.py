@@ -6,9 +6,11 @@ from pathlib import PurePosixPath
 
 import tokenloom
 
-PREFERRED_QUANTS = ("Q4_K_M", "Q8_0")
+UNQUANTIZED = "unquantized"
+_PREFERRED = {None: ("Q4_K_M", "Q8_0"), UNQUANTIZED: ("BF16", "F16", "FP16", "F32", "FP32")}
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
-_NOT_MODELS = re.compile(r"mmproj|imatrix", re.IGNORECASE)
+# A model made with an importance matrix may say so in its name, but it also names its quantization.
+_NOT_MODELS = re.compile(r"mmproj|^(?!.*q\d_).*imatrix", re.IGNORECASE)
 
 
 def gguf_models(files: Iterable[str]) -> dict[str, list[str]]:
@@ -25,10 +27,11 @@ def gguf_models(files: Iterable[str]) -> dict[str, list[str]]:
     return models
 
 
-def choose(models: dict[str, list[str]], quant: str | None) -> list[str]:
+def choose(models: dict[str, list[str]], quant: str | None) -> list[str] | None:
+    """None if no model fits."""
     if quant is None and len(models) == 1:
         return next(iter(models.values()))
-    for wanted in [quant] if quant else PREFERRED_QUANTS:
+    for wanted in _PREFERRED.get(quant and quant.lower(), [str(quant)]):
         stem = re.escape(wanted.lower().removesuffix(".gguf"))
         exact = [name for name, files in models.items() if wanted in files or wanted == name]
         matching = exact or [
@@ -38,5 +41,4 @@ def choose(models: dict[str, list[str]], quant: str | None) -> list[str]:
             return models[matching[0]]
         if matching:
             raise tokenloom.ModelError(f"{wanted!r} fits several models; name one of: {', '.join(matching)}")
-    problem = f"no GGUF is quantized as {quant!r}" if quant else "name a quantization after a colon"
-    raise tokenloom.ModelError(f"{problem}; available: {', '.join(models)}")
+    return None

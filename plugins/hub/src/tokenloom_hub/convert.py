@@ -1,4 +1,4 @@
-"""Writes a Llama-architecture checkpoint as a Q8_0 GGUF, one tensor in memory at a time."""
+"""Writes a Llama-architecture checkpoint as a GGUF, one tensor in memory at a time."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,22 +16,29 @@ import tokenloom
 from .checkpoint import Checkpoint
 from .vocabulary import write_vocabulary
 
-Q8_0 = gguf.GGMLQuantizationType.Q8_0
-_Q8_BLOCK = 32
+FILE_TYPES = {
+    "Q8_0": gguf.LlamaFileType.MOSTLY_Q8_0,
+    "BF16": gguf.LlamaFileType.MOSTLY_BF16,
+    "F16": gguf.LlamaFileType.MOSTLY_F16,
+    "F32": gguf.LlamaFileType.ALL_F32,
+}
 
 
-def convert(checkpoint: Checkpoint, shards: Sequence[Path], target: Path, *, name: str) -> None:
+def convert(checkpoint: Checkpoint, shards: Sequence[Path], target: Path, *, name: str, quant: str) -> None:
     """`target` appears only when it is whole."""
+    kind = gguf.GGMLQuantizationType[quant]
+    block, _ = gguf.GGML_QUANT_SIZES[kind]
     partial = target.with_suffix(".partial")
     # With a temporary file the writer keeps no tensor in memory.
     writer = gguf.GGUFWriter(partial, "llama", use_temp_file=True)
     try:
         writer.add_name(name)
+        writer.add_file_type(FILE_TYPES[quant])
         _write_shape(writer, checkpoint)
         write_vocabulary(writer, checkpoint)
         for tensor_name, tensor in _tensors(checkpoint, shards):
-            if tensor.ndim == 2 and tensor.shape[1] % _Q8_BLOCK == 0:
-                writer.add_tensor(tensor_name, gguf.quantize(tensor, Q8_0), raw_dtype=Q8_0)
+            if tensor.ndim == 2 and tensor.shape[1] % block == 0:
+                writer.add_tensor(tensor_name, gguf.quantize(tensor, kind), raw_dtype=kind)
             else:
                 writer.add_tensor(tensor_name, tensor)
         writer.write_header_to_file()
@@ -46,7 +53,6 @@ def convert(checkpoint: Checkpoint, shards: Sequence[Path], target: Path, *, nam
 
 def _write_shape(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
     config = checkpoint.config
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     writer.add_vocab_size(config["vocab_size"])
     writer.add_context_length(config["max_position_embeddings"])

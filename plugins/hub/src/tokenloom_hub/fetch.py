@@ -11,14 +11,16 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
 import tokenloom
 
-from .choose import choose, gguf_models
+from .choose import UNQUANTIZED, choose, gguf_models
 
 _NAME = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w./-]+))?", re.ASCII)
-_CHECKPOINT_FILES = ("config.json", "tokenizer.json")
-_OPTIONAL_FILES = ("tokenizer_config.json", "generation_config.json", "chat_template.jinja")
 _INDEX = "model.safetensors.index.json"
+_SMALL_FILES = (
+    *("config.json", "generation_config.json", _INDEX),
+    *("tokenizer.json", "tokenizer_config.json", "chat_template.jinja"),
+)
 # Raised whenever the converter's output changes, so that an old conversion is not reused.
-_CONVERTED = "converted-1-Q8_0.gguf"
+_CONVERTED = "converted-1-"
 
 
 def fetch(name: str) -> Path:
@@ -47,10 +49,7 @@ def _fetch(repo: str, quant: str | None) -> Path:
     files = huggingface_hub.list_repo_files(repo)
     link.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
-        if models := gguf_models(files):
-            paths = [_download(repo, file) for file in choose(models, quant)]
-        else:
-            paths = [_convert(repo, quant, files, folder / _CONVERTED)]
+        paths = _obtain(repo, quant, files, folder)
         draft = link.with_suffix(".partial")
         draft.write_text(json.dumps([str(path.absolute()) for path in paths]), encoding="utf-8")
         draft.replace(link)
@@ -61,7 +60,7 @@ def _known(link: Path) -> Path | None:
     if not link.is_file():
         return None
     paths = [Path(path) for path in json.loads(link.read_text(encoding="utf-8"))]
-    outdated = paths[0].name.startswith("converted-") and paths[0].name != _CONVERTED
+    outdated = paths[0].name.startswith("converted-") and not paths[0].name.startswith(_CONVERTED)
     return paths[0] if not outdated and all(path.is_file() for path in paths) else None
 
 
@@ -69,21 +68,33 @@ def _download(repo: str, file: str) -> Path:
     return Path(huggingface_hub.hf_hub_download(repo, file))
 
 
-def _convert(repo: str, quant: str | None, files: list[str], target: Path) -> Path:
-    from .checkpoint import Checkpoint
-    from .convert import convert
-
-    if not any(file in files for file in ("model.safetensors", _INDEX)):
+def _obtain(repo: str, quant: str | None, files: list[str], folder: Path) -> list[Path]:
+    models = gguf_models(files)
+    if chosen := choose(models, quant):
+        return [_download(repo, file) for file in chosen]
+    has_checkpoint = "model.safetensors" in files or _INDEX in files
+    if has_checkpoint and (not models or str(quant).lower() == UNQUANTIZED):
+        return [_convert(repo, (quant or "Q8_0").upper(), files, folder)]
+    if not models:
         raise tokenloom.ModelError("the repository has neither GGUF files nor a safetensors checkpoint")
-    if quant is not None and quant.upper() != "Q8_0":
+    problem = f"no GGUF is {quant}" if quant else "name a quantization after a colon"
+    raise tokenloom.ModelError(f"{problem}; available: {', '.join(models)}")
+
+
+def _convert(repo: str, quant: str, files: list[str], folder: Path) -> Path:
+    from .checkpoint import Checkpoint
+    from .convert import FILE_TYPES, convert
+
+    if quant not in (*FILE_TYPES, UNQUANTIZED.upper()):
         raise tokenloom.ModelError(
-            f"the repository has no GGUF, and a checkpoint converts to Q8_0, not {quant}"
+            f"the repository has no GGUF, and a checkpoint converts to {', '.join(FILE_TYPES)}. "
+            f"For {quant}, run: tokenloom quantize hf:{repo} OUTPUT.gguf {quant}"
         )
-    if target.is_file():
-        return target
-    wanted = [file for file in (*_CHECKPOINT_FILES, *_OPTIONAL_FILES, _INDEX) if file in files]
     # Reading the small files first refuses an unsupported checkpoint before its weights download.
-    checkpoint = Checkpoint({file: _download(repo, file) for file in wanted})
-    shards = sorted(set(checkpoint.json(_INDEX).get("weight_map", {}).values())) or ["model.safetensors"]
-    convert(checkpoint, [_download(repo, shard) for shard in shards], target, name=repo)
+    checkpoint = Checkpoint({file: _download(repo, file) for file in _SMALL_FILES if file in files})
+    quant = quant if quant in FILE_TYPES else checkpoint.precision
+    target = folder / f"{_CONVERTED}{quant}.gguf"
+    if not target.is_file():
+        shards = sorted(set(checkpoint.json(_INDEX).get("weight_map", {}).values())) or ["model.safetensors"]
+        convert(checkpoint, [_download(repo, shard) for shard in shards], target, name=repo, quant=quant)
     return target

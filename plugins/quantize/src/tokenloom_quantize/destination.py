@@ -1,0 +1,64 @@
+"""Where the output goes. A file gets its name only when it is whole, and never an input's name."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import tokenloom
+
+_PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf", re.DOTALL)
+
+
+def parts_of(model: Path) -> list[Path]:
+    part = _PART.fullmatch(model.name)
+    return _numbered(model.parent, part[1], int(part[2])) if part else [model]
+
+
+def _numbered(folder: Path, stem: str, count: int) -> list[Path]:
+    return [folder / f"{stem}-{number:05}-of-{count:05}.gguf" for number in range(1, count + 1)]
+
+
+class Destination:
+    def __init__(self, output: Path, n_parts: int, inputs: Sequence[Path]) -> None:
+        self._output = output
+        self._stem = output.name.removesuffix(".gguf") if n_parts > 1 else output.name
+        self.paths = _numbered(output.parent, self._stem, n_parts) if n_parts > 1 else [output]
+        with self._explained():
+            if not output.parent.is_dir():
+                raise tokenloom.OptionError(f"cannot write {output}: there is no folder {output.parent}")
+            for path in filter(Path.exists, self.paths):
+                if not path.is_file():
+                    raise tokenloom.OptionError(f"cannot write {path}: it is a folder or a device")
+                if any(each.exists() and path.samefile(each) for each in inputs):
+                    raise tokenloom.OptionError(f"{path} is an input: give the output another name")
+
+    @contextmanager
+    def draft(self, size: int) -> Iterator[Path]:
+        """A name to write to. If all goes well, what was written takes the place of `paths`."""
+        parent = self._output.parent
+        with self._explained():
+            if (free := shutil.disk_usage(parent).free) < size:
+                raise tokenloom.OptionError(
+                    f"cannot write {self._output}: it takes {size >> 20} MiB, and {free >> 20} are free"
+                )
+            with TemporaryDirectory(prefix="quantizing-", suffix=".partial", dir=parent) as folder:
+                yield Path(folder, self._stem)
+                for path in self.paths:
+                    with Path(folder, path.name).open("rb") as file:
+                        os.fsync(file.fileno())
+                # A model opens by its first part, so no old first part may meet new later ones.
+                if len(self.paths) > 1:
+                    self.paths[0].unlink(missing_ok=True)
+                for path in reversed(self.paths):
+                    Path(folder, path.name).replace(path)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise tokenloom.OptionError(f"cannot write {self._output}: {error.strerror}") from error
