@@ -93,6 +93,7 @@ def llama_cpp_python_engine(path: str, variant: str) -> Engine:
         n_ctx=N_CTX,
         n_threads=THREADS,
         n_threads_batch=THREADS,
+        n_gpu_layers=-1,
         flash_attn=True,
         draft_model=lookup,
         logits_all=bool(variant),
