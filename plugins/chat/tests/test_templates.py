@@ -3,7 +3,7 @@ import pytest
 import tokenloom
 from tokenloom.testing import prefers, scripted_model
 from tokenloom_chat import ChatTemplate, TemplateError, jinja, template_of, verify_template
-from tokenloom_chat.template import CHATML
+from tokenloom_chat.sources import CHATML
 
 USER = [{"role": "user", "content": "Hi"}]
 

@@ -1,8 +1,10 @@
 """The flags that commands share, and the flags that are made from option fields."""
 
 import logging
+import re
 import sys
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -17,6 +19,9 @@ from ..plan import GenerateOptions, option_groups
 from ..registry import Registry
 
 MAX_FILE_CHARACTERS = 8 * MAX_GRAMMAR_BYTES
+
+_BLANKS_AT_LINE_END = re.compile(r"(?<![ \t])[ \t]++$", re.MULTILINE)
+_log = logging.getLogger("tokenloom")
 
 
 def add_options(parser: ArgumentParser, title: str, options: type[Options]) -> None:
@@ -53,19 +58,37 @@ def given_options(arguments: Namespace, *groups: type[Options]) -> dict[str, Any
     return {name: value for name, value in vars(arguments).items() if name in names}
 
 
-def read_text(path: str) -> str:
-    """A UTF-8 file, or stdin for `-`, without its BOM and with plain line ends."""
+def read_text(path: str, *, exact: bool = False) -> str:
+    """A UTF-8 file, or stdin for `-`, without its BOM and, unless `exact`, with plain line ends."""
     try:
         source = sys.stdin.fileno() if path == "-" else Path(path)
-        with open(source, encoding="utf-8-sig", closefd=path != "-") as file:
+        with open(source, encoding="utf-8-sig", newline="" if exact else None, closefd=path != "-") as file:
             text = file.read(MAX_FILE_CHARACTERS + 1)
     except UnicodeDecodeError:
         raise OptionError(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except OSError as error:
-        raise OptionError(f"cannot read {path}: {error.strerror}") from None
+    except (OSError, ValueError) as error:
+        raise OptionError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
     if len(text) > MAX_FILE_CHARACTERS:
         raise OptionError(f"{path} is larger than the limit of {MAX_FILE_CHARACTERS >> 20} MB")
+    if "\0" in text and not exact:
+        raise OptionError(f"{path} is not UTF-8 text: it holds NUL bytes, as UTF-16 does; save it as UTF-8")
     return text
+
+
+def _read_content(path: str) -> str:
+    text = read_text(path)
+    if not text or text.isspace():
+        raise OptionError(f"{path} is empty")
+    return text
+
+
+def _read_prompt(path: str) -> str:
+    """An editor does not show the blanks that it leaves, but they would change what a model writes."""
+    text = _read_content(path).removesuffix("\n")
+    prompt = _BLANKS_AT_LINE_END.sub("", text).strip("\n")
+    if prompt != text:
+        _log.warning("warning: %s: dropped the blanks at line ends, and blank lines around the text", path)
+    return prompt
 
 
 def add_grammar_arguments(parser: ArgumentParser, *, required: bool = False) -> None:
@@ -81,9 +104,9 @@ def add_grammar_arguments(parser: ArgumentParser, *, required: bool = False) -> 
 def grammar_from(arguments: Namespace) -> Any:
     if arguments.grammar_file is not None:
         # The blanks and line ends that editors leave must not become part of a regex.
-        return read_text(arguments.grammar_file).rstrip(" \t\n")
+        return _read_content(arguments.grammar_file).rstrip(" \t\n")
     file = arguments.json_schema_file
-    text = arguments.json_schema if file is None else read_text(file)
+    text = arguments.json_schema if file is None else _read_content(file)
     if text is None:
         return arguments.grammar_text
     schema = GrammarSource("", JSON_SCHEMA, text).json()
@@ -121,6 +144,14 @@ def add_prompt_arguments(parser: ArgumentParser) -> None:
     group = parser.add_mutually_exclusive_group(required=True)
     group.add_argument("-p", "--prompt", metavar="TEXT", help="the prompt")
     group.add_argument("-f", "--file", metavar="F", help="the prompt from a file, or - for stdin")
+    group.add_argument(
+        "-bf",
+        "--binary-file",
+        dest="prompt",
+        type=partial(read_text, exact=True),
+        metavar="F",
+        help="the same, with every blank and line end kept",
+    )
     parser.add_argument(
         "--chat", action="store_true", help="make the prompt a user turn in the model's template"
     )
@@ -129,7 +160,7 @@ def add_prompt_arguments(parser: ArgumentParser) -> None:
 
 def messages_from(arguments: Namespace) -> list[dict[str, str]]:
     """The prompt as a user's turn, after any system turn."""
-    text = arguments.prompt if arguments.file is None else read_text(arguments.file).removesuffix("\n")
+    text = arguments.prompt if arguments.file is None else _read_prompt(arguments.file)
     turns = {"system": arguments.system_prompt, "user": text}
     return [{"role": role, "content": said} for role, said in turns.items() if said is not None]
 

@@ -26,12 +26,16 @@ def add_arguments(parser: ArgumentParser, registry: Registry) -> None:
     text = parser.add_mutually_exclusive_group(required=True)
     text.add_argument("text", metavar="TEXT", nargs="?", help="the text to test")
     text.add_argument("-f", "--file", metavar="F", help="the text from a file, or - for stdin")
+    text.add_argument("-bf", "--binary-file", metavar="F", help="the same, with CRLF kept as it is")
     parser.epilog = "Exit status: 0 if the text matches, 1 if it does not, 2 if the grammar is bad."
 
 
 def run(arguments: Namespace, registry: Registry) -> int:
     source = shared.grammar_from(arguments)
-    text = arguments.text if arguments.file is None else shared.read_text(arguments.file)
+    text = arguments.text
+    if text is None:
+        exact = arguments.file is None
+        text = shared.read_text(arguments.binary_file if exact else arguments.file, exact=exact)
     vocab = load_vocab(arguments.model, registry=registry) if arguments.model else Vocab.from_pieces()
     grammar = compile_grammar(source, vocab, root=arguments.grammar_root, registry=registry)
     for warning in grammar.warnings:

@@ -1,9 +1,11 @@
 """Sandboxed Jinja, set up as `transformers` sets it up."""
 
 import json
+import re
 import time
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NoReturn
@@ -152,10 +154,27 @@ _SANDBOX.globals.update(raise_exception=_refuse, strftime_now=lambda form: datet
 
 
 def compile_template(source: str) -> jinja2.Template:
+    with _reading(source):
+        return _SANDBOX.from_string(_Limits().visit(_SANDBOX.parse(source)).set_environment(_SANDBOX))
+
+
+def line_with_unseen_blanks(source: str) -> int | None:
+    """The first line whose trailing blanks are rendered, or a rendered blank line at either end."""
+    with _reading(source):
+        tokens = [token for token in _SANDBOX.lex(source) if token[2]]
+    for index, (line, kind, text) in enumerate(tokens):
+        pattern = r"[ \t]\n" + r"|\A\n" * (index == 0) + r"|\s\Z" * (index == len(tokens) - 1)
+        if kind in ("data", "string") and (found := re.search(pattern, text)):
+            return line + text.count("\n", 0, found.start())
+    return None
+
+
+@contextmanager
+def _reading(source: str) -> Iterator[None]:
     if len(source) > MAX_SOURCE_CHARACTERS:
         raise TemplateError(f"longer than the limit of {MAX_SOURCE_CHARACTERS} characters")
     try:
-        return _SANDBOX.from_string(_Limits().visit(_SANDBOX.parse(source)).set_environment(_SANDBOX))
+        yield
     except jinja2.TemplateSyntaxError as error:
         raise TemplateError(error.message or "malformed", error.lineno) from None
     except (RecursionError, SyntaxError, ValueError, MemoryError) as error:

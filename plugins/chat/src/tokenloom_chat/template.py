@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import copy
 import json
-import re
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -12,7 +11,6 @@ from typing import Any
 from cachetools import LRUCache, cached
 
 import tokenloom
-from tokenloom.cli.arguments import read_text
 
 from .applied import Applied
 from .controls import Shield, name_of
@@ -23,12 +21,9 @@ from .instructions import with_calls_as_text, with_results_as_text, with_tools_d
 from .jinja import TemplateError, compile_template, render, sparse
 from .messages import Message, checked_messages
 from .options import TemplateOptions, TurnOptions
+from .sources import source_of
 from .tools import as_tools
 
-CHATML = (
-    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
-    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
-)
 _CACHED_TEMPLATES = 16
 _RESERVED = ("messages", "tools", "add_generation_prompt")
 
@@ -165,25 +160,6 @@ def verify_template(source: str) -> None:
     tools = [{"name": "probe"}] if template.habits.shows_tools else None
     if QUESTION not in template.apply([USER], tools=tools).prompt:
         raise TemplateError("it leaves out the user's message")
-
-
-def source_of(options: TemplateOptions, named: Mapping[str, str], *, for_tools: bool) -> str:
-    """The template that the options choose, of a model's `named` ones or from elsewhere."""
-    given, file = options.chat_template, options.chat_template_file
-    if given is not None and file is not None:
-        raise tokenloom.OptionError("give chat_template or chat_template_file, not both")
-    if file is not None:
-        # Blank lines that an editor left after the last tag would end every prompt.
-        given = re.sub(r"(?<=[%#]\})\s++\Z", "", read_text(str(file)))
-        if not re.search(r"\{[{%]", given):
-            raise TemplateError(f"{file} holds no Jinja")
-    known = {"chatml": CHATML, **named}
-    if given is None:
-        preferred = ("tool_use", "default") if for_tools else ("default",)
-        return next((named[name] for name in preferred if named.get(name, "").strip()), CHATML)
-    if given not in known and not re.search(r"\{[{%]", given):
-        raise tokenloom.OptionError(tokenloom.unknown_name("chat template", given, known))
-    return known.get(given, given)
 
 
 def template_of(model: tokenloom.Model, *, for_tools: bool = False, **options: Any) -> ChatTemplate:

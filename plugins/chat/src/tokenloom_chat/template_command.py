@@ -6,7 +6,8 @@ import tokenloom
 from tokenloom.cli import arguments as shared
 
 from .options import TemplateOptions, TurnOptions
-from .template import ChatTemplate, source_of
+from .sources import source_of
+from .template import ChatTemplate
 
 _TEMPLATE_KEY = "tokenizer.chat_template"
 _SAMPLE_TOOL = {
