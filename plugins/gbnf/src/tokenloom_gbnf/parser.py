@@ -26,15 +26,33 @@ _BOUNDS = re.compile(rf"\{{{_GAP}([0-9]{{1,20}}){_GAP}(?:(,){_GAP}([0-9]{{1,20}}
 _SHORT_ESCAPES = {"t": "\t", "r": "\r", "n": "\n", **{mark: mark for mark in '\\"[]-'}}
 _REPEATS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
+# For counting: no groups, and nothing to backtrack into.
+_ITEM = (
+    r'"(?:[^"\\]++|\\.)*+"|\[(?:[^\]\\]++|\\.)*+\]|[A-Za-z0-9_-]++(?![ \t]*+::=)'
+    rf"|!?(?:<\[[^\]\n]*+\]>|<[^>\n]*+>)|\.|\|(?={_GAP}\|)"
+)
+_RULE = rf"[(*+?]|[A-Za-z0-9_-]++[ \t]*+::=|\{{(?:[0-9, \t\r\n]++|#[^\r\n]*+)*+\}}"
+_NEITHER = rf"[ \t\r\n)]++|\|(?!{_GAP}\|)|#[^\r\n]*+"
+
 
 def parse(text: str, root: str = "root") -> Syntax:
     """Raises `GrammarError`, with line and column, for anything malformed or undefined."""
+    _refuse_past(MAX_RULES, "rules, groups and repeats", text, counted=_RULE, others=_ITEM)
+    _refuse_past(MAX_ITEMS, "items", text, counted=_ITEM, others=_RULE)
     return _Parser(text, root).parse()
+
+
+def _refuse_past(limit: int, what: str, text: str, *, counted: str, others: str) -> None:
+    """One match counts many times faster than parsing. It stops at a syntax error, as parsing will."""
+    pattern = f"(?:(?:{_NEITHER}|{others})*+(?:{counted})){{{limit + 1}}}+"
+    if len(text) > limit and (past := re.match(pattern, text, re.DOTALL)):
+        reason = f"the grammar has over the limit of {limit:,} {what}"
+        raise tokenloom.GrammarError.at_offset(reason, text, past.end() - 1)
 
 
 class _Parser:
     def __init__(self, text: str, root: str) -> None:
-        self._text, self._offset, self._n_items = text, 0, 0
+        self._text, self._offset = text, 0
         self._rules: dict[str, Rule] = {}
         self._syntax = Syntax(text, self._rules, root, [])
 
@@ -61,7 +79,7 @@ class _Parser:
         name = head[1]
         if name in self._rules:
             self._syntax.replaced.append(self._rules[name])
-        self._define(name, Rule([[]], start, name))
+        self._rules[name] = Rule([[]], start, name)
         open_rules = [self._rules[name]]
         self._take(_BLANK_LINES)
         while self._step(open_rules):
@@ -79,8 +97,6 @@ class _Parser:
         if not mark or (_HEAD.match(self._text, start) and self._starts_line(start)):
             return False
         if mark == "|":
-            if not rule.alternatives[-1]:
-                self._count_item()
             rule.alternatives.append([])
             self._offset += 1
             self._take(_BLANK_LINES)
@@ -102,7 +118,6 @@ class _Parser:
 
     def _atom(self) -> Item:
         start = self._offset
-        self._count_item()
         if name := self._take(_NAME):
             return Reference(name[0], start)
         if literal := self._take(_LITERAL):
@@ -184,21 +199,13 @@ class _Parser:
     def _add_rule(self, items: list[Item], owner: str, offset: int) -> str:
         # The space keeps these names apart from any that a user can write.
         name = f" {len(self._rules)}"
-        self._define(name, Rule([items], offset, owner))
+        self._rules[name] = Rule([items], offset, owner)
         return name
 
-    def _define(self, name: str, rule: Rule) -> None:
-        self._rules[name] = rule
-        if len(self._rules) + len(self._syntax.replaced) > MAX_RULES:
-            raise self._error(f"the grammar has over the limit of {MAX_RULES:,} rules, groups and repeats")
-
-    def _count_item(self) -> None:
-        self._n_items += 1
-        if self._n_items > MAX_ITEMS:
-            raise self._error(f"the grammar has over the limit of {MAX_ITEMS:,} items")
-
     def _starts_line(self, offset: int) -> bool:
-        return not self._text[self._text.rfind("\n", 0, offset) + 1 : offset].rpartition("\r")[2].strip()
+        while self._text[offset - 1] in " \t":
+            offset -= 1
+        return self._text[offset - 1] in "\r\n"
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if match := pattern.match(self._text, self._offset):
