@@ -6,6 +6,7 @@ import tokenloom
 from tokenloom.testing import toy_vocab
 from tokenloom.testing.conformance import EngineSuite
 from tokenloom_gbnf.llama_engine import LlamaMatcher
+from tokenloom_gbnf.parser import parse
 from tokenloom_native import LlamaGrammar, NativeError
 
 both = pytest.mark.parametrize("prefix", ["", "gbnf:llama:"])
@@ -180,6 +181,7 @@ def test_a_grammar_over_the_size_limit_is_refused():
         ("parser.MAX_RULES", '"a"' + "?" * 200),
         ("parser.MAX_ITEMS", "." * 200),
         ("parser.MAX_ITEMS", "|" * 200),
+        ("parser.MAX_CLASSES", "".join(f"[{n}]" for n in range(101))),
         ("encoding.MAX_WORDS", "[^a] [^b]"),
     ],
     ids=short,
@@ -188,6 +190,23 @@ def test_a_grammar_with_too_many_parts_is_refused(limit, body, monkeypatch):
     monkeypatch.setattr(f"tokenloom_gbnf.{limit}", 100)
     with pytest.raises(tokenloom.GrammarError, match="over the limit of 100 "):
         tokenloom.compile_grammar(f"root ::= {body}", toy_vocab())
+
+
+def test_parts_are_counted_exactly_and_not_inside_other_parts(monkeypatch):
+    text = (
+        'root ::= "a*\\"(" [+?\\]"] # a (b)* c ::= d\n  | (x | !<[1,2]>){ 1, # *\n 2 } | | .\nx ::= <a>? [a]'
+    )
+    for limit, count in (("MAX_RULES", 5), ("MAX_ITEMS", 8)):
+        monkeypatch.setattr(f"tokenloom_gbnf.parser.{limit}", count - 1)
+        with pytest.raises(tokenloom.GrammarError, match=f"line 4, .* limit of {count - 1} "):
+            parse(text)
+        monkeypatch.setattr(f"tokenloom_gbnf.parser.{limit}", count)
+        parse(text)
+
+
+def test_a_very_long_class_is_refused():
+    with pytest.raises(tokenloom.GrammarError, match="1,000,000 characters"):
+        tokenloom.compile_grammar(f"root ::= [{'ac' * 10**6}]", toy_vocab())
 
 
 CORPUS = {

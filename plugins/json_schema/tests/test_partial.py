@@ -58,3 +58,9 @@ def test_a_stream_gives_each_new_value():
         tokenloom.Event(token=0, origin="sampled", text=text) for text in ('{"a', '": "x', "y", '"', "}")
     ]
     assert list(partial_values(events)) == [{}, {"a": "x"}, {"a": "xy"}]
+
+
+def test_deep_nesting_is_refused_by_name():
+    assert heal("[" * 200).healed
+    with pytest.raises(PartialJsonError, match="limit of 200"):
+        heal("[" * 201)

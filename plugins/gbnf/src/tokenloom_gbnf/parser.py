@@ -7,6 +7,8 @@ from .syntax import Characters, Item, Literal, Reference, Repeat, Rule, Syntax, 
 MAX_DEPTH = 256
 MAX_RULES = 250_000
 MAX_ITEMS = 1_000_000
+MAX_CLASSES = 20_000
+MAX_CLASS_CHARACTERS = 1_000_000
 _EXCERPT_LENGTH = 20
 
 _LINE_END = re.compile(r"[\r\n]")
@@ -31,7 +33,7 @@ _ITEM = (
     r'"(?:[^"\\]++|\\.)*+"|\[(?:[^\]\\]++|\\.)*+\]|[A-Za-z0-9_-]++(?![ \t]*+::=)'
     rf"|!?(?:<\[[^\]\n]*+\]>|<[^>\n]*+>)|\.|\|(?={_GAP}\|)"
 )
-_RULE = rf"[(*+?]|[A-Za-z0-9_-]++[ \t]*+::=|\{{(?:[0-9, \t\r\n]++|#[^\r\n]*+)*+\}}"
+_RULE = r"[(*+?]|[A-Za-z0-9_-]++[ \t]*+::=|\{(?:[0-9, \t\r\n]++|#[^\r\n]*+)*+\}"
 _NEITHER = rf"[ \t\r\n)]++|\|(?!{_GAP}\|)|#[^\r\n]*+"
 
 
@@ -54,6 +56,8 @@ class _Parser:
     def __init__(self, text: str, root: str) -> None:
         self._text, self._offset = text, 0
         self._rules: dict[str, Rule] = {}
+        self._classes: dict[str, Characters] = {}
+        self._class_characters = 0
         self._syntax = Syntax(text, self._rules, root, [])
 
     def parse(self) -> Syntax:
@@ -123,7 +127,7 @@ class _Parser:
         if literal := self._take(_LITERAL):
             return self._literal(literal)
         if characters := self._take(_CLASS):
-            return self._characters(characters)
+            return self._classes.get(characters[0]) or self._new_class(characters)
         if tokens := self._take(_TOKEN):
             return self._tokens(tokens)
         mark = self._text[start]
@@ -148,7 +152,11 @@ class _Parser:
 
         return Literal(_ESCAPE.sub(unescape, match[1]))
 
-    def _characters(self, match: re.Match[str]) -> Characters:
+    def _new_class(self, match: re.Match[str]) -> Characters:
+        self._class_characters += len(match[2])
+        if len(self._classes) == MAX_CLASSES or self._class_characters > MAX_CLASS_CHARACTERS:
+            limits = f"{MAX_CLASSES:,} distinct classes, or {MAX_CLASS_CHARACTERS:,} characters in them"
+            raise self._syntax.error(f"the grammar has over the limit of {limits}", match.start())
         ranges = []
         for part in _RANGE.finditer(self._text, *match.span(2)):
             low = ord(self._character(part[1], part.start()))
@@ -158,7 +166,7 @@ class _Parser:
             ranges.append((low, high))
         if not ranges:
             raise self._syntax.error(f"the class {match[0]} is empty", match.start())
-        return Characters(tuple(ranges), negated=bool(match[1]))
+        return self._classes.setdefault(match[0], Characters(tuple(ranges), negated=bool(match[1])))
 
     def _character(self, written: str, offset: int) -> str:
         if len(written) == 1:

@@ -15,7 +15,7 @@ from .patterns import read_pattern
 from .references import LATEST, RECURSIVE_ANCHOR, Path, References, Resource, draft_of
 
 MAX_DEPTH = 120
-MAX_NODES = 500_000
+MAX_NODES = 100_000
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 FORMATS = frozenset(jsonschema_rs.known_formats(jsonschema_rs.Draft202012))
 REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")

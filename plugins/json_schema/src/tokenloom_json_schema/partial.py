@@ -11,6 +11,8 @@ import tokenloom
 
 __all__ = ["Healed", "PartialJsonError", "heal", "partial_value", "partial_values"]
 
+MAX_DEPTH = 200
+
 _TOKEN = re.compile(
     r"""(?P<string>"(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+)(?:(?P<closed>")|(?:\\u?[0-9a-fA-F]{0,3})?\Z)
       | (?P<word>[\w.+-]+)
@@ -56,6 +58,8 @@ def heal(text: str, marker: str = "$HEAL$") -> Healed:
             previous = token[0]
             if previous in _CLOSERS:
                 closers.append(_CLOSERS[previous])
+                if len(closers) > MAX_DEPTH:
+                    raise PartialJsonError(f"the JSON is nested deeper than the limit of {MAX_DEPTH}")
             elif previous in ("}", "]") and closers:
                 closers.pop()
             if not token["string"]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import tokenloom
 
 from .json_grammar import with_options
-from .limits import pattern_problem, schema_links
+from .limits import check_links, pattern_problem, schema_links
 
 _PART = re.compile(
     r"""(?P<comment>(?://|\#).*)
@@ -34,6 +34,7 @@ def read_lark(text: str) -> Lark:
     operators: list[str] = []
     while part := _PART.search(text, offset):
         offset = part.end()
+        check_links(links)
         match part.lastgroup:
             case "definition":
                 links += 1

@@ -48,12 +48,16 @@ def _refusal(reason: str, path: tuple[str | int, ...]) -> tokenloom.GrammarError
     return tokenloom.GrammarError(reason, pointer=tokenloom.json_pointer(path))
 
 
-def with_stack_for(links: int, work: Callable[[], T]) -> T:
-    """Runs `work` on a stack that holds a chain of that many links."""
+def check_links(links: int) -> None:
     if links > MAX_LINKS:
         raise tokenloom.GrammarError(
             f"the grammar has more than the limit of {MAX_LINKS} rules and references"
         )
+
+
+def with_stack_for(links: int, work: Callable[[], T]) -> T:
+    """Runs `work` on a stack that holds a chain of that many links."""
+    check_links(links)
     if links <= _LINKS_ON_ANY_STACK:
         return work()
     pool = ThreadPoolExecutor(1)
