@@ -102,7 +102,8 @@ def test_a_server_that_does_not_start_is_an_error(server, command):
 def test_the_chat_command_keeps_history_and_runs_tools(writer, server, monkeypatch, capfd):
     model = writer("json", "One.", call("add", '{"a":2,"b":3}'), "Five.")
     monkeypatch.setattr(arguments, "model_from", lambda *_: model)
-    monkeypatch.setattr(sys, "stdin", io.StringIO("a\n\nb \\\nc\n/undo\n/undo\nd\n/clear\ne\n/exit\nf\n"))
+    typed = "\ufeff\né\r\n\nb \\\r\nc\r/undo\n/undo\nd\n/clear\ne\n/exit\nf\n".encode()
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed), "ascii", newline="\n"))
     assert main(["chat", "-m", "any", "--samplers", "greedy", "--mcp", shlex.join(server)]) == 0
     out, err = capfd.readouterr()
     assert out.split() == ["One.", "Five.", "One.", "One."]

@@ -1,8 +1,10 @@
+from traceback import extract_tb
+
 import pytest
 
 import tokenloom
 from tokenloom.testing import prefers, scripted_model
-from tokenloom_chat import ChatTemplate, TemplateError, jinja, template_of, verify_template
+from tokenloom_chat import ChatTemplate, TemplateError, sandbox, template_of, verify_template
 from tokenloom_chat.sources import CHATML
 
 USER = [{"role": "user", "content": "Hi"}]
@@ -31,6 +33,31 @@ def test_jinja_is_set_up_as_in_transformers(source, expected):
 
 
 @pytest.mark.parametrize(
+    ("expression", "with_three"),
+    [
+        ("'a'.ljust(n)", "a  "),
+        ("'a' | center(width=n)", " a "),
+        ("'a\\nb' | indent(n)", "a\n   b"),
+        ("('%' ~ n ~ 's') % 'a'", "  a"),
+        ("('{:>' ~ n ~ '}').format('a')", "  a"),
+        ("('a' * n).replace('a', 'b' * n)", "b" * 9),
+        ("('a' * n) | replace('a', 'b' * n)", "b" * 9),
+        ("('a' * n) | map('upper') | join('b' * n)", "AbbbAbbbA"),
+        ("('b' * n).join('a' * n)", "abbbabbba"),
+        ("(['a' * n] * n) | length", "3"),
+        ("'a' | slice(n) | list | length", "3"),
+    ],
+)
+def test_a_long_text_is_refused_before_it_is_built(monkeypatch, expression, with_three):
+    monkeypatch.setattr(sandbox, "MAX_TEXT_CHARACTERS", 1000)
+    assert ChatTemplate(f"{{{{ {expression} }}}}", variables={"n": 3}).render(USER) == with_three
+    with pytest.raises(TemplateError, match="longer than the limit") as raised:
+        n = 100 if "* n" in expression else 2000
+        ChatTemplate(f"{{% set unused = {expression} %}}", variables={"n": n}).render(USER)
+    assert all(frame.name != "_within_limits" for frame in extract_tb(raised.value.__cause__.__traceback__))
+
+
+@pytest.mark.parametrize(
     ("source", "message"),
     [
         ("a\n{% if %}", "line 2: Expected an expression"),
@@ -51,9 +78,9 @@ def test_jinja_is_set_up_as_in_transformers(source, expected):
     ids=range(11),
 )
 def test_a_bad_template_gives_its_message_and_line(monkeypatch, source, message):
-    monkeypatch.setattr(jinja, "MAX_TEXT_CHARACTERS", 100_000)
+    monkeypatch.setattr(sandbox, "MAX_TEXT_CHARACTERS", 100_000)
     if message == "took longer":
-        monkeypatch.setattr(jinja, "MAX_SECONDS", 0.02)
+        monkeypatch.setattr(sandbox, "MAX_SECONDS", 0.02)
     with pytest.raises(TemplateError, match=message):
         verify_template(source)
 

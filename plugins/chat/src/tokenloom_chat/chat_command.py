@@ -1,4 +1,5 @@
 import importlib
+import io
 import json
 import sys
 from argparse import ArgumentParser, Namespace
@@ -51,6 +52,8 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
             with suppress(ImportError):
                 importlib.import_module("readline")
             _note("/help lists the commands.")
+        elif isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)
         history: list[list[Any]] = [system]
         while (text := _read("> " if interactive else "")) not in (None, "/exit", "/quit"):
             if text == "/help":
@@ -72,7 +75,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
 def _read(prompt: str) -> str | None:
     lines: list[str] = []
     try:
-        while (line := input(prompt).removeprefix("\ufeff").removesuffix("\r")).endswith("\\"):
+        while (line := input(prompt)).endswith("\\"):
             lines.append(line[:-1])
     except EOFError:
         return "\n".join(lines) or None

@@ -49,9 +49,7 @@ class Shield:
     def __init__(self, vocab: tokenloom.Vocab | None, template: str) -> None:
         self._vocab, self._controls = vocab, controls_of(vocab)
         self._control_mark, self._marker_mark = (f"x{secrets.token_hex(8)}" for _ in range(2))
-        self._markers = _finder([])
-        if vocab is not None:
-            self._markers = vocab.memo((Shield, template), lambda: _marker_tokens(vocab, template))
+        self._markers = _finder([]) if vocab is None else _marker_tokens(vocab, template)
 
     def cover(self, data: Any, *, markers: bool = False) -> Any:
         """With `markers`, also the template's markers that are tokens but not control tokens."""

@@ -2,11 +2,9 @@
 
 import json
 import re
-import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -14,18 +12,12 @@ import jinja2
 from jinja2 import nodes
 from jinja2.ext import Extension
 from jinja2.parser import Parser
-from jinja2.runtime import Context
-from jinja2.sandbox import SandboxedEnvironment
-from jinja2.visitor import NodeTransformer
 
 import tokenloom
 
-MAX_SOURCE_CHARACTERS = 2**20
-MAX_TEXT_CHARACTERS = 2**26
-MAX_SECONDS = 5
-_MAX_INTEGER_BITS = 2**16
+from .sandbox import Sandbox, check_size, start_clock
 
-_deadline: ContextVar[float] = ContextVar("deadline")
+MAX_SOURCE_CHARACTERS = 2**20
 
 
 class TemplateError(tokenloom.Error):
@@ -72,52 +64,6 @@ class _Generation(Extension):
         return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
 
 
-class _Sandbox(SandboxedEnvironment):
-    intercepted_binops = frozenset(["+", "*", "**"])
-
-    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        if operator == "*":
-            for items, count in ((left, right), (right, left)):
-                if isinstance(items, str | list | tuple) and isinstance(count, int):
-                    _check_size(len(items) * count)
-        if operator != "+" and isinstance(left, int) and isinstance(right, int):
-            bits = left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length()
-            if bits > _MAX_INTEGER_BITS:
-                raise OverflowError(f"a number is larger than the limit of {_MAX_INTEGER_BITS} bits")
-        return _within_limits(super().call_binop(context, operator, left, right))
-
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return _within_limits(super().call(context, function, *args, **kwargs))
-
-
-class _Limits(NodeTransformer):
-    """Checks the limits at each loop and concatenation, which the sandbox has no hook for."""
-
-    def visit_For(self, node: nodes.For) -> nodes.Node:
-        self.generic_visit(node)
-        node.iter = self._checked(node.iter)
-        return node
-
-    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
-        return self._checked(self.generic_visit(node))
-
-    def _checked(self, node: nodes.Node) -> nodes.Filter:
-        return nodes.Filter(node, "within_limits", [], [], None, None, lineno=node.lineno)
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_TEXT_CHARACTERS:
-        raise OverflowError(f"the text is longer than the limit of {MAX_TEXT_CHARACTERS} characters")
-
-
-def _within_limits(value: Any) -> Any:
-    if time.thread_time() > _deadline.get():
-        raise TimeoutError(f"rendering took longer than the limit of {MAX_SECONDS} seconds")
-    if isinstance(value, str | list | tuple):
-        _check_size(len(value))
-    return value
-
-
 def _to_json(
     value: Any,
     ensure_ascii: bool = False,
@@ -142,20 +88,20 @@ def _refuse(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-_SANDBOX = _Sandbox(
+_SANDBOX = Sandbox(
     trim_blocks=True,
     lstrip_blocks=True,
     extensions=["jinja2.ext.loopcontrols", _Generation],
     undefined=_Undefined,
     optimized=False,
 )
-_SANDBOX.filters.update(tojson=_to_json, from_json=json.loads, within_limits=_within_limits)
+_SANDBOX.filters.update(tojson=_to_json, from_json=json.loads)
 _SANDBOX.globals.update(raise_exception=_refuse, strftime_now=lambda form: datetime.now().strftime(form))
 
 
 def compile_template(source: str) -> jinja2.Template:
     with _reading(source):
-        return _SANDBOX.from_string(_Limits().visit(_SANDBOX.parse(source)).set_environment(_SANDBOX))
+        return _SANDBOX.bounded_template(source)
 
 
 def line_with_unseen_blanks(source: str) -> int | None:
@@ -182,12 +128,12 @@ def _reading(source: str) -> Iterator[None]:
 
 
 def render(template: jinja2.Template, variables: Mapping[str, Any]) -> str:
-    _deadline.set(time.thread_time() + MAX_SECONDS)
+    start_clock()
     pieces, size = [], 0
     try:
         for piece in template.generate(variables):
             pieces.append(piece)
-            _check_size(size := size + len(piece))
+            check_size(size := size + len(piece))
     except Exception as error:
         frames = traceback.walk_tb(error.__traceback__)
         lines = [line for frame, line in frames if frame.f_code.co_filename == "<template>"]

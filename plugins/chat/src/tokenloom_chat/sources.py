@@ -15,13 +15,19 @@ CHATML = (
     "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+_KEY = "tokenizer.chat_template"
 _TAG = re.compile(r"\{[{%]")
 _BLANKS_AFTER_LAST_BLOCK = re.compile(r"(?<=[%#]\})\s++\Z")
 _log = logging.getLogger("tokenloom.chat")
 
 
-def source_of(options: TemplateOptions, named: Mapping[str, str], *, for_tools: bool) -> str:
-    """The template that the options choose, of a model's `named` ones or from elsewhere."""
+def source_of(options: TemplateOptions, metadata: Mapping[str, str], *, for_tools: bool) -> str:
+    """The template that the options choose, of those in a model's metadata or from elsewhere."""
+    named = {
+        key[len(_KEY) + 1 :] or "default": text
+        for key, text in metadata.items()
+        if f"{key}.".startswith(f"{_KEY}.")
+    }
     given, file = options.chat_template, options.chat_template_file
     if given is not None and file is not None:
         raise tokenloom.OptionError("give chat_template or chat_template_file, not both")

@@ -165,7 +165,7 @@ def verify_template(source: str) -> None:
 def template_of(model: tokenloom.Model, *, for_tools: bool = False, **options: Any) -> ChatTemplate:
     """The template that `model.chat` would use with these keywords."""
     checked = TemplateOptions(**options)
-    source = source_of(checked, model.chat_templates, for_tools=for_tools)
+    source = source_of(checked, model.metadata, for_tools=for_tools)
     try:
         variables = json.dumps(checked.variables)
     except (TypeError, ValueError, RecursionError) as error:

@@ -9,7 +9,6 @@ from .options import TemplateOptions, TurnOptions
 from .sources import source_of
 from .template import ChatTemplate
 
-_TEMPLATE_KEY = "tokenizer.chat_template"
 _SAMPLE_TOOL = {
     "name": "get_weather",
     "description": "The weather in a city",
@@ -41,12 +40,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     options, turn = TemplateOptions(**given), shared.given_options(arguments, TurnOptions)
     vocab = None if arguments.model is None else tokenloom.load_vocab(arguments.model, registry=registry)
     metadata = {} if vocab is None else vocab.native.metadata
-    named = {
-        key[len(_TEMPLATE_KEY) + 1 :] or "default": text
-        for key, text in metadata.items()
-        if key.startswith(_TEMPLATE_KEY)
-    }
-    source = source_of(options, named, for_tools=turn.get("tool_choice") != "none")
+    source = source_of(options, metadata, for_tools=turn.get("tool_choice") != "none")
     template = ChatTemplate(source, vocab, variables=options.variables, registry=registry)
     applied = template.apply([{"role": "user", "content": arguments.prompt}], tools=_tools(arguments), **turn)
     form, calls = applied.format, applied.calls
