@@ -224,6 +224,7 @@ def test_rollback_and_copies_agree_with_a_replay(call, repeat):
         ({"grammar_trigger_patterns": "@?"}, "matches empty text"),
         ({"grammar_trigger_patterns": "(?<=a)@"}, "look-behind"),
         ({"grammar_trigger_patterns": "((@{999}){999}){999}"}, "repeat counts"),
+        ({"grammar_trigger_patterns": "(?x)((@ {999}) {999}) {999}"}, "repeat counts"),
         ({"grammar_trigger_patterns": "(" * 2000 + "@" + ")" * 2000}, "bad trigger pattern"),
         ({"grammar_repeat": True}, "needs a grammar trigger"),
         ({"grammar_triggers": "@run", "grammar": None}, "needs a grammar"),
@@ -246,3 +247,11 @@ class TestAsAnEngine(EngineSuite):
 
     def compiled(self):
         return self.grammar
+
+
+def test_repeat_counts_in_a_row_do_not_multiply():
+    grammar = lazy_grammar(
+        tokenloom.compile_grammar("root ::= [0-9-]+", VOCAB), re.compile(r"\d{50}-\d{50}-\d{50}")
+    )
+    key = "-".join(["7" * 50] * 3)
+    assert grammar.accepts(f"key {key}") and not grammar.accepts(f"key {key} and more")

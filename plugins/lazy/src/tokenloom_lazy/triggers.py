@@ -18,7 +18,7 @@ MAX_PATTERN_LENGTH = 4096
 _MAX_UNROLLED = 100_000
 
 _FLAGS = ("ASCII", "IGNORECASE", "MULTILINE", "DOTALL", "VERBOSE")
-_COUNT = re.compile(r"\{([1-9]\d{0,11})")
+_COUNT = re.compile(r"([^\s)?+*}]?)\{([1-9]\d{0,11})")
 _LEADING_WILDCARD = re.compile(r"(?:\(\?[a-z]*[:)]|[(^])*(?:\.|\[\\s\\S\]|\[\\S\\s\])\*")
 _LOOK_BEHIND = re.compile(r"(?<!\\)\(\?<[=!]")
 
@@ -69,9 +69,15 @@ def _check_pattern(text: str) -> None:
         raise _bad_pattern(text, f"it is longer than the limit of {MAX_PATTERN_LENGTH} characters")
     if _LOOK_BEHIND.search(text):
         raise _bad_pattern(text, r"look-behind is not supported, though ^ and \b are")
-    # The regex module writes out counted repeats, and nested ones multiply.
-    if math.prod(map(int, _COUNT.findall(text))) > _MAX_UNROLLED:
+    if _unrolled_size(text) > _MAX_UNROLLED:
         raise _bad_pattern(text, f"its repeat counts multiply to over the limit of {_MAX_UNROLLED}")
+
+
+def _unrolled_size(text: str) -> int:
+    """A bound on what the regex module writes out. Only a group's repeats can multiply others."""
+    counts = [(before, int(digits)) for before, digits in _COUNT.findall(text)]
+    singles = sum(count for before, count in counts if before)
+    return max(singles, 1) * math.prod(count for before, count in counts if not before)
 
 
 def expression(pattern: re.Pattern[str], *, backwards: bool = False) -> regex.Pattern[str]:
