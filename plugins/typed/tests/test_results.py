@@ -121,5 +121,20 @@ def test_scores_of_a_real_model(model, model_file, capsys):
     events = model.generate("The capital of France is", samplers="greedy", max_tokens=2, logprobs=0).events
     assert "".join(event.text for event in events) == scores.best == " Paris."
     assert scores.logprobs[" Paris."] == pytest.approx(sum(event.logprob for event in events), abs=0.3)
+    assert main(["choose", "-m", str(model_file), "-p", "Which?", "blue,red"]) == 2
+    assert "two labels or more" in capsys.readouterr().err
     assert main(["choose", "-m", str(model_file), "-t", "1", "-p", "Say only: blue", "blue", "qzx"]) == 0
     assert capsys.readouterr().out.splitlines()[0].endswith("\tblue")
+
+
+def test_choose_asks_for_no_thoughts():
+    template = "{{ messages[0].content }}{{ '!' if enable_thinking is false else '?' }}"
+
+    def script(tokens):
+        liked = "y" if VOCAB.detokenize(tokens).endswith(b"!") else "n"
+        return 5.0 * (np.arange(VOCAB.size) == VOCAB.tokenize(liked)[0])
+
+    model, messages = scripted_model(VOCAB, script), [{"role": "user", "content": "Well"}]
+    labels = {"y": True, "n": False}
+    assert model.choose(messages, labels.keys(), chat_template=template).best == "y"
+    assert model.choose(messages, labels, chat_template=template, enable_thinking=True).best == "n"

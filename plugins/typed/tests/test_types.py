@@ -3,7 +3,7 @@ import re
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, IntEnum
 from fractions import Fraction
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -25,6 +25,7 @@ from pydantic import (
     Json,
     NaiveDatetime,
     PastDatetime,
+    UrlConstraints,
 )
 from typing_extensions import TypedDict
 
@@ -103,6 +104,10 @@ TYPES = [
     tuple[int, Colour],
     set[Colour],
     Literal["a", 1, None],
+    limited(Decimal, max_digits=2, decimal_places=4),
+    limited(Decimal, ge=0, le=Decimal("Infinity")),
+    Annotated[AnyUrl, UrlConstraints(max_length=12)],
+    dict[IntEnum("Size", ["S", "L"]), bool],
     Colour,
     Owner,
     list[Point],
@@ -169,6 +174,9 @@ class Nested(BaseModel):
         (Base64Bytes, "base64"),
         (Json[int], "embedded JSON"),
         (dict[float, int], "dict keys"),
+        (dict[Literal[1, 2], int], "dict keys"),
+        (dict[Literal["a", None], int], "dict keys"),
+        (limited(date, gt=date.max), "no day lies beyond"),
         (limited(time, gt=time(9)), "bounds on a time"),
         (Nested, "Nested cannot be constrained: the alias"),
     ],

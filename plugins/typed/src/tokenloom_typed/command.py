@@ -18,6 +18,8 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
 
 
 def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
+    if len(arguments.labels) < 2:
+        raise tokenloom.OptionError("give two labels or more, each as an argument of its own")
     messages = shared.messages_from(arguments)
     with shared.model_from(arguments, registry) as model:
         scores = model.choose(messages, arguments.labels)

@@ -44,15 +44,10 @@ def uuid(version: int | None) -> str:
 
 def decimal(digits: int | None, places: int | None, *, signed: bool) -> str:
     def form(whole: int, fraction: int) -> str:
-        before = f"(?:0|[1-9][0-9]{{0,{whole - 1}}})" if whole else "0"
-        after = rf"\.[0-9]{{1,{fraction}}}"
-        return (
-            before
-            if not fraction
-            else f"{before}(?:{after})?"
-            if whole
-            else rf"0\.[0-9]{{0,{fraction - 1}}}[1-9]"
-        )
+        if not whole:
+            return rf"0\.[0-9]{{0,{fraction - 1}}}[1-9]" if fraction else "0"
+        before = f"(?:0|[1-9][0-9]{{0,{whole - 1}}})"
+        return rf"{before}(?:\.[0-9]{{1,{fraction}}})?" if fraction else before
 
     if digits is None:
         forms = [form(30, 30 if places is None else places)]

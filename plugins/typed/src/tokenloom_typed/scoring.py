@@ -1,7 +1,7 @@
 """The probability of whole texts, through the decode loop: each is drafted, and then made the only choice."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,17 +25,21 @@ class Scores(BaseModel):
         return max(self.logprobs, key=self.logprobs.__getitem__)
 
 
-def score(model: tokenloom.Model, prompt: str | Sequence[int], continuations: Sequence[str]) -> Scores:
+def score(model: tokenloom.Model, prompt: str | Sequence[int], continuations: Collection[str]) -> Scores:
     return _scores(model, prompt, continuations, then_end=False)
 
 
-def choose(model: tokenloom.Model, messages: Sequence[Any], labels: Sequence[str], **options: Any) -> Scores:
+def choose(
+    model: tokenloom.Model, messages: Sequence[Any], labels: Collection[str], **options: Any
+) -> Scores:
     """The turn must end after the label, or a label would also count for all that it starts."""
-    return _scores(model, model.chat_prompt(messages, **options), labels, then_end=True)
+    # A model that is asked to think first gives every label next to nothing.
+    prompt = model.chat_prompt(messages, **{"enable_thinking": False, **options})
+    return _scores(model, prompt, labels, then_end=True)
 
 
 def _scores(
-    model: tokenloom.Model, prompt: str | Sequence[int], labels: Sequence[str], *, then_end: bool
+    model: tokenloom.Model, prompt: str | Sequence[int], labels: Collection[str], *, then_end: bool
 ) -> Scores:
     _check(labels)
     spellings = [tuple(model.vocab.tokenize(label)) for label in labels]
@@ -61,8 +65,8 @@ def _scores(
     return Scores(probabilities=probabilities, logprobs=logprobs, mass=math.exp(total))
 
 
-def _check(labels: Sequence[str]) -> None:
-    if not isinstance(labels, list | tuple) or not 0 < len(labels) <= MAX_LABELS:
+def _check(labels: Collection[str]) -> None:
+    if isinstance(labels, str) or not isinstance(labels, Collection) or not 0 < len(labels) <= MAX_LABELS:
         raise tokenloom.OptionError(f"expected a list of 1 to {MAX_LABELS} labels")
     seen = set()
     for index, label in enumerate(labels):

@@ -13,11 +13,10 @@ from pydantic.json_schema import GenerateJsonSchema
 import tokenloom
 
 from . import patterns
-
-Schema = dict[str, Any]
+from .dict_keys import Schema, key_pattern, listed_keys
 
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
-_MOST_LISTED_KEYS = 256
+_USUAL_URL_LIMIT = 2083
 # pydantic checks these in code of its own, and its schema says only "a string".
 _UNCONSTRAINED_FORMATS = {
     "base64", "base64url", "color", "directory-path", "file-path", "ipv4interface", "ipv4network",
@@ -113,7 +112,9 @@ class _Generator(GenerateJsonSchema):
     def url_schema(self, schema: Any) -> Schema:
         if "file" in (schemes := schema.get("allowed_schemes") or ()):
             return _text("file:///[A-Za-z0-9._/-]*")
-        return _text(patterns.url(schemes))
+        # HttpUrl's own limit is never reached, and a length beside a pattern makes the grammar large.
+        limit = schema.get("max_length") or _USUAL_URL_LIMIT
+        return _text(patterns.url(schemes)) | ({"maxLength": limit} if limit < _USUAL_URL_LIMIT else {})
 
     def multi_host_url_schema(self, schema: Any) -> Schema:
         raise _Unconstrained("no grammar is known for a URL with several hosts")
@@ -128,7 +129,10 @@ class _Generator(GenerateJsonSchema):
 
     def decimal_schema(self, schema: Any) -> Schema:
         digits, places = schema.get("max_digits"), schema.get("decimal_places")
-        bounds = {name: Decimal(str(schema[key])) for key, name in _BOUNDS.items() if key in schema}
+        if digits is not None and places is not None:
+            places = min(places, digits)
+        given = {name: Decimal(str(schema[key])) for key, name in _BOUNDS.items() if key in schema}
+        bounds = {name: bound for name, bound in given.items() if bound.is_finite()}
         if bounds in ({}, {"minimum": 0}) and "multiple_of" not in schema:
             return _text(patterns.decimal(digits, places, signed=not bounds))
         # Only a number can carry bounds.
@@ -137,9 +141,8 @@ class _Generator(GenerateJsonSchema):
             places = digits // 2 if places is None else places
             limit = 10 ** (digits - places)
             made["allOf"] = [{"exclusiveMinimum": -limit, "exclusiveMaximum": limit}]
-        if (
-            step := schema.get("multiple_of") or (None if places is None else Decimal(10) ** -places)
-        ) is not None:
+        smallest = None if places is None else Decimal(10) ** -places
+        if step := schema.get("multiple_of") or smallest:
             made["multipleOf"] = float(step)
         return made
 
@@ -154,9 +157,9 @@ class _Generator(GenerateJsonSchema):
             return made
         values = self.generate_inner(schema["values_schema"]) if "values_schema" in schema else {}
         sizes: Schema = {key: made[key] for key in ("minProperties", "maxProperties") if key in made}
-        if listed := _listed_keys(keys):
+        if listed := listed_keys(keys, literal=schema["keys_schema"]["type"] == "literal"):
             members = {"properties": dict.fromkeys(listed, values)}
-        elif pattern := _key_pattern(keys):
+        elif pattern := key_pattern(keys):
             members = {"patternProperties": {pattern: values}}
         else:
             raise _Unconstrained(f"no grammar is known for dict keys of the form {keys}")
@@ -185,33 +188,7 @@ def _date_bounds(schema: Schema, margin: int) -> list[str]:
         day = TypeAdapter(datetime).validate_python(bound).date()
         later = key.startswith("g")
         inward = timedelta(days=margin or key.endswith("t"))
+        if inward > (date.max - day if later else day - date.min):
+            raise _Unconstrained(f"no day lies beyond its bound {day}")
         found.append(patterns.starts_with_date_beyond(day + inward if later else day - inward, later=later))
     return found
-
-
-def _whole_range(keys: Schema) -> tuple[float, float]:
-    low = keys.get("minimum", keys.get("exclusiveMinimum", -float("inf")) + 1)
-    return low, keys.get("maximum", keys.get("exclusiveMaximum", float("inf")) - 1)
-
-
-def _listed_keys(keys: Schema) -> list[str]:
-    if keys.get("type") == "boolean":
-        return ["true", "false"]
-    if "enum" in keys or "const" in keys:
-        return [str(value) for value in keys.get("enum") or [keys["const"]]]
-    low, high = _whole_range(keys)
-    if keys.get("type") == "integer" and high - low < _MOST_LISTED_KEYS:
-        return [str(key) for key in range(int(low), int(high) + 1) if key % keys.get("multipleOf", 1) == 0]
-    return []
-
-
-def _key_pattern(keys: Schema) -> str | None:
-    if keys.get("type") == "integer" and "multipleOf" not in keys:
-        positive, (low, high) = "[1-9][0-9]{0,17}", _whole_range(keys)
-        forms = {-float("inf"): f"(?:0|-?{positive})", 0: f"(?:0|{positive})", 1: positive}
-        return f"^{forms[low]}$" if low in forms and high == float("inf") else None
-    if keys.keys() <= {"type", "title", "pattern"}:
-        return keys.get("pattern")
-    if keys.keys() <= {"type", "title", "minLength", "maxLength"}:
-        return f"^.{{{keys.get('minLength', 0)},{keys.get('maxLength', '')}}}$"
-    return None
