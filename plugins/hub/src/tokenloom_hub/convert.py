@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import gguf
@@ -31,6 +32,8 @@ def convert(checkpoint: Checkpoint, shards: Sequence[Path], target: Path, *, nam
     partial = target.with_suffix(".partial")
     # With a temporary file the writer keeps no tensor in memory.
     writer = gguf.GGUFWriter(partial, "llama", use_temp_file=True)
+    # It goes beside the target, as the system's folder for such files is often small, or in memory.
+    writer.temp_file = SpooledTemporaryFile(1 << 20, dir=target.parent)  # noqa: SIM115 (closed below)
     try:
         writer.add_name(name)
         writer.add_file_type(FILE_TYPES[quant])
@@ -48,6 +51,7 @@ def convert(checkpoint: Checkpoint, shards: Sequence[Path], target: Path, *, nam
         partial.replace(target)
     finally:
         writer.close()
+        writer.temp_file.close()
         partial.unlink(missing_ok=True)
 
 
