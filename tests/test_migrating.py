@@ -1,0 +1,98 @@
+"""Holds the tables of docs/migrating.md against the product, and against llama-cpp-python's source."""
+
+import argparse
+import ast
+import importlib
+import re
+import warnings
+from importlib.metadata import distribution
+from pathlib import Path
+
+import pytest
+
+import tokenloom
+from tokenloom.testing import scripted_model, toy_vocab, writes
+from tokenloom_chat.options import TemplateOptions, TurnOptions
+from tokenloom_server import create_app
+
+PAGE = (Path(__file__).parent.parent / "docs" / "migrating.md").read_text()
+TABLES = re.findall(r"^\| Theirs \| Ours \| \|\n.*\n((?:\|.*\n)+)", PAGE, re.MULTILINE)
+ROWS = [
+    [cell.strip() for cell in line[2:].split(" |")[:3]] for table in TABLES for line in table.splitlines()
+]
+
+
+def names_in(cell):
+    return re.findall(r"`([^`]+)`", cell)
+
+
+class Product:
+    def __init__(self):
+        self.registry = registry = tokenloom.Registry.discover()
+        vocab = toy_vocab()
+        self.model = scripted_model(vocab, writes(vocab, "a"))
+        result = self.model.generate("x", max_tokens=1, logprobs=1)
+        self.objects = {
+            "tokenloom": tokenloom,
+            "model": self.model,
+            "vocab": vocab,
+            "result": result,
+            "event": result.events[0],
+        }
+        groups = [tokenloom.LoadOptions, tokenloom.GenerateOptions, TemplateOptions, TurnOptions]
+        groups += registry.all("request_options").values()
+        self.keywords = {name: group for group in groups for name in group.model_fields}
+        self.flags = set()
+        for command in ("generate", "chat", "serve"):
+            parser = argparse.ArgumentParser()
+            importlib.import_module(registry.get("commands", command).module).add_arguments(parser, registry)
+            self.flags |= {flag for action in parser._actions for flag in action.option_strings}
+        with warnings.catch_warnings(action="ignore"):
+            self.routes = set(create_app({"model": self.model}).openapi()["paths"])
+
+    def has(self, name):
+        """Raises for a keyword whose example value is wrong."""
+        if name.startswith("-"):
+            return name.split()[0] in self.flags
+        if name.startswith("/"):
+            return name in self.routes
+        if name.startswith("tokenloom "):
+            return name.split()[1] in self.registry.claims("commands")
+        keyword, _, example = name.partition("=")
+        if "." in keyword:
+            owner, attribute = keyword.split(".")
+            return hasattr(self.objects[owner], attribute)
+        if example and keyword in self.keywords:
+            self._check(keyword, ast.literal_eval(example))
+        return keyword in self.keywords
+
+    def _check(self, keyword, value):
+        if keyword in ("samplers", "drafter", "grammar"):
+            self.model.plan(**{keyword: value})
+        else:
+            self.keywords[keyword](**{keyword: value})
+
+
+@pytest.fixture(scope="module")
+def product():
+    return Product()
+
+
+@pytest.mark.parametrize(("theirs", "ours", "note"), ROWS, ids=[names_in(row[0])[0] for row in ROWS])
+def test_a_row_is_true_of_the_product(product, theirs, ours, note):
+    if ours == "none":
+        assert [name for name in names_in(theirs) if product.has(name)] == []
+    else:
+        names = names_in(theirs if ours == "same" else ours)
+        assert names and [name for name in names if not product.has(name)] == []
+    mentioned = [name for name in names_in(note) if re.match(r"-|(tokenloom|model|result|event)\b", name)]
+    assert [name for name in mentioned if not product.has(name)] == []
+
+
+@pytest.mark.parametrize("method", ["__init__", "create_completion", "create_chat_completion"])
+def test_every_keyword_of_llama_cpp_python_has_a_row(method):
+    source = distribution("llama-cpp-python").locate_file("llama_cpp/llama.py").read_text()
+    (llama,) = [node for node in ast.parse(source).body if getattr(node, "name", "") == "Llama"]
+    (function,) = [node for node in llama.body if getattr(node, "name", "") == method]
+    keywords = {argument.arg for argument in [*function.args.args[1:], *function.args.kwonlyargs]}
+    assert keywords - {name for theirs, _, _ in ROWS for name in names_in(theirs)} == set()
