@@ -1,0 +1,121 @@
+"""What a job does with each row, and how to tell one job from another."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter
+
+import tokenloom
+from tokenloom.cli.arguments import read_text
+
+from .template import Template
+
+# They change the speed and never the answer, so a job may be resumed with others.
+SPEED_OPTIONS = frozenset(["drafter", "draft_model", "fuse"])
+_MODEL_SAMPLES, _SAMPLE_BYTES = 64, 2**14
+
+
+class RowOptions(tokenloom.Options):
+    template: str | None = tokenloom.option(None, "the prompt, with {field} for a row's field", flags=[])
+    chat: bool = tokenloom.option(False, "make each prompt a user turn in the model's template")
+    system_prompt: str | None = tokenloom.option(
+        None, "a system turn for rows without one; implies --chat", flags=["-sys", "--system-prompt"]
+    )
+    keep: tokenloom.Texts = tokenloom.option((), "a field to copy to the record, or * for all")
+
+
+@dataclass(frozen=True)
+class Job:
+    rows: RowOptions
+    load: dict[str, Any]
+    request: dict[str, Any]
+    seed: int
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> "Job":
+        request = {name: value for name, value in keywords.items() if value is not None}
+        rows = RowOptions(**take(RowOptions, request))
+        if rows.template is not None:
+            Template(rows.template)
+        load = take(tokenloom.LoadOptions, request)
+        tokenloom.LoadOptions(**load)
+        if "stream" in request:
+            raise tokenloom.OptionError("stream: a job has records, and no stream")
+        return cls(rows, load, request, checked_seed(request.pop("seed", 0)))
+
+    def settings(self, registry: tokenloom.Registry) -> dict[str, Any]:
+        """All that shapes a record, as JSON data that is the same for flags and for keywords."""
+        rest = {name: value for name, value in self.request.items() if name not in SPEED_OPTIONS}
+        settings = {**self.rows.model_dump(exclude_defaults=True), "seed": self.seed}
+        for group in request_groups(registry):
+            share = take(group, rest)
+            checked = group(**share)
+            settings |= {name: getattr(checked, name) for name in share}
+        for name, value in rest.items():
+            settings[name] = read_text(str(value)) if name.endswith("_file") else value
+        try:
+            described: dict[str, Any] = json.loads(
+                json.dumps(dict(sorted(settings.items())), default=_describe)
+            )
+        except (TypeError, ValueError, RecursionError, PydanticUserError) as error:
+            raise tokenloom.OptionError(
+                f"the job's settings cannot be recorded for resuming: {error}"
+            ) from None
+        return described
+
+
+def request_groups(registry: tokenloom.Registry) -> list[type[tokenloom.Options]]:
+    return [tokenloom.GenerateOptions, *registry.all("request_options").values()]
+
+
+def take(group: type[tokenloom.Options], keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: keywords.pop(name) for name in group.model_fields if name in keywords}
+
+
+def checked_seed(given: Any) -> int:
+    seed = tokenloom.GenerateOptions(seed=given).seed
+    if seed is None or seed == -1:
+        raise tokenloom.OptionError("seed: a job's rows must repeat, so give a number from 0, or none")
+    return seed
+
+
+def model_identity(model: tokenloom.Model | Path) -> str:
+    """A file is known by samples of its bytes, so it may be moved. A loaded model shows only its metadata."""
+    if isinstance(model, tokenloom.Model):
+        return short_hash([dict(model.metadata), model.vocab.size])
+    try:
+        with model.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            digest = hashlib.sha256(b"%d" % size)
+            for index in range(_MODEL_SAMPLES):
+                digest.update(os.pread(file.fileno(), _SAMPLE_BYTES, size * index // _MODEL_SAMPLES))
+    except OSError as error:
+        raise tokenloom.ModelError(f"cannot read the model {model}: {error.strerror}") from None
+    return digest.hexdigest()[:8]
+
+
+def short_hash(data: Any) -> str:
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:8]
+
+
+def _describe(value: Any) -> Any:
+    if tokenloom.is_python_type(value):
+        return {"type": TypeAdapter(value).json_schema()}
+    if isinstance(value, BaseModel):
+        return {type(value).__qualname__: dict(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, tokenloom.Grammar):
+        raise TypeError("give a grammar's text, schema or type, and not a compiled one")
+    if callable(value):
+        return getattr(value, "__qualname__", type(value).__qualname__)
+    if isinstance(value, Path | bytes):
+        return str(value)
+    return {type(value).__qualname__: vars(value)}

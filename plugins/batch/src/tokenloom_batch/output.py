@@ -1,0 +1,185 @@
+"""The output file, and the folder beside it that holds a job until it is finished."""
+
+import fcntl
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import tokenloom
+
+from .job import short_hash
+from .pending import Pending
+from .records import RECORD_START, Summary, decode, fingerprint
+from .rows import read_lines
+
+_SYNC_SECONDS = 5
+_START_AGAIN = "--overwrite to start again"
+_UPDATE = f"use --update to redo only the rows that changed or failed, or {_START_AGAIN}"
+
+
+class Mismatch(tokenloom.OptionError):
+    """Earlier records are not those of this job over this input."""
+
+
+class Output:
+    """Holds the lock while entered. Earlier work is left as it is until the first new record comes."""
+
+    def __init__(self, path: Path, settings: dict[str, Any], *, update: bool, overwrite: bool) -> None:
+        if update and overwrite:
+            raise tokenloom.OptionError("give update or overwrite, not both")
+        self.path = Path(os.path.realpath(path))
+        if str(path) == "-" or (path.exists() and not path.is_file()):
+            raise tokenloom.OptionError(f"the output must be a regular file, and {path} is none")
+        self.folder = self.path.with_name(f"{self.path.name}.partial")
+        self.spool = self.folder / "input.jsonl"
+        self._records = self.folder / "records.jsonl"
+        self._kept = self.folder / "kept.jsonl"
+        self._settings_file = self.folder / "settings.json"
+        self._settings, self._job_id = settings, short_hash(settings)
+        self._update, self._overwrite = update, overwrite
+        self._good_bytes = 0
+        self._file: BinaryIO | None = None
+        self._synced = time.monotonic()
+        self.summary = Summary()
+
+    def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
+        ours = [self.path, self.spool, self._records, self._kept, self._settings_file]
+        for given in filter(os.path.exists, inputs):
+            if any(path.exists() and path.samefile(given) for path in ours):
+                raise tokenloom.OptionError(f"the output would replace {given}, which the job reads")
+
+    def __enter__(self) -> Self:
+        self.folder.mkdir(exist_ok=True)
+        self._lock = self._settings_file.open("a+", encoding="utf-8", errors="replace")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # A job that finished since the file was opened has removed it.
+            busy = not os.fstat(self._lock.fileno()).st_nlink
+        except BlockingIOError:
+            busy = True
+        if busy:
+            self._lock.close()
+            raise tokenloom.OptionError(f"another job is writing {self.path}")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            if self._file is not None:
+                # After a failed write, closing would fail in the same way.
+                with suppress(OSError):
+                    self._file.close()
+            self.spool.unlink(missing_ok=True)
+            if not (_has_data(self._records) or _has_data(self._kept)):
+                for path in (self._records, self._kept, self._settings_file):
+                    path.unlink(missing_ok=True)
+                with suppress(OSError):
+                    self.folder.rmdir()
+
+    def pending(self, source: Path, total: int) -> Pending | None:
+        """Checks earlier records against this job and its input. None if the output is finished."""
+        earlier = [path for path in (self._records, self._kept, self.path) if _has_data(path)]
+        if self._update:
+            for path in earlier:
+                self._check_origin(path)
+            return Pending(source, self._job_id, 0, earlier)
+        if self.path in earlier and not self._overwrite:
+            self._take_up(self.path, source)
+            if self.summary.rows < total:
+                raise Mismatch(f"{self.path} has {self.summary.rows} of the input's {total} rows: {_UPDATE}")
+            return None
+        if self._records in earlier:
+            try:
+                self._take_up(self._records, source)
+            except Mismatch:
+                if not self._overwrite:
+                    raise
+                self.summary, self._good_bytes = Summary(), 0
+        kept = [self._kept] if self._kept in earlier and not self._overwrite else []
+        return Pending(source, self._job_id, self.summary.rows, kept)
+
+    def write(self, data: bytes, *, reused: bool) -> None:
+        file = self._file or self._begin()
+        file.write(data)
+        file.flush()
+        if time.monotonic() - self._synced > _SYNC_SECONDS:
+            os.fsync(file.fileno())
+            self._synced = time.monotonic()
+        self.summary.count(json.loads(data), reused=reused)
+
+    def finish(self) -> None:
+        os.fsync((self._file or self._begin()).fileno())
+        if self.path.exists():
+            shutil.copymode(self.path, self._records)
+        self._records.replace(self.path)
+        self._kept.unlink(missing_ok=True)
+
+    def _begin(self) -> BinaryIO:
+        if self._update and _has_data(self._records):
+            with self._records.open("rb") as records, self._kept.open("ab") as kept:
+                # The line break ends a line that an earlier kill tore.
+                kept.write(b"\n" * bool(kept.tell()))
+                shutil.copyfileobj(records, kept)
+                kept.flush()
+                os.fsync(kept.fileno())
+        if self._overwrite:
+            self._kept.unlink(missing_ok=True)
+        self._file = self._records.open("ab")
+        self._file.truncate(self._good_bytes)
+        self._lock.truncate(0)
+        print(json.dumps(self._settings, indent=2), file=self._lock, flush=True)
+        return self._file
+
+    def _take_up(self, path: Path, source: Path) -> None:
+        """Counts a file's records, each of which must be that of the input's next row."""
+        self._check_origin(path)
+        lines = read_lines(source)
+        with path.open("rb") as file:
+            for number, data in enumerate(file, start=1):
+                if path == self._records and not data.endswith(b"\n"):
+                    break
+                if (record := decode(data)) is None:
+                    raise Mismatch(f"line {number} of {path} is damaged: {_UPDATE}")
+                if (line := next(lines, None)) is None:
+                    raise Mismatch(f"{path} has more records than the input has rows: {_UPDATE}")
+                if (record["line"], record["fingerprint"]) != (line.number, fingerprint(self._job_id, line)):
+                    raise Mismatch(
+                        f"the input has changed at line {line.number} since {path} was written: {_UPDATE}"
+                    )
+                self.summary.count(record, reused=True)
+                self._good_bytes += len(data)
+
+    def _check_origin(self, path: Path) -> None:
+        with path.open("rb") as file:
+            start = file.read(len(RECORD_START))
+            first = decode(start + file.readline()) if start == RECORD_START else None
+        if first is None and path == self.path:
+            raise Mismatch(f"{path} exists, and is no job's output: name another file, or use --overwrite")
+        if first is not None and not first["fingerprint"].startswith(self._job_id):
+            changes = "" if path == self.path else self._changes()
+            raise Mismatch(
+                f"{path} was made with another model or other settings{changes}: "
+                f"give the same ones, name another output, or use {_START_AGAIN}"
+            )
+
+    def _changes(self) -> str:
+        self._lock.seek(0)
+        try:
+            before = dict(json.load(self._lock))
+        except (ValueError, TypeError):
+            return ""
+        now = self._settings
+        changed = [
+            name
+            for name in sorted({*before, *now})
+            if short_hash(before.get(name)) != short_hash(now.get(name))
+        ]
+        return f" ({', '.join(changed)}; see {self._settings_file})"
+
+
+def _has_data(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0

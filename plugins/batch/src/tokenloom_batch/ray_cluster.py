@@ -1,0 +1,134 @@
+"""Starting a Ray that stays on this machine, or joining a cluster."""
+
+import logging
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+from unittest.mock import patch
+
+import tokenloom
+
+_NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_USAGE_DISABLED": "1"}
+_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "[::1]")
+
+
+class RayOptions(tokenloom.Options):
+    ray: bool | str = tokenloom.option(False, "True for a local Ray, or a cluster's address", flags=[])
+    actors: int | None = tokenloom.option(None, "copies of the model; one a node if absent", ge=1, le=10_000)
+    actor_gpus: float = tokenloom.option(0, "GPUs for each actor; then as many actors as fit", ge=0, le=64)
+
+    def check(self) -> None:
+        if not self.ray and (self.ray == "" or self.actors or self.actor_gpus):
+            raise tokenloom.OptionError(
+                "ray: the address is empty" if self.ray == "" else "actors need --ray"
+            )
+        if "://" in str(self.ray):
+            raise tokenloom.OptionError(
+                f"ray: Ray Data cannot run through {self.ray}; run the job on a node, with HOST:PORT or auto"
+            )
+        if self.ray:
+            require_ray()
+
+
+def require_ray() -> None:
+    if not all(map(find_spec, ("ray", "pyarrow"))):
+        raise tokenloom.PluginError("Ray Data is not installed: install tokenloom-batch[ray]")
+
+
+@contextmanager
+def local_ray(**init: Any) -> Iterator[str]:
+    """Runs a Ray that listens only on loopback and contacts nothing else. It gives its address.
+
+    The keywords are those of `ray.init`.
+    """
+    require_ray()
+    if _is_connected():
+        raise tokenloom.OptionError("this process is already connected to Ray")
+    init |= {
+        "include_dashboard": False,
+        # With a TPU in the machine, Ray would ask Google's metadata server about it.
+        "resources": {**init.get("resources", {}), "TPU": 0},
+        "_system_config": {**init.get("_system_config", {}), "enable_metrics_collection": False},
+    }
+    with _environment(_NO_REPORTS), _on_loopback(), _own_token():
+        import ray
+
+        # Even with the dashboard and reports off, the API server asks the clouds' metadata addresses
+        # which one it runs on. Ray has no switch for it, nor here for the autoscaler's metrics port.
+        node = "ray._private.node.Node"
+        try:
+            with patch(f"{node}.start_api_server"), patch(f"{node}.start_monitor"):
+                ray.init("local", **init)
+            yield ray.get_runtime_context().gcs_address
+        finally:
+            ray.shutdown(wait_for_processes=True)
+
+
+@contextmanager
+def connected(address: bool | str, *, cpus: int | None) -> Iterator[None]:
+    """For `True`, the Ray that this process has already joined, or else a local one."""
+    quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    with ExitStack() as stack:
+        if _is_connected():
+            if address is not True:
+                raise tokenloom.OptionError("this process is already connected to Ray: use ray=True")
+        elif address is True:
+            stack.enter_context(local_ray(num_cpus=cpus, **quiet))
+        else:
+            stack.enter_context(_environment(_NO_REPORTS))
+            if str(address).rpartition(":")[0].lower() in _LOOPBACK_HOSTS:
+                stack.enter_context(_on_loopback())
+            import ray
+
+            stack.callback(ray.shutdown)
+            try:
+                ray.init(str(address), **quiet)
+            except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+                raise tokenloom.OptionError(f"cannot join Ray at {address}: {error}") from None
+        yield
+
+
+def _is_connected() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+@contextmanager
+def _own_token() -> Iterator[None]:
+    """Keeps the machine's other users out, and neither reads nor leaves a token in the home folder."""
+    loader = import_module("ray._raylet").AuthenticationTokenLoader.instance()
+    try:
+        with _environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}):
+            loader.reset_cache()
+            yield
+    finally:
+        loader.reset_cache()
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Else Ray finds the machine's address by a socket to a public DNS server, and listens on all interfaces.
+
+    The variable is for the processes that Ray starts. This one read it on importing Ray.
+    """
+    with (
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        _environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}),
+    ):
+        yield
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)

@@ -1,0 +1,71 @@
+"""A record as a line of the output, and the counts over them."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from .rows import Line
+
+Record = dict[str, Any]
+Written = tuple[bytes, bool]
+"""A record's line, and whether an earlier run made it."""
+
+RECORD_START = b'{"line": '
+# JSON may hold these raw, but some readers split lines at them.
+_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
+
+
+def fingerprint(job_id: str, line: Line) -> str:
+    """What a record was made from. It lets any later run tell whether the record still holds."""
+    return f"{job_id}-{line.digest}"
+
+
+def encode(record: Record) -> bytes:
+    try:
+        text = json.dumps(record, ensure_ascii=False, allow_nan=False)
+    except ValueError:
+        text = json.dumps(json.loads(json.dumps(record), parse_constant=lambda _: None), ensure_ascii=False)
+    return _LINE_BREAKS.sub(lambda mark: f"\\u{ord(mark[0]):04x}", text).encode() + b"\n"
+
+
+def decode(data: bytes) -> Record | None:
+    """None for a line that no job wrote, or that is torn."""
+    if not data.startswith(RECORD_START):
+        return None
+    try:
+        record: Record = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record.get("fingerprint"), str) else None
+
+
+@dataclass
+class Summary:
+    """Counts over the whole output, earlier runs included."""
+
+    rows: int = 0
+    failed: int = 0
+    """Rows whose record has `error`."""
+    incomplete: int = 0
+    """Rows that a limit or a stop string cut off."""
+    reused: int = 0
+    """Rows whose record an earlier run made."""
+    first_error: str | None = None
+    seconds: float = 0.0
+    """This run's."""
+
+    def count(self, record: Record, *, reused: bool) -> None:
+        self.rows += 1
+        self.reused += reused
+        if "error" in record:
+            self.failed += 1
+            self.first_error = self.first_error or f"line {record['line']}: {record['error']}"
+        else:
+            self.incomplete += not record.get("complete")
+
+    def __str__(self) -> str:
+        parts = [f"{self.rows} row{'s' * (self.rows != 1)} in {self.seconds:.1f} s"]
+        counts = {"from an earlier run": self.reused, "incomplete": self.incomplete, "failed": self.failed}
+        parts += [f"{count} {what}" for what, count in counts.items() if count]
+        return ", ".join(parts) + (f"; the first is {self.first_error:.300}" if self.first_error else "")

@@ -1,0 +1,184 @@
+"""From a row to its request. Rows are data from anywhere, so none can name a file or code."""
+
+import difflib
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Any, get_args
+
+import tokenloom
+
+from .job import Job, checked_seed, request_groups
+from .rows import Row, is_absent, present
+from .template import Speller, Template
+
+Request = dict[str, Any]
+"""An item for `chat_many` if it has `messages`, and else for `generate_many`."""
+
+_SCHEMA_NAMES = ("json_schema", "schema")
+_CONSTRAINTS = ("grammar", *_SCHEMA_NAMES)
+_CHAT_SETTINGS = frozenset(
+    [
+        *("tools", "tool_choice", "parallel_tool_calls", "tool_engine", "add_generation_prompt"),
+        *("enable_thinking", "chat_template_kwargs", "retries", "describe_fields"),
+    ]
+)
+_JOB_ONLY = frozenset(["drafter", "chat_template", "chat_template_file", "grammar_file", "json_schema_file"])
+_FILE_NAME = re.compile(r"(?:^|_)(?:file|path|dir|folder|model|url|module|command)s?$")
+# Other servers' names for a constraint, and llama.cpp's for the length.
+_FOREIGN = {
+    **dict.fromkeys(("responseformat", "guidedjson", "structuredoutputs"), "json_schema"),
+    **dict.fromkeys(("guidedgrammar", "guidedregex", "guidedchoice"), "grammar"),
+    **dict.fromkeys(("npredict", "maxnewtokens", "maxcompletiontokens"), "max_tokens"),
+}
+
+
+class Requests:
+    def __init__(self, model: tokenloom.Model, job: Job) -> None:
+        self._job = job
+        groups = request_groups(model.registry)
+        self.generate_names = {name for group in groups for name in group.model_fields}
+        self._job_only = _JOB_ONLY | {name for group in groups for name in _fields_for_files(group)}
+        self._settings = frozenset({*self.generate_names, *_CHAT_SETTINGS, *_SCHEMA_NAMES} - self._job_only)
+        self._job_only_samplers = [
+            name
+            for name, sampler in model.registry.all("samplers").items()
+            if any(_fields_for_files(sampler))
+        ]
+        # A keyword that `generate` lacks is one for the chat.
+        self.always_chat = (
+            job.rows.chat
+            or job.rows.system_prompt is not None
+            or bool(job.request.keys() - self.generate_names)
+        )
+        self._template = None if job.rows.template is None else Template(job.rows.template)
+        self._speller = Speller(self._template, model) if self._template and not self.always_chat else None
+
+    def of(self, row: Row) -> Request:
+        fields = present(row)
+        own = self._own_settings(fields)
+        seed = checked_seed(own["seed"]) if "seed" in own else _derived_seed(self._job.seed, row)
+        request = self._prompt(row, fields)
+        if "prompt" in request and (for_chat := sorted(own.keys() & _CHAT_SETTINGS)):
+            raise tokenloom.OptionError(f"{for_chat[0]} needs a chat: give messages, or run with --chat")
+        return {**self._job.request, **own, **request, "seed": seed}
+
+    def _prompt(self, row: Row, fields: Row) -> Request:
+        if self._template is not None:
+            parts = self._template.parts(row)
+            return {"prompt": self._speller.prompt(parts)} if self._speller else self._turn("".join(parts))
+        if ("prompt" in fields) == ("messages" in fields):
+            has = "both" if "prompt" in fields else f"only {', '.join(list(fields)[:20]) or 'nothing':.200}"
+            raise tokenloom.OptionError(
+                f"a row needs either prompt or messages, unless the job has a template; this has {has}"
+            )
+        if "messages" in fields:
+            return self._conversation(fields["messages"])
+        return self._turn(fields["prompt"]) if self.always_chat else {"prompt": fields["prompt"]}
+
+    def _turn(self, text: Any) -> Request:
+        if not isinstance(text, str):
+            raise tokenloom.OptionError(f"prompt: a chat takes text, not {type(text).__name__}")
+        return self._conversation([{"role": "user", "content": text}])
+
+    def _conversation(self, messages: Any) -> Request:
+        if not isinstance(messages, list) or not messages or not all(isinstance(m, dict) for m in messages):
+            raise tokenloom.OptionError("messages: expected a list of objects with role and content")
+        system = self._job.rows.system_prompt
+        if system is not None and str(messages[0].get("role")).lower() not in ("system", "developer"):
+            messages = [{"role": "system", "content": system}, *messages]
+        return {"messages": messages}
+
+    def _own_settings(self, fields: Row) -> dict[str, Any]:
+        own = {name: value for name, value in fields.items() if self._is_setting(name)}
+        nested = {} if self._template and self._template.uses("settings") else fields.get("settings", {})
+        if not isinstance(nested, dict):
+            raise tokenloom.OptionError(f"settings: expected an object (got {nested!r:.80})")
+        for name, value in present(nested).items():
+            if name in own:
+                raise tokenloom.OptionError(f"{name} is given both in the row and in its settings")
+            own[name] = value
+        for name in own:
+            if name in self._job_only:
+                raise tokenloom.OptionError(f"{name} can name a file or code, so only the job may set it")
+            if name not in self._settings:
+                raise tokenloom.OptionError(tokenloom.unknown_name("setting", name, self._settings))
+        self._check_samplers(own.get("samplers"))
+        return _with_schema_as_grammar(own)
+
+    def _is_setting(self, name: str) -> bool:
+        """With a template, all fields are data. A likely constraint is never taken for data in silence."""
+        kept = name in self._job.rows.keep
+        if self._template is not None:
+            if name in _CONSTRAINTS and not kept and not self._template.uses(name):
+                raise tokenloom.OptionError(
+                    f"with a template, {name} is data: move it into settings, or name it with --keep"
+                )
+            return False
+        if name in self._settings or name in self._job_only:
+            return True
+        if not kept and (meant := _mistaken_for(name[:100], self._settings)):
+            raise tokenloom.OptionError(
+                f"{name!r} is no setting: write {meant!r}, or name it with --keep if it is data"
+            )
+        return False
+
+    def _check_samplers(self, chain: Any) -> None:
+        for name in self._job_only_samplers:
+            if name.lower().replace("-", "_") in str(chain).lower().replace("-", "_"):
+                raise tokenloom.OptionError(f"the sampler {name} can name a file, so only the job may use it")
+
+
+def _fields_for_files(options: type[tokenloom.Options]) -> Iterator[str]:
+    for name, field in options.model_fields.items():
+        if _FILE_NAME.search(name) or _takes_path(field.annotation):
+            yield name
+
+
+def _takes_path(annotation: Any) -> bool:
+    is_path = isinstance(annotation, type) and issubclass(annotation, PurePath)
+    return is_path or any(map(_takes_path, get_args(annotation)))
+
+
+@lru_cache(1024)
+def _mistaken_for(name: str, settings: frozenset[str]) -> str | None:
+    def plain(text: str) -> str:
+        return re.sub(r"[\s_-]", "", text.lower())
+
+    spellings = {plain(setting): setting for setting in settings} | _FOREIGN
+    near = difflib.get_close_matches(plain(name), ["grammar", "jsonschema", "maxtokens"], n=1, cutoff=0.85)
+    return spellings.get(near[0] if near else plain(name))
+
+
+def _with_schema_as_grammar(own: dict[str, Any]) -> dict[str, Any]:
+    given = [name for name in _CONSTRAINTS if name in own]
+    if len(given) > 1:
+        raise tokenloom.OptionError(f"give {' or '.join(given)}, not both")
+    if given and (name := given[0]) in _SCHEMA_NAMES:
+        schema = own.pop(name)
+        if isinstance(schema, str):
+            try:
+                schema = tokenloom.GrammarSource("", tokenloom.JSON_SCHEMA, schema).json()
+            except tokenloom.GrammarError as error:
+                raise tokenloom.OptionError(f"{name}: {error}") from None
+        if schema is not True and not isinstance(schema, dict):
+            raise tokenloom.OptionError(f"{name}: a schema must be a JSON object (got {schema!r:.80})")
+        own["grammar"] = {} if schema is True else schema
+    return own
+
+
+def _derived_seed(job_seed: int, row: Row) -> int:
+    text = json.dumps([job_seed, _as_in_any_table(row)], sort_keys=True)
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4])
+
+
+def _as_in_any_table(value: Any) -> Any:
+    """A table adds a null for each field of other rows and turns 1 into 1.0. Neither may move a seed."""
+    if isinstance(value, dict):
+        return {key: _as_in_any_table(item) for key, item in value.items() if not is_absent(item)}
+    if isinstance(value, list):
+        return list(map(_as_in_any_table, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value

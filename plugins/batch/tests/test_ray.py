@@ -1,0 +1,113 @@
+import ipaddress
+import json
+import os
+import signal
+
+import psutil
+import pytest
+
+import tokenloom
+from tokenloom_batch import RowMapper, local_ray, run_job
+from tokenloom_batch.ray_cluster import RayOptions
+from tokenloom_batch.ray_job import _pool
+
+ray = pytest.importorskip("ray")
+pandas, pyarrow = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
+
+OPTIONS = {"n_threads": 1, "max_tokens": 6, "grammar": {"type": "integer", "minimum": 1, "maximum": 999}}
+
+
+def test_every_row_comes_out_once_when_one_of_two_actors_is_killed(desk, coins):
+    (desk.folder / "signal").write_text(str(int(signal.SIGKILL)))
+    done = desk.command(
+        *coins, "-o", "out.jsonl", "--ray", "--actors", 2, env={**os.environ, "ANSWERERS": "2"}
+    )
+    assert done.returncode == 0, done.stderr
+    pids = (desk.folder / "pids").read_text().split()
+    assert "sent" in desk.names()
+    assert len(set(pids[:50])) == 2
+    assert len(pids) > 100
+    assert [record["id"] for record in desk.read()] == list(range(100))
+    assert desk.command(*coins, "-o", "here.jsonl").returncode == 0
+    assert desk.read() == desk.read("here.jsonl")
+
+
+def addresses_in_use(processes):
+    for process in processes:
+        try:
+            sockets = process.net_connections()
+        except psutil.NoSuchProcess:
+            continue
+        for end in [end for socket in sockets for end in (socket.laddr, socket.raddr) if end]:
+            yield ipaddress.ip_address(end.ip.removeprefix("::ffff:"))
+
+
+def test_a_local_ray_stays_on_loopback_and_serves_map_batches_and_its_address(desk, rows, tiny_model):
+    model, environment = tiny_model("llama"), dict(os.environ)
+    desk.write(rows[:20])
+    run_job(desk.input, desk.output, model, **OPTIONS)
+    expected = desk.read()
+    desk.partial.parent.mkdir()
+    desk.partial.write_text("".join(desk.output.read_text().splitlines(keepends=True)[:5]))
+    desk.output.unlink()
+
+    with local_ray(num_cpus=1) as address:
+        flags = ["-m", model, "-n", 6, "-j", json.dumps(OPTIONS["grammar"]), "--ray", address]
+        resumed = desk.command("in.jsonl", "-o", "out.jsonl", *flags)
+        assert "5 from an earlier run" in resumed.stderr
+        mapped = ray.data.from_items(rows[:20], override_num_blocks=2).map_batches(
+            RowMapper,
+            fn_constructor_args=[model],
+            fn_constructor_kwargs=OPTIONS,
+            compute=ray.data.ActorPoolStrategy(size=1),
+        )
+        values = {row["id"]: json.loads(row["generated_value"]) for row in mapped.take_all()}
+        children = psutil.Process().children(recursive=True)
+        assert {address.is_loopback for address in addresses_in_use(children)} == {True}
+        assert not [path for path in ray_logs() if path.startswith(("dashboard.", "monitor."))]
+
+    assert desk.read() == expected
+    assert values == {record["id"]: record["value"] for record in expected}
+    assert {name: os.environ.get(name) for name in environment} == environment
+    assert "RAY_AUTH_TOKEN" in environment or "RAY_AUTH_TOKEN" not in os.environ
+
+
+def ray_logs():
+    names = os.listdir(ray._private.worker._global_node.get_logs_dir_path())  # noqa: PTH208
+    assert "raylet.out" in names
+    return names
+
+
+def test_the_mapper_gives_a_files_results_for_each_kind_of_batch(desk, tiny_model):
+    model = tiny_model("llama")
+    rows = [
+        {"prompt": "a", "text": "mine", "top_k": 3},
+        {"messages": [{"role": "user", "content": "b"}], "json_schema": '{"const": "x"}'},
+        {"text": "no prompt"},
+    ]
+    desk.write(rows)
+    run_job(desk.input, desk.output, model, **OPTIONS)
+    expected = [(record.get("seed"), record.get("text"), record.get("error")) for record in desk.read()]
+
+    mapper = RowMapper(model, **OPTIONS)
+    table = pyarrow.Table.from_struct_array(pyarrow.array(rows))
+    arrays = {name: table[name].to_numpy() for name in table.column_names}
+    for columns in (mapper(table).to_pydict(), mapper(arrays), mapper(table.to_pandas())):
+        records = list(map(json.loads, columns["generated_record"]))
+        assert [
+            (record.get("seed"), record.get("text"), record.get("error")) for record in records
+        ] == expected
+        assert (columns["text"][0], columns["generated_value"][1]) == ("mine", '"x"')
+    with pytest.raises(tokenloom.OptionError, match="another prefix"):
+        mapper(mapper(table))
+
+
+@pytest.mark.parametrize(
+    ("options", "threads", "pool"),
+    [({}, None, (3, 8)), ({"actors": 6}, None, (6, 4)), ({}, 4, (8, 4)), ({"actor_gpus": 0.5}, None, (4, 4))],
+)
+def test_actors_share_the_nodes_that_can_hold_one(options, threads, pool):
+    nodes = [{}, {"CPU": 8}, {"CPU": 8}, {"CPU": 16, "GPU": 2}]
+    assert _pool(nodes, RayOptions(**options), threads) == pool
+    with pytest.raises(tokenloom.OptionError, match="no node of Ray has 32 CPUs"):
+        _pool(nodes, RayOptions(**options), 32)
