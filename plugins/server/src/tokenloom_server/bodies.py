@@ -35,6 +35,7 @@ class GenerationBody(ModelBody):
     post_sampling_probs: bool = False
     return_events: bool = False
     return_tokens: bool = False
+    reasoning_format: Literal["auto", "deepseek", "none"] = "auto"
 
     @property
     def alternatives(self) -> int | None:
@@ -53,7 +54,6 @@ class ChatBody(GenerationBody):
     logprobs: Alternatives | bool = False
     top_logprobs: Alternatives | None = None
     reasoning_effort: str | None = Field(None, max_length=64)
-    reasoning_format: Literal["auto", "deepseek", "none"] = "auto"
 
     @property
     def alternatives(self) -> int | None:
