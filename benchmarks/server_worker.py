@@ -1,0 +1,87 @@
+"""One HTTP server on loopback, in a process of its own.
+
+`serving` starts this file, as `server_worker.py ENGINE MODEL PORT SLOTS THREADS`.
+"""
+
+import argparse
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+CELLS_PER_SLOT = 512
+
+
+@contextmanager
+def serving(
+    engine: str, model: Path, slots: int, threads: int
+) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    command = [sys.executable, __file__, engine, *map(str, (model, port, slots, threads))]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None:
+                with suppress(httpx.TransportError):
+                    if httpx.get(f"{url}/health", trust_env=False).is_success:
+                        break
+                time.sleep(0.1)
+            else:
+                sys.exit(f"{engine} did not start")
+            yield url, process
+        finally:
+            process.kill()
+
+
+def serve_tokenloom(variant: str, model: str, port: int, slots: int, threads: int) -> None:
+    """`tokenloom serve`, with one more sampler for the soak. The variant is the drafter."""
+    import logging
+
+    import tokenloom
+    from tokenloom_server import command
+
+    class Raises(tokenloom.Sampler):
+        def apply(self, candidates: tokenloom.Candidates) -> None:
+            raise ZeroDivisionError("on purpose")
+
+    class Plugin:
+        @tokenloom.hookimpl
+        def tokenloom_samplers(self) -> dict[str, type[tokenloom.Sampler]]:
+            return {"raises": Raises}
+
+    logging.basicConfig()
+    logging.disable(logging.WARNING)
+    registry = tokenloom.Registry.discover()
+    registry.register(Plugin(), "soak")
+    parser = argparse.ArgumentParser()
+    command.add_arguments(parser, registry)
+    flags = (
+        f"--port {port} -np {slots} -c {slots * CELLS_PER_SLOT} -t {threads} --drafter {variant or 'auto'}"
+    )
+    command.run(parser.parse_args(["-m", model, *flags.split()]), registry)
+
+
+def serve_xllamacpp(variant: str, model: str, port: int, slots: int, threads: int) -> None:
+    """The variant `unified` gives the slots one cache, as ours have."""
+    import xllamacpp
+
+    params = xllamacpp.CommonParams()
+    params.model.path, params.hostname, params.port = model, "127.0.0.1", port
+    params.n_ctx, params.n_parallel, params.verbosity = slots * CELLS_PER_SLOT, slots, 0
+    params.kv_unified = variant == "unified"
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+    _server = xllamacpp.Server(params)
+    threading.Event().wait()
+
+
+if __name__ == "__main__":
+    name, _, variant = sys.argv[1].partition(":")
+    serve = {"tokenloom": serve_tokenloom, "xllamacpp": serve_xllamacpp}[name]
+    serve(variant, sys.argv[2], *map(int, sys.argv[3:]))
