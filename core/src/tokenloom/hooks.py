@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import pluggy
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .drafter import Drafter
     from .engine import GrammarEngine, GrammarTransform
     from .model import Model
-    from .options import RequestOptions
+    from .options import Options, RequestOptions
     from .sampler import Sampler
 
 hookimpl = pluggy.HookimplMarker("tokenloom")
@@ -28,7 +28,13 @@ class Command(NamedTuple):
 
 
 class ChatProvider(Protocol):
+    option_groups: ClassVar[dict[str, type[Options]]]
+
     def prompt(self, model: Model, messages: Sequence[Any], **options: Any) -> list[int]: ...
+
+    def prompt_text(self, model: Model, messages: Sequence[Any], **options: Any) -> str: ...
+
+    async def achat(self, model: Model, messages: Sequence[Any], **options: Any) -> Any: ...
 
     def chat(self, model: Model, messages: Sequence[Any], **options: Any) -> Any: ...
 

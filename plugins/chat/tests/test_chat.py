@@ -1,3 +1,4 @@
+import asyncio
 import json
 from typing import Literal
 
@@ -230,3 +231,36 @@ def test_thinking_is_switched_for_each_request(chat, writer):
     model = writer("json", ["<think>\nSeven.</think>Odd.", "Odd."])
     assert chat(model, enable_thinking=True).reasoning == "Seven."
     assert chat(model, enable_thinking=False, reasoning_budget=0).reasoning == ""
+
+
+def test_achat_gives_what_chat_gives(writer, tools):
+    model = writer("json", f"<think>\nhm</think>Sure.{ROLL}")
+    options = {"tools": tools, "samplers": "greedy"}
+
+    async def main():
+        async with await model.achat(USER, stream=True, **options) as stream:
+            deltas = [delta async for delta in stream]
+            return deltas, await stream.reply(), await model.achat(USER, **options)
+
+    deltas, *replies = asyncio.run(main())
+    assert "".join(delta.reasoning + delta.content for delta in deltas) == "hmSure."
+    for reply in (*replies, model.chat(USER, **options)):
+        assert (reply.reasoning, reply.content, reply.tool_calls[0].arguments) == (
+            "hm",
+            "Sure.",
+            {"sides": 6},
+        )
+
+
+def test_achat_asks_again_when_a_validator_refuses(writer):
+    class Even(BaseModel):
+        total: int
+
+        def model_post_init(self, context):
+            if self.total % 2:
+                raise ValueError("it is odd")
+
+    model = writer("json", '{"total": 3}', '{"total": 4}')
+    assert asyncio.run(model.achat(USER, grammar=Even, retries=1)).value.total == 4
+    with pytest.raises(tokenloom.InvalidValueError, match="odd"):
+        asyncio.run(model.achat(USER, grammar=Even))

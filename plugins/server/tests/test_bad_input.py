@@ -83,8 +83,25 @@ def test_bodies_as_tools_really_send_them(client):
 def test_no_value_of_any_field_is_a_server_error(client):
     described = client.get("/plugins").json()["options"].values()
     names = [name for group in described for name in group["properties"]]
-    names += """model messages prompt stream stream_options n n_probs top_logprobs response_format json_schema echo
-        grammar_lazy reasoning_effort reasoning_format reasoning_budget_end_tags n_predict response_fields""".split()
+    names += [
+        "model",
+        "messages",
+        "prompt",
+        "stream",
+        "stream_options",
+        "n",
+        "n_probs",
+        "top_logprobs",
+        "response_format",
+        "json_schema",
+        "echo",
+        "grammar_lazy",
+        "reasoning_effort",
+        "reasoning_format",
+        "reasoning_budget_end_tags",
+        "n_predict",
+        "response_fields",
+    ]
     values = [True, -2, 0, 3, 1.5, 10**30, "", "x", [], [[]], [1], ["x"], [{}], {}, {"type": []}, {"a": None}]
     rng = random.Random(0)
     for name in names:

@@ -48,14 +48,15 @@ def test_the_fields_that_clients_always_send_are_taken(connect, scripted):
         "min_p": 0.05, "typical_p": 1, "top_n_sigma": -1, "xtc_probability": 0, "xtc_threshold": 0.1,
         "repeat_last_n": 64, "repeat_penalty": 1, "presence_penalty": 0, "frequency_penalty": 0,
         "dry_multiplier": 0, "dry_base": 1.75, "dry_allowed_length": 2, "dry_penalty_last_n": 64,
-        "dry_sequence_breakers": ["\n"], "mirostat": 0, "mirostat_tau": 5, "mirostat_eta": 0.1, "min_keep": 0,
-        "adaptive_target": -1, "adaptive_decay": 0.9, "seed": 4294967295, "logit_bias": [], "ignore_eos": False,
-        "samplers": ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
-        "grammar": "", "grammar_lazy": False, "grammar_triggers": [], "preserved_tokens": [], "stop": [],
-        "n_keep": 0, "n_probs": 0, "cache_prompt": True, "id_slot": -1, "lora": [], "speculative.n_max": 16,
-        "t_max_predict_ms": -1, "timings_per_token": True, "user": "u", "metadata": {"a": "b"}, "store": False,
-        "logprobs": None, "never_heard_of": None, "stream_options": {"include_usage": True}, "n": 1,
-        "max_tokens": 50, "n_predict": -1, "echo": False, "reasoning_format": "auto", "model": "",
+        "dry_sequence_breakers": ["\n"], "mirostat": 0, "mirostat_tau": 5, "mirostat_eta": 0.1,
+        "min_keep": 0, "adaptive_target": -1, "adaptive_decay": 0.9, "seed": 4294967295, "logit_bias": [],
+        "ignore_eos": False, "samplers": ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p",
+        "min_p", "xtc", "temperature"], "grammar": "", "grammar_lazy": False, "grammar_triggers": [],
+        "preserved_tokens": [], "stop": [], "n_keep": 0, "n_probs": 0, "cache_prompt": True, "id_slot": -1,
+        "lora": [], "speculative.n_max": 16, "t_max_predict_ms": -1, "timings_per_token": True, "user": "u",
+        "metadata": {"a": "b"}, "store": False, "logprobs": None, "never_heard_of": None,
+        "stream_options": {"include_usage": True}, "n": 1, "max_tokens": 50, "n_predict": -1, "echo": False,
+        "reasoning_format": "auto", "model": "",
     }  # fmt: skip
     client = connect(scripted("Hello"))
     assert complete(client, **fields)["content"] == "Hello"

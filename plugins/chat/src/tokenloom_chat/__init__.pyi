@@ -14,6 +14,7 @@ from .reply import Delta as Delta
 from .reply import Reply as Reply
 from .reply import ToolCall as ToolCall
 from .reply import Turn as Turn
+from .request import AsyncChatStream as AsyncChatStream
 from .request import ChatStream as ChatStream
 from .tagged import ArgumentTags as ArgumentTags
 from .template import ChatTemplate as ChatTemplate

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import ipaddress
 import logging
 import os
@@ -77,6 +78,8 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
         if not options["api_keys"] and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             logger.warning("anyone who can reach this address can use the server: consider --api-key")
         sys.setswitchinterval(_SWITCH_SECONDS)
+        # A full collection stops every stream, and need not walk all that was imported.
+        gc.freeze()
         asyncio.run(_serve(app, listener, listening))
     return 0
 
@@ -104,7 +107,7 @@ async def _try_first_model(service: Service) -> None:
     model = await service.models.load(service.models.find(None))
     catalog = service.catalog
     template_of(model, **catalog.share("template", catalog.keywords(model, {}, chat=True)))
-    model.stream([0], **catalog.keywords(model, {}, chat=False)).close()
+    model.stream("Is it on?", **catalog.keywords(model, {}, chat=False)).close()
 
 
 def _chat_groups(registry: tokenloom.Registry) -> dict[str, type[tokenloom.Options]]:
