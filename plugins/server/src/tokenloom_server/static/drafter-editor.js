@@ -1,0 +1,45 @@
+import { labelledControl } from "./controls.js";
+import { byId, fill, h } from "./dom.js";
+import { fieldsOf, specOf, valuesOf } from "./fields.js";
+import { change, settings } from "./settings.js";
+
+const picker = byId("drafter");
+let schemas = {};
+let served = "";
+
+export function showDrafters(plugins) {
+  schemas = plugins.drafters;
+  served = plugins.defaults.drafter ?? "none";
+  const names = new Set(["none", ...Object.keys(schemas), settings.drafter?.name ?? "none"]);
+  fill(picker, new Option(`Server's default (${served})`, ""), [...names].map((name) => new Option(name)));
+  picker.value = settings.drafter?.name ?? "";
+  draw();
+}
+
+export function drafterFields() {
+  if (settings.drafter === null) return {};
+  const { name, texts } = settings.drafter;
+  return { drafter: specOf(name, valuesOf(fieldsOf(schemas[name]), texts, name, "drafter-section")) };
+}
+
+function draw() {
+  const { name, texts } = settings.drafter ?? {};
+  const controlOf = (field) =>
+    labelledControl(field, {
+      label: `${name} ${field.name}`,
+      text: texts[field.name] ?? "",
+      fallback: field.default,
+      onchange(text) {
+        texts[field.name] = text;
+        change({});
+      },
+    });
+  const about = schemas[name]?.description ?? "A drafter guesses tokens ahead. It changes the speed, not the answer.";
+  byId("drafter-state").textContent = name ?? served;
+  fill(byId("drafter-options"), h("p.hint", {}, about), fieldsOf(schemas[name]).map(controlOf));
+}
+
+picker.onchange = () => {
+  change({ drafter: picker.value ? { name: picker.value, texts: {} } : null });
+  draw();
+};

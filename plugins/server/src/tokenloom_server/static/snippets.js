@@ -1,0 +1,48 @@
+// A request as a command or a program. The API key is read from the environment, never written out.
+
+import { bodyOf, JsonText } from "./json-text.js";
+
+const KEY_VARIABLE = "TOKENLOOM_API_KEY";
+const LINE_WIDTH = 88;
+
+const shellQuoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
+
+export function curl(request, { base, keyed }) {
+  return [
+    `curl ${shellQuoted(`${base}/chat/completions`)}`,
+    "-H 'Content-Type: application/json'",
+    ...(keyed ? [`-H "Authorization: Bearer $${KEY_VARIABLE}"`] : []),
+    `-d ${shellQuoted(bodyOf(request))}`,
+  ].join(" \\\n  ");
+}
+
+export function python({ model, messages, ...extra }, { base, keyed }) {
+  const modules = [extra.json_schema && "json", keyed && "os"].filter(Boolean);
+  const keywords = { model, messages, ...(Object.keys(extra).length && { extra_body: extra }) };
+  return [
+    ...modules.map((name) => `import ${name}`),
+    ...(modules.length ? [""] : []),
+    "from openai import OpenAI",
+    "",
+    `client = OpenAI(base_url=${literal(base)}, api_key=${keyed ? `os.environ["${KEY_VARIABLE}"]` : '"none"'})`,
+    "reply = client.chat.completions.create(",
+    ...Object.entries(keywords).map(([name, value]) => `    ${name}=${literal(value, "    ")},`),
+    ")",
+    "print(reply.choices[0].message.content)",
+  ].join("\n");
+}
+
+function literal(value, indent = "") {
+  if (value instanceof JsonText) {
+    return `json.loads('''${value.text.replace(/[\\']/g, "\\$&").replaceAll("\n", `\n${indent}`)}''')`;
+  }
+  if (value === null) return "None";
+  if (typeof value === "boolean") return value ? "True" : "False";
+  if (typeof value !== "object") return JSON.stringify(value);
+  const inner = `${indent}    `;
+  const [open, close] = Array.isArray(value) ? "[]" : "{}";
+  const items = Object.entries(value).map(([key, item]) => (open === "[" ? "" : `${literal(key)}: `) + literal(item, inner));
+  const line = open + items.join(", ") + close;
+  if (indent.length + line.length <= LINE_WIDTH && !line.includes("\n")) return line;
+  return `${open}\n${items.map((item) => `${inner}${item},\n`).join("")}${indent}${close}`;
+}

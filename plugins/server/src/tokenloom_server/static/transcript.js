@@ -1,0 +1,136 @@
+// The messages of the branch that is shown, with their actions.
+
+import { byId, copy, fill, focusLabelled, h, iconButton, submitOnEnter } from "./dom.js";
+import { ending, figures } from "./figures.js";
+import { closeIfGone, inspect } from "./inspector.js";
+import { ReplyBody } from "./reply-body.js";
+import { settings } from "./settings.js";
+
+const FOLLOW_MARGIN = 48;
+
+const list = byId("messages");
+const scroller = byId("scroller");
+
+export class Transcript {
+  #views = [];
+  #actions;
+
+  /** `actions` has `edit(message, text)`, `regenerate(message)` and `choose(message)`. */
+  constructor(actions) {
+    this.#actions = actions;
+  }
+
+  /** Keeps the elements of the messages that are already shown, unless `anew`. */
+  show(conversation, { anew = false } = {}) {
+    const { path } = conversation;
+    const focused = this.#views.findIndex((view) => view.element.contains(document.activeElement));
+    const label = document.activeElement.ariaLabel;
+    const differs = this.#views.findIndex((view, index) => anew || view.message !== path[index]);
+    for (const view of differs < 0 ? [] : this.#views.splice(differs)) view.element.remove();
+    for (const message of path.slice(this.#views.length)) {
+      const view = new MessageView(message, conversation, this.#actions);
+      this.#views.push(view);
+      list.append(view.element);
+    }
+    if (differs >= 0 && focused >= differs && this.#views[focused]) focusLabelled(this.#views[focused].element, label);
+    byId("welcome").hidden = path.length > 0;
+    closeIfGone();
+  }
+
+  /** Follows a growing reply, unless the user has scrolled away from it. */
+  update(message) {
+    const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < FOLLOW_MARGIN;
+    this.#views.find((view) => view.message === message)?.update();
+    if (following) this.scrollToEnd();
+  }
+
+  scrollToEnd() {
+    scroller.scrollTop = scroller.scrollHeight;
+  }
+}
+
+class MessageView {
+  #actions;
+  #body;
+  #content = h("div.content");
+  #outcome = h("div.outcome");
+  #figures = h("div.tally");
+  #toolbar = h("div.actions");
+  #status;
+
+  constructor(message, conversation, actions) {
+    this.message = message;
+    this.#actions = actions;
+    const isUser = message.role === "user";
+    const author = isUser ? "You" : (message.model ?? "Edited reply");
+    this.#body = isUser
+      ? { element: h("div.text", { dir: "auto" }, message.content), update() {} }
+      : new ReplyBody(message, { asTokens: settings.showTokens, onPick: inspect });
+    fill(this.#content, this.#body.element);
+    this.#drawToolbar(conversation.versionsOf(message));
+    const header = h("header", {}, h("h2", {}, author), this.#toolbar);
+    this.element = h(`article.message.${message.role}`, {}, header, this.#content, this.#outcome, this.#figures);
+    this.update();
+  }
+
+  update() {
+    const { message } = this;
+    this.#body.update();
+    fill(this.#figures, figures(message));
+    if (this.#status === message.status) return;
+    this.#status = message.status;
+    this.element.ariaBusy = String(message.status === "writing");
+    const retry = message.status === "failed" && h("button", { onclick: () => this.#actions.regenerate(message) }, "Try again");
+    fill(this.#outcome, ending(message), retry);
+  }
+
+  #drawToolbar(versions) {
+    const { message } = this;
+    const index = versions.indexOf(message);
+    const step = (name, label, version) =>
+      iconButton(name, label, version ? () => this.#actions.choose(version) : null, { ariaDisabled: String(!version) });
+    fill(
+      this.#toolbar,
+      versions.length > 1 && [
+        step("left", "Previous version", versions[index - 1]),
+        h("span.version", {}, `${index + 1} / ${versions.length}`),
+        step("right", "Next version", versions[index + 1]),
+      ],
+      iconButton("copy", "Copy", (event) => copy(message.content, event.currentTarget)),
+      iconButton("edit", "Edit", () => this.#edit()),
+      message.role === "assistant" && iconButton("redo", "Regenerate", () => this.#actions.regenerate(message)),
+    );
+  }
+
+  #edit() {
+    const { message } = this;
+    const editing = this.#content.querySelector("textarea");
+    if (editing) return editing.focus();
+    const area = h("textarea", { value: message.content, rows: 3, required: true, ariaLabel: "Edited message" });
+    const close = () => {
+      form.remove();
+      this.#body.element.hidden = false;
+      focusLabelled(this.#toolbar, "Edit");
+    };
+    const form = h(
+      "form.editor",
+      {},
+      area,
+      h("button", { type: "button", onclick: close }, "Cancel"),
+      h("button.primary", {}, message.role === "user" ? "Save and send" : "Save"),
+    );
+    form.onsubmit = (event) => {
+      event.preventDefault();
+      if (area.value.trim() && this.#actions.edit(message, area.value)) byId("prompt").focus();
+    };
+    form.onkeydown = (event) => {
+      if (event.key !== "Escape") return;
+      event.stopPropagation();
+      close();
+    };
+    submitOnEnter(area);
+    this.#body.element.hidden = true;
+    this.#content.append(form);
+    return area.focus();
+  }
+}
