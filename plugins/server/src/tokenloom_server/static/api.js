@@ -18,7 +18,7 @@ export async function getJson(path, query) {
 }
 
 export async function checkGrammar(body, signal) {
-  await call("grammar/check", { method: "POST", body, signal });
+  return (await call("grammar/check", { method: "POST", body, signal })).json();
 }
 
 export async function* streamChat(body, signal) {

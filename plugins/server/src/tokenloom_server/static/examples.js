@@ -21,7 +21,7 @@ export const EXAMPLES = [
   },
   {
     title: "Judge a review",
-    kind: "gbnf",
+    kind: "gbnf:",
     prompt: "Is this review positive, negative or mixed? The soup was cold and the waiter ignored us.",
     grammar: `root ::= "Verdict: " verdict "\\n"
          "Reason: " reason
@@ -31,13 +31,13 @@ reason ::= [A-Z] [^.\\n]{10,160} "."`,
   },
   {
     title: "Write a date",
-    kind: "llg:regex",
+    kind: "llg:regex:",
     prompt: "Apollo 11 landed on the Moon on 20 July 1969. Write that date as YYYY-MM-DD.",
     grammar: "[0-9]{4}-[01][0-9]-[0-3][0-9]",
   },
   {
     title: "List three things",
-    kind: "llg:lark",
+    kind: "llg:lark:",
     prompt: "List three things to pack for a hike.",
     grammar: `start: "1. " ITEM "\\n2. " ITEM "\\n3. " ITEM
 ITEM: /[A-Z][a-z ]{2,40}/`,

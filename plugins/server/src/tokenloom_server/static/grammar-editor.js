@@ -8,28 +8,29 @@ import { change, SettingError, settings } from "./settings.js";
 
 const CHECK_DELAY_MS = 250;
 const EXCERPT_MARGIN = 18;
-const LANGUAGES = { gbnf: { gbnf: "GBNF" }, llg: { "llg:regex": "Regex", "llg:lark": "Lark" } };
+const LABELS = { none: "No grammar", json_schema: "JSON Schema", "gbnf:": "GBNF", "llg:regex:": "Regex", "llg:lark:": "Lark" };
 
 const area = byId("grammar");
 const gutter = byId("grammar-lines");
 const picker = byId("grammar-kind");
-let kinds = {};
+/** "none", "json_schema", and each engine's prefixes. */
+let kinds = [];
 let checking = new AbortController();
 
 export function showGrammar({ engines }) {
-  const languages = engines.map((engine) => LANGUAGES[engine] ?? { [engine]: `${engine}:` });
-  kinds = Object.assign({ none: "No grammar" }, engines.length ? { json_schema: "JSON Schema" } : {}, ...languages);
+  kinds = ["none", ...(engines.length ? ["json_schema"] : []), ...engines];
   // A saved language that this server lacks stays chosen, so that its text is refused and not dropped.
-  const listed = { ...kinds, [settings.grammarKind]: labelOf(settings.grammarKind) };
-  fill(picker, Object.entries(listed).map(([kind, label]) => new Option(label, kind)));
+  const listed = [...new Set([...kinds, settings.grammarKind])];
+  const choices = (named) => listed.filter((kind) => kind in LABELS === named).map((kind) => new Option(labelOf(kind), kind));
+  fill(picker, choices(true), choices(false).length > 0 && h("optgroup", { label: "By prefix" }, choices(false)));
   const options = examples().map(({ title }) => new Option(title));
   fill(byId("grammar-example"), new Option("Examples…", ""), options);
   draw();
 }
 
-export const examples = () => EXAMPLES.filter((example) => example.kind in kinds);
+export const examples = () => EXAMPLES.filter((example) => kinds.includes(example.kind));
 
-export const labelOf = (kind) => kinds[kind] ?? kind;
+export const labelOf = (kind) => LABELS[kind] ?? kind;
 
 export function loadGrammar({ kind, grammar }) {
   const typed = settings.grammarTexts[kind];
@@ -52,7 +53,8 @@ function fieldsOfText() {
   const kind = settings.grammarKind;
   const text = area.value;
   if (kind === "none" || text.trim() === "") return {};
-  if (kind !== "json_schema") return { grammar: kind === "gbnf" ? text : `${kind}:${text}` };
+  // GBNF needs no prefix, and without one a pasted grammar may bring its own.
+  if (kind !== "json_schema") return { grammar: kind === "gbnf:" ? text : kind + text };
   // To the server, null would mean no schema.
   if (text.trim() === "null") throw new JsonError("expected an object", text.indexOf("null"));
   scanJson(text);
@@ -75,9 +77,9 @@ function checkSoon(delay) {
   setTimeout(async () => {
     try {
       signal.throwIfAborted();
-      await checkGrammar(bodyOf({ model: settings.model, ...fieldsOfText() }), signal);
+      const { warnings = [] } = await checkGrammar(bodyOf({ model: settings.model, ...fieldsOfText() }), signal);
       signal.throwIfAborted();
-      report(h("p.valid", {}, icon("check"), "Valid"));
+      report([h("p.valid", {}, icon("check"), "Valid"), ...warnings.map((text) => h("p.caution", {}, text))]);
     } catch (error) {
       if (!signal.aborted) reportMistake(error);
     }
@@ -121,13 +123,22 @@ function reportMistake(error) {
 
 function offsetOf(error) {
   if (error instanceof JsonError) return error.offset;
-  if (error.pointer != null && settings.grammarKind === "json_schema") return scanJson(area.value, error.pointer);
+  if (error.pointer != null) return offsetOfPointer(error.pointer);
   if (error.line == null) return null;
   const lines = area.value.split("\n");
   const start = lines.slice(0, error.line - 1).reduce((sum, line) => sum + line.length + 1, 0);
   // The server counts characters, and JavaScript counts UTF-16 units.
   const within = [...(lines[error.line - 1] ?? "")].slice(0, (error.column ?? 1) - 1).join("").length;
   return Math.min(start + within, area.value.length);
+}
+
+function offsetOfPointer(pointer) {
+  try {
+    return scanJson(area.value, pointer);
+  } catch {
+    // The schema is only a part of the text, as in Lark's %json.
+    return null;
+  }
 }
 
 function goTo(offset, line) {
