@@ -25,7 +25,12 @@ export function showChain(plugins) {
 /** No field while the chain is the server's own. */
 export function chainFields() {
   if (settings.chain === null) return {};
-  return { samplers: stages.filter((stage) => stage.on).map(specOfStage).join(",") };
+  return {
+    samplers: stages
+      .filter((stage) => stage.on)
+      .map(specOfStage)
+      .join(","),
+  };
 }
 
 function specOfStage({ name, texts }) {
@@ -38,7 +43,8 @@ function specOfStage({ name, texts }) {
   const served = serverChain.find((stage) => stage.name === name)?.options ?? {};
   for (const field of fields.slice(1)) {
     const candidates = [values[field.name], served[field.name] ?? field.default];
-    if (candidates.every((value) => textOf(field, value) === textOf(field, field.default))) delete values[field.name];
+    if (candidates.every((value) => textOf(field, value) === textOf(field, field.default)))
+      delete values[field.name];
   }
   return specOf(name, values);
 }
@@ -60,7 +66,9 @@ function save() {
 
 function drawState() {
   const own = settings.chain !== null;
-  byId("chain-state").textContent = own ? counted(stages.filter((stage) => stage.on).length, "stage") : "server's default";
+  byId("chain-state").textContent = own
+    ? counted(stages.filter((stage) => stage.on).length, "stage")
+    : "server's default";
   byId("reset-chain").disabled = !own;
 }
 
@@ -129,7 +137,13 @@ function row(stage, index) {
     ),
     quick?.problem,
     !Object.hasOwn(schemas, name) && h("p.problem", {}, "Not installed on this server"),
-    open && h("div.body", {}, h("p.hint", {}, description), fields.map((field) => labelledControl(field, setup(field)))),
+    open &&
+      h(
+        "div.body",
+        {},
+        h("p.hint", {}, description),
+        fields.map((field) => labelledControl(field, setup(field))),
+      ),
   );
 }
 

@@ -57,7 +57,8 @@ export function stop() {
 export function nextRequest() {
   const { path } = conversation;
   const asked = path.findLastIndex((message) => message.role === "user");
-  if (prompt.value.trim() || asked < 0) return prepare([...path, { role: "user", content: prompt.value || "Hello" }]);
+  if (prompt.value.trim() || asked < 0)
+    return prepare([...path, { role: "user", content: prompt.value || "Hello" }]);
   return prepare(path.slice(0, asked + 1));
 }
 
@@ -119,9 +120,7 @@ async function answer(history, request) {
     transcript.update(reply);
   };
   const saver = setInterval(save, SAVE_INTERVAL_MS);
-  addEventListener("pagehide", save);
   await receive(reply, request, controller.signal, () => (frame ??= requestAnimationFrame(draw)));
-  removeEventListener("pagehide", save);
   clearInterval(saver);
   await save();
   draw();
@@ -141,6 +140,8 @@ prompt.value = settings.draft;
 prompt.oninput = () => change({ draft: prompt.value });
 submitOnEnter(prompt);
 byId("stop").onclick = stop;
+// Leaving the page cuts the connection, which would otherwise be saved as a failure.
+addEventListener("beforeunload", () => void stop());
 byId("composer").onsubmit = (event) => {
   event.preventDefault();
   if (!running && prompt.value.trim() && ask(conversation.path, prompt.value)) setDraft("");

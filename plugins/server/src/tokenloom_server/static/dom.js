@@ -57,7 +57,9 @@ export function announce(text) {
 
 export function notify(text, retry) {
   const notice = byId("notice");
-  const action = retry ? h("button", { onclick: retry }, "Try again") : iconButton("close", "Dismiss", dismiss);
+  const action = retry
+    ? h("button", { onclick: retry }, "Try again")
+    : iconButton("close", "Dismiss", dismiss);
   fill(notice, h("p", {}, text), action).hidden = false;
 }
 

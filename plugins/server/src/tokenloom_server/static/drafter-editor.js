@@ -11,7 +11,11 @@ export function showDrafters(plugins) {
   schemas = plugins.drafters;
   served = plugins.defaults.drafter ?? "none";
   const names = new Set(["none", ...Object.keys(schemas), settings.drafter?.name ?? "none"]);
-  fill(picker, new Option(`Server's default (${served})`, ""), [...names].map((name) => new Option(name)));
+  fill(
+    picker,
+    new Option(`Server's default (${served})`, ""),
+    [...names].map((name) => new Option(name)),
+  );
   picker.value = settings.drafter?.name ?? "";
   draw();
 }
@@ -34,7 +38,8 @@ function draw() {
         change({});
       },
     });
-  const about = schemas[name]?.description ?? "A drafter guesses tokens ahead. It changes the speed, not the answer.";
+  const about =
+    schemas[name]?.description ?? "A drafter guesses tokens ahead. It changes the speed, not the answer.";
   byId("drafter-state").textContent = name ?? served;
   fill(byId("drafter-options"), h("p.hint", {}, about), fieldsOf(schemas[name]).map(controlOf));
 }

@@ -23,23 +23,23 @@ export const EXAMPLES = [
     title: "Judge a review",
     kind: "gbnf:",
     prompt: "Is this review positive, negative or mixed? The soup was cold and the waiter ignored us.",
-    grammar: `root ::= "Verdict: " verdict "\\n"
-         "Reason: " reason
-verdict ::= "positive" | "negative"
-          | "mixed"
+    grammar: `root ::= verdict "\\nReason: " reason
+verdict ::= "Verdict: " (
+  "positive" | "negative" | "mixed"
+)
 reason ::= [A-Z] [^.\\n]{10,160} "."`,
   },
   {
-    title: "Write a date",
+    title: "Pick a colour",
     kind: "llg:regex:",
-    prompt: "Apollo 11 landed on the Moon on 20 July 1969. Write that date as YYYY-MM-DD.",
-    grammar: "[0-9]{4}-[01][0-9]-[0-3][0-9]",
+    prompt: "Which colour suits a forest? Give its name and its hex code.",
+    grammar: "[A-Z][a-z ]{2,20}: #[0-9A-F]{6}",
   },
   {
     title: "List three things",
     kind: "llg:lark:",
     prompt: "List three things to pack for a hike.",
-    grammar: `start: "1. " ITEM "\\n2. " ITEM "\\n3. " ITEM
-ITEM: /[A-Z][a-z ]{2,40}/`,
+    grammar: `start: item "\\n" item "\\n" item
+item: "- " /[A-Z][a-z ]{2,40}/`,
   },
 ];

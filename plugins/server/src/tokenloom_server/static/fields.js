@@ -28,7 +28,8 @@ function kindOf({ type, items }) {
 export function textOf(field, value) {
   if (value == null) return "";
   if (field.kind === "lines" && value.length) return [value].flat().map(quotedIfUnclear).join("\n");
-  return typeof value === "string" ? value : JSON.stringify(value);
+  const readsAsJson = field.kind === "any" && parsed(value) !== undefined;
+  return typeof value === "string" && !readsAsJson ? value : JSON.stringify(value);
 }
 
 const quotedIfUnclear = (text) => (/^["[\s]|\s$|[\n\r]/.test(text) ? JSON.stringify(text) : text);
@@ -60,7 +61,8 @@ const READERS = {
     field.choices.find((choice) => textOf(field, choice) === text) ?? refuse("is not one of the choices"),
 
   lines(text) {
-    if (Array.isArray(parsed(text)) && parsed(text).every((item) => typeof item === "string")) return parsed(text);
+    if (Array.isArray(parsed(text)) && parsed(text).every((item) => typeof item === "string"))
+      return parsed(text);
     const lines = text.split("\n").filter((line) => line.trim());
     return lines.map((line) => (typeof parsed(line) === "string" ? parsed(line) : line));
   },
@@ -73,7 +75,8 @@ const READERS = {
     if (value > maximum) refuse(`must be at most ${maximum}`);
     if (value <= exclusiveMinimum) refuse(`must be above ${exclusiveMinimum}`);
     if (value >= exclusiveMaximum) refuse(`must be below ${exclusiveMaximum}`);
-    if (type === "integer" && !Number.isSafeInteger(value)) refuse("is too large for a browser to keep exact");
+    if (type === "integer" && !Number.isSafeInteger(value))
+      refuse("is too large for a browser to keep exact");
     return value;
   },
 };

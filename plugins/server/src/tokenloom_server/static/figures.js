@@ -15,8 +15,13 @@ export function figures({ tokens, stats, seed }) {
     speed > 0 && item(`${speed.toFixed(1)} tokens/s`, "After the prompt's pass"),
     item(`${from("forced")} forced`),
     item(`${from("drafted")} drafted`, stats && `Confirmed, of ${counted(stats.drafted, "guessed token")}`),
-    stats && item(`${count(stats.passes)} ${stats.passes === 1 ? "pass" : "passes"}`, "Model passes after the prompt's"),
-    stats && item(`prompt ${count(stats.prompt_tokens)}`, `${count(stats.cached_tokens)} of its tokens were cached`),
+    stats &&
+      item(
+        `${count(stats.passes)} ${stats.passes === 1 ? "pass" : "passes"}`,
+        "Model passes after the prompt's",
+      ),
+    stats &&
+      item(`prompt ${count(stats.prompt_tokens)}`, `${count(stats.cached_tokens)} of its tokens were cached`),
     seed != null && item(`seed ${seed}`),
   );
 }
@@ -27,5 +32,7 @@ export function ending({ status, error, finishReason, complete, constrained }) {
     (status === "stopped" && "Stopped.") ||
     (finishReason === "length" && "Cut off by max_tokens or the end of the context.") ||
     (complete === false && "Ended early.");
-  return cause && h("p.caution", {}, cause, constrained && !complete && " The text may not satisfy the grammar.");
+  return (
+    cause && h("p.caution", {}, cause, constrained && !complete && " The text may not satisfy the grammar.")
+  );
 }

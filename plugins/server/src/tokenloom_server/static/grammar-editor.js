@@ -8,7 +8,13 @@ import { change, SettingError, settings } from "./settings.js";
 
 const CHECK_DELAY_MS = 250;
 const EXCERPT_MARGIN = 18;
-const LABELS = { none: "No grammar", json_schema: "JSON Schema", "gbnf:": "GBNF", "llg:regex:": "Regex", "llg:lark:": "Lark" };
+const LABELS = {
+  none: "No grammar",
+  json_schema: "JSON Schema",
+  "gbnf:": "GBNF",
+  "llg:regex:": "Regex",
+  "llg:lark:": "Lark",
+};
 
 const area = byId("grammar");
 const gutter = byId("grammar-lines");
@@ -21,8 +27,13 @@ export function showGrammar({ engines }) {
   kinds = ["none", ...(engines.length ? ["json_schema"] : []), ...engines];
   // A saved language that this server lacks stays chosen, so that its text is refused and not dropped.
   const listed = [...new Set([...kinds, settings.grammarKind])];
-  const choices = (named) => listed.filter((kind) => kind in LABELS === named).map((kind) => new Option(labelOf(kind), kind));
-  fill(picker, choices(true), choices(false).length > 0 && h("optgroup", { label: "By prefix" }, choices(false)));
+  const choices = (named) =>
+    listed.filter((kind) => kind in LABELS === named).map((kind) => new Option(labelOf(kind), kind));
+  fill(
+    picker,
+    choices(true),
+    choices(false).length > 0 && h("optgroup", { label: "By prefix" }, choices(false)),
+  );
   const options = examples().map(({ title }) => new Option(title));
   fill(byId("grammar-example"), new Option("Examples…", ""), options);
   draw();
@@ -77,7 +88,12 @@ function checkSoon(delay) {
   setTimeout(async () => {
     try {
       signal.throwIfAborted();
-      const { warnings = [] } = await checkGrammar(bodyOf({ model: settings.model, ...fieldsOfText() }), signal);
+      const body = bodyOf({
+        model: settings.model,
+        grammar_root: settings.options.grammar_root || null,
+        ...fieldsOfText(),
+      });
+      const { warnings = [] } = await checkGrammar(body, signal);
       signal.throwIfAborted();
       report([h("p.valid", {}, icon("check"), "Valid"), ...warnings.map((text) => h("p.caution", {}, text))]);
     } catch (error) {
@@ -90,12 +106,20 @@ function report(status, { failed = false, line = null } = {}) {
   const numbers = area.value.split("\n").map((_, index) => index + 1);
   const text = (part) => part.map((number) => `${number}\n`).join("");
   if (line === null) fill(gutter, text(numbers));
-  else fill(gutter, text(numbers.slice(0, line - 1)), h("mark", {}, String(line)), "\n", text(numbers.slice(line)));
+  else
+    fill(
+      gutter,
+      text(numbers.slice(0, line - 1)),
+      h("mark", {}, String(line)),
+      "\n",
+      text(numbers.slice(line)),
+    );
   gutter.scrollTop = area.scrollTop;
   area.ariaInvalid = String(failed);
   fill(byId("grammar-status"), status);
   const state = byId("grammar-state");
-  state.textContent = settings.grammarKind === "none" ? "none" : failed ? "has an error" : labelOf(settings.grammarKind);
+  state.textContent =
+    settings.grammarKind === "none" ? "none" : failed ? "has an error" : labelOf(settings.grammarKind);
   state.classList.toggle("problem", failed);
 }
 
@@ -154,6 +178,10 @@ area.oninput = () => {
   change({ grammarTexts: { ...settings.grammarTexts, [settings.grammarKind]: area.value } });
   checkSoon(CHECK_DELAY_MS);
 };
+
+byId("options").addEventListener("input", ({ target }) => {
+  if (target.ariaLabel === "grammar_root") checkSoon(CHECK_DELAY_MS);
+});
 
 picker.onchange = () => {
   change({ grammarKind: picker.value });

@@ -46,7 +46,12 @@ function describe(token) {
   );
   const about = [head, h("p.hint", {}, ORIGINS[token.origin])];
   if (token.origin === "forced") return about;
-  if (!token.trace) return [...about, chances(token), h("p.hint", {}, "Turn on “Trace each token” under Options to see more.")];
+  if (!token.trace)
+    return [
+      ...about,
+      chances(token),
+      h("p.hint", {}, "Turn on “Trace each token” under Options to see more."),
+    ];
   return [...about, chances(token), alternatives(token), stages(token)];
 }
 
@@ -64,7 +69,8 @@ function chances({ logprob, chain_logprob, allowed_mass, trace }) {
 
 function alternatives(token) {
   const own = { token: token.token, text: token.piece };
-  const byToken = (list, logprob) => new Map([...(list ?? []), { ...own, logprob }].map((each) => [each.token, each]));
+  const byToken = (list, logprob) =>
+    new Map([...(list ?? []), { ...own, logprob }].map((each) => [each.token, each]));
   const before = byToken(token.top, token.logprob);
   const after = byToken(token.chain_top, token.chain_logprob);
   // Only the likeliest are reported, so a token's absence means removal only if all that were left are listed.
@@ -80,7 +86,12 @@ function alternatives(token) {
     h(
       id === token.token ? "tr.chosen" : "tr",
       {},
-      h("th", { scope: "row" }, h("code", { title: `id ${id}` }, visible(text)), id === token.token && h("span.unseen", {}, " (chosen)")),
+      h(
+        "th",
+        { scope: "row" },
+        h("code", { title: `id ${id}` }, visible(text)),
+        id === token.token && h("span.unseen", {}, " (chosen)"),
+      ),
       before.has(id) ? share(before.get(id)) : unlisted(),
       fate(id),
     );
@@ -104,13 +115,18 @@ function stages({ trace }) {
 }
 
 function stage({ stage: name, before, after, removed_mass, removed, kept }) {
-  const chip = ({ text, logprob }) => h("li", {}, h("code", {}, visible(text)), percent(probability(logprob)));
+  const chip = ({ text, logprob }) =>
+    h("li", {}, h("code", {}, visible(text)), percent(probability(logprob)));
   const cuts = after < before;
   return h(
     "li.cut",
     {},
     h("header", {}, h("h4", {}, name), h("span.counts", {}, `${count(before)} → ${count(after)}`)),
-    h("p.hint", {}, cuts ? `Removed ${percent(removed_mass)} of the probability` : "Removed nothing, and left"),
+    h(
+      "p.hint",
+      {},
+      cuts ? `Removed ${percent(removed_mass)} of the probability` : "Removed nothing. The likeliest now:",
+    ),
     cuts
       ? h("ul.chips.removed", { ariaLabel: "The likeliest removed" }, removed.map(chip))
       : h("ul.chips", { ariaLabel: "The likeliest left" }, kept.map(chip)),

@@ -29,7 +29,10 @@ const SCALAR = /true|false|null|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y;
 
 /** The offset of what `pointer` names, or of its nearest ancestor that exists. Throws a JsonError for bad JSON. */
 export function scanJson(text, pointer = "") {
-  const path = pointer.split("/").slice(1).map((part) => part.replaceAll("~1", "/").replaceAll("~0", "~"));
+  const path = pointer
+    .split("/")
+    .slice(1)
+    .map((part) => part.replaceAll("~1", "/").replaceAll("~0", "~"));
   let offset = 0;
 
   function take(pattern) {

@@ -24,7 +24,7 @@ async function connect() {
   try {
     const names = (await getJson("v1/models")).data.map(({ id }) => id);
     if (!names.includes(settings.model)) change({ model: names[0] });
-    fill(byId("model"), names.map((name) => new Option(name, name))).value = settings.model;
+    showModels(names);
     byId("prompt").placeholder = "Loading the model…";
     const plugins = await getJson("plugins", { model: settings.model });
     if (attempt !== attempts) return;
@@ -37,9 +37,22 @@ async function connect() {
   byId("prompt").placeholder = "Write a message";
 }
 
+/** A narrow screen shows only the start of a name, so its source is left out unless two would look alike. */
+function showModels(names) {
+  const short = names.map((name) => name.replace(/^\w+:[^/]*\//, ""));
+  const labels = new Set(short).size === names.length ? short : names;
+  const options = names.map((name, index) => new Option(labels[index], name));
+  fill(byId("model"), options).value = settings.model;
+}
+
 function showStarters() {
   const starter = (example) =>
-    h("button", { onclick: () => useExample(example) }, h("strong", {}, example.title), h("span", {}, labelOf(example.kind)));
+    h(
+      "button",
+      { onclick: () => useExample(example) },
+      h("strong", {}, example.title),
+      h("span", {}, labelOf(example.kind)),
+    );
   fill(byId("starters"), examples().map(starter));
 }
 
@@ -63,7 +76,8 @@ function bind(id, name, after = () => {}) {
 const showSystemState = () => (byId("system-state").textContent = settings.system);
 
 for (const element of document.querySelectorAll("[data-icon]")) element.prepend(icon(element.dataset.icon));
-for (const button of document.querySelectorAll("[data-closes]")) button.onclick = () => button.closest("dialog").close();
+for (const button of document.querySelectorAll("[data-closes]"))
+  button.onclick = () => button.closest("dialog").close();
 
 bind("model", "model", connect);
 bind("system", "system", showSystemState);
@@ -79,7 +93,8 @@ byId("new-chat").onclick = async () => {
   await chat.openChat(null);
   byId("prompt").focus();
 };
-byId("show-chats").onclick = () => showChats({ current: chat.currentChat(), open: chat.openChat, remove: chat.removeChat });
+byId("show-chats").onclick = () =>
+  showChats({ current: chat.currentChat(), open: chat.openChat, remove: chat.removeChat });
 byId("show-code").onclick = () => {
   const request = chat.nextRequest();
   if (request) showCode(request);

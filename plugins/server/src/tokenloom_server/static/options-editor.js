@@ -7,8 +7,9 @@ import { change, settings } from "./settings.js";
 
 // Other parts of the page set these.
 const TAKEN = new Set(["grammar", "json_schema", "samplers", "drafter", "trace", "logprobs"]);
-// These keywords are the chain's options under other names, and a request may not give both.
-const CHAIN_GROUP = "sampling";
+// Sampling keywords are the chain's options under other names, and the page sends no tools.
+const HIDDEN_GROUPS = new Set(["sampling", "tools"]);
+const MOST_USED = ["max_tokens", "seed", "stop"];
 
 let groups = [];
 let defaults = {};
@@ -16,9 +17,16 @@ let defaults = {};
 export function showOptions(plugins) {
   defaults = plugins.defaults;
   groups = Object.entries(plugins.options)
-    .map(([title, schema]) => ({ title, fields: fieldsOf(schema).filter((field) => !TAKEN.has(field.name)) }))
-    .filter(({ title, fields }) => fields.length && title !== CHAIN_GROUP);
+    .map(([title, schema]) => ({ title, fields: offered(schema) }))
+    .filter(({ title, fields }) => fields.length && !HIDDEN_GROUPS.has(title));
   draw();
+}
+
+function offered(schema) {
+  const rank = ({ name }) => (MOST_USED.includes(name) ? MOST_USED.indexOf(name) : MOST_USED.length);
+  return fieldsOf(schema)
+    .filter(({ name }) => !TAKEN.has(name))
+    .sort((one, other) => rank(one) - rank(other));
 }
 
 export const optionFields = () => valuesOf(allFields(), settings.options, "Options", "options-section");
@@ -28,7 +36,12 @@ const isSet = (field) => Boolean(settings.options[field.name]);
 
 function draw() {
   const section = ({ title, fields }, index) =>
-    h("details.group", { open: index === 0 || fields.some(isSet) }, h("summary", {}, title), fields.map(controlOf));
+    h(
+      "details.group",
+      { open: index === 0 || fields.some(isSet) },
+      h("summary", {}, title),
+      fields.map(controlOf),
+    );
   fill(byId("options"), groups.map(section));
   drawState();
 }

@@ -1,6 +1,6 @@
 // The settings pane: beside the chat on a wide screen, in its place on a narrow one.
 
-import { byId, notify } from "./dom.js";
+import { byId, dismiss, notify } from "./dom.js";
 import { change, settings } from "./settings.js";
 
 const toggle = byId("toggle-settings");
@@ -15,7 +15,8 @@ export function showSettings(open) {
 
 export function showMistake({ message, section }) {
   notify(message);
-  showSettings(true);
+  if (byId("settings").offsetParent === null) showSettings(true);
+  byId("settings").addEventListener("input", dismiss, { once: true, capture: true });
   const input = byId(section).querySelector("[aria-invalid=true]");
   for (let part = input ?? byId(section); part; part = part.parentElement.closest("details")) {
     if (part instanceof HTMLDetailsElement) part.open = true;

@@ -80,7 +80,11 @@ export class ReplyBody {
     const index = this.#drawn;
     const { origin, piece } = this.tokens[index];
     const label = `${visible(piece)}, ${origin}`;
-    const span = h(`span.token.${origin}`, { role: "button", tabIndex: -1, title: label, ariaLabel: label }, text);
+    const span = h(
+      `span.token.${origin}`,
+      { role: "button", tabIndex: -1, title: label, ariaLabel: label },
+      text,
+    );
     span.dataset.index = index;
     span.classList.toggle("break", text.startsWith("\n"));
     part.append(span);
@@ -99,7 +103,14 @@ export class ReplyBody {
     if (!event.target.dataset.index || event.altKey || event.ctrlKey || event.metaKey) return;
     const index = Number(event.target.dataset.index);
     const last = this.#spans.length - 1;
-    const target = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: last, Enter: index, " ": index }[event.key];
+    const target = {
+      ArrowLeft: index - 1,
+      ArrowRight: index + 1,
+      Home: 0,
+      End: last,
+      Enter: index,
+      " ": index,
+    }[event.key];
     if (target === undefined) return;
     event.preventDefault();
     if (target < 0 || target > last) return;

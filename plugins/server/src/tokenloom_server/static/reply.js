@@ -6,7 +6,15 @@ import { watchingFields } from "./request.js";
 
 export function emptyReply(request) {
   const constrained = "grammar" in request || "json_schema" in request;
-  return { role: "assistant", model: request.model, constrained, status: "writing", content: "", reasoning: "", tokens: [] };
+  return {
+    role: "assistant",
+    model: request.model,
+    constrained,
+    status: "writing",
+    content: "",
+    reasoning: "",
+    tokens: [],
+  };
 }
 
 /** Never throws: `reply.status` ends as "done", "stopped" or "failed". */
@@ -35,6 +43,7 @@ function absorb(reply, chunk) {
 function tokenOf({ channels, text, ...event }, delta) {
   const thought = Object.values(channels ?? {}).join("");
   // With no stage that sorts thoughts into a channel, only the chat parser's delta tells them apart.
-  if (!thought && text && delta.reasoning_content && !delta.content) return { ...event, text: "", thought: text };
+  if (!thought && text && delta.reasoning_content && !delta.content)
+    return { ...event, text: "", thought: text };
   return { ...event, text: text ?? "", thought };
 }

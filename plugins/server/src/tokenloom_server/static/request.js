@@ -22,10 +22,16 @@ export function requestFor(history) {
   };
 }
 
-const turnOf = ({ role, content, reasoning }) => ({ role, content, ...(reasoning && { reasoning_content: reasoning }) });
+const turnOf = ({ role, content, reasoning }) => ({
+  role,
+  content,
+  ...(reasoning && { reasoning_content: reasoning }),
+});
 
 /** What the page asks for beyond the answer. */
 export function watchingFields() {
-  const detail = settings.trace ? { trace: true, logprobs: true, top_logprobs: ALTERNATIVES } : { return_events: true };
+  const detail = settings.trace
+    ? { trace: true, logprobs: true, top_logprobs: ALTERNATIVES }
+    : { return_events: true };
   return { stream: true, ...detail };
 }

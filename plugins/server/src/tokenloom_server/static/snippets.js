@@ -41,7 +41,9 @@ function literal(value, indent = "") {
   if (typeof value !== "object") return JSON.stringify(value);
   const inner = `${indent}    `;
   const [open, close] = Array.isArray(value) ? "[]" : "{}";
-  const items = Object.entries(value).map(([key, item]) => (open === "[" ? "" : `${literal(key)}: `) + literal(item, inner));
+  const items = Object.entries(value).map(
+    ([key, item]) => (open === "[" ? "" : `${literal(key)}: `) + literal(item, inner),
+  );
   const line = open + items.join(", ") + close;
   if (indent.length + line.length <= LINE_WIDTH && !line.includes("\n")) return line;
   return `${open}\n${items.map((item) => `${inner}${item},\n`).join("")}${indent}${close}`;

@@ -34,7 +34,8 @@ async function transact(mode, work) {
   }
 }
 
-const complain = (error) => notify(`This browser cannot keep the chat: ${error?.message ?? "storage failed"}`);
+const complain = (error) =>
+  notify(`This browser cannot keep the chat: ${error?.message ?? "storage failed"}`);
 
 // Any array sorts after every string.
 const within = (chat) => IDBKeyRange.bound([chat], [chat, []]);
@@ -43,7 +44,8 @@ export const listChats = async () => (await transact("readonly", (chats) => chat
 
 export const readChat = (id) => transact("readonly", (chats) => chats.get(id));
 
-export const readMessages = async (id) => (await transact("readonly", (_, messages) => messages.getAll(within(id)))) ?? [];
+export const readMessages = async (id) =>
+  (await transact("readonly", (_, messages) => messages.getAll(within(id)))) ?? [];
 
 export function write(chat, message) {
   return transact("readwrite", (chats, messages) => {
@@ -52,7 +54,8 @@ export function write(chat, message) {
   });
 }
 
-export const deleteMessage = ({ chat, id }) => transact("readwrite", (_, messages) => messages.delete([chat, id]));
+export const deleteMessage = ({ chat, id }) =>
+  transact("readwrite", (_, messages) => messages.delete([chat, id]));
 
 export function deleteChat(id) {
   return transact("readwrite", (chats, messages) => {

@@ -32,7 +32,8 @@ export class Transcript {
       this.#views.push(view);
       list.append(view.element);
     }
-    if (differs >= 0 && focused >= differs && this.#views[focused]) focusLabelled(this.#views[focused].element, label);
+    if (differs >= 0 && focused >= differs && this.#views[focused])
+      focusLabelled(this.#views[focused].element, label);
     byId("welcome").hidden = path.length > 0;
     closeIfGone();
   }
@@ -69,7 +70,14 @@ class MessageView {
     fill(this.#content, this.#body.element);
     this.#drawToolbar(conversation.versionsOf(message));
     const header = h("header", {}, h("h2", {}, author), this.#toolbar);
-    this.element = h(`article.message.${message.role}`, {}, header, this.#content, this.#outcome, this.#figures);
+    this.element = h(
+      `article.message.${message.role}`,
+      {},
+      header,
+      this.#content,
+      this.#outcome,
+      this.#figures,
+    );
     this.update();
   }
 
@@ -80,7 +88,9 @@ class MessageView {
     if (this.#status === message.status) return;
     this.#status = message.status;
     this.element.ariaBusy = String(message.status === "writing");
-    const retry = message.status === "failed" && h("button", { onclick: () => this.#actions.regenerate(message) }, "Try again");
+    const retry =
+      message.status === "failed" &&
+      h("button", { onclick: () => this.#actions.regenerate(message) }, "Try again");
     fill(this.#outcome, ending(message), retry);
   }
 
@@ -88,7 +98,9 @@ class MessageView {
     const { message } = this;
     const index = versions.indexOf(message);
     const step = (name, label, version) =>
-      iconButton(name, label, version ? () => this.#actions.choose(version) : null, { ariaDisabled: String(!version) });
+      iconButton(name, label, version ? () => this.#actions.choose(version) : null, {
+        ariaDisabled: String(!version),
+      });
     fill(
       this.#toolbar,
       versions.length > 1 && [
@@ -98,7 +110,8 @@ class MessageView {
       ],
       iconButton("copy", "Copy", (event) => copy(message.content, event.currentTarget)),
       iconButton("edit", "Edit", () => this.#edit()),
-      message.role === "assistant" && iconButton("redo", "Regenerate", () => this.#actions.regenerate(message)),
+      message.role === "assistant" &&
+        iconButton("redo", "Regenerate", () => this.#actions.regenerate(message)),
     );
   }
 
@@ -106,7 +119,12 @@ class MessageView {
     const { message } = this;
     const editing = this.#content.querySelector("textarea");
     if (editing) return editing.focus();
-    const area = h("textarea", { value: message.content, rows: 3, required: true, ariaLabel: "Edited message" });
+    const area = h("textarea", {
+      value: message.content,
+      rows: 3,
+      required: true,
+      ariaLabel: "Edited message",
+    });
     const close = () => {
       form.remove();
       this.#body.element.hidden = false;
