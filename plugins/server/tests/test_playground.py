@@ -15,7 +15,7 @@ import pytest
 import tokenloom
 import tokenloom_server
 from tokenloom import option
-from tokenloom.testing import scripted_model
+from tokenloom.testing import scripted_model, toy_vocab
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
@@ -29,6 +29,7 @@ OFFLINE = [
     "--no-first-run",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+PLAIN_TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}[assistant]\n\n"
 AWKWARD = "<img src=x onerror=alert(1)> it's \"$HOME\" `id` \\n ''' é🙂"
 
 
@@ -365,7 +366,8 @@ def test_a_third_partys_sampler_and_option_get_editors(visit, scripted):
 
 
 def test_the_chain_starts_as_the_servers_and_is_sent_once_changed(visit, scripted):
-    model = scripted("Hello", template="{% for m in messages %}{{ m.content }}\n{% endfor %}[assistant]\n\n")
+    # With thought markers in the vocabulary, the trace would open with their mask.
+    model = scripted("Hello", vocab=toy_vocab(), template=PLAIN_TEMPLATE)
     page = visit(model, defaults={"samplers": "top_k:20,min_p,temperature", "temperature": 0.5})
     expect(page.locator(".stage .name")).to_have_text(["top_k", "min_p", "temperature"])
     expect(field(page, "temperature temperature")).to_have_value("0.5")

@@ -30,10 +30,10 @@ verdict ::= "Verdict: " (
 reason ::= [A-Z] [^.\\n]{10,160} "."`,
   },
   {
-    title: "Pick a colour",
+    title: "Name a hex colour",
     kind: "llg:regex:",
-    prompt: "Which colour suits a forest? Give its name and its hex code.",
-    grammar: "[A-Z][a-z ]{2,20}: #[0-9A-F]{6}",
+    prompt: "What is the hex code of pure red?",
+    grammar: "Its hex code is #[0-9A-F]{6}\\.",
   },
   {
     title: "List three things",
