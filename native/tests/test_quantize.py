@@ -43,6 +43,8 @@ def test_a_matrix_of_the_wrong_size_is_an_error(tiny_model, target):
 def test_a_source_that_is_no_model(tiny_model):
     with pytest.raises(NativeError, match="unknown architecture 'nosuch'"):
         Quantizer(tiny_model("nosuch"), "Q8_0").plan()
+    with pytest.raises(NativeError, match="it is no model"):
+        Quantizer(tiny_model(""), "Q8_0").plan()
     whole = (path := tiny_model("llama")).read_bytes()
     for data, cause in [(whole[:-999], "truncated"), (whole[:999], "truncated"), (b"text", "not a GGUF")]:
         path.write_bytes(data)

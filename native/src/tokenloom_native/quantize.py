@@ -209,6 +209,8 @@ def _explain(status: int, lines: list[str]) -> str:
     if status < 0:
         return f"llama.cpp was ended{place} by a signal: {signal.strsignal(-status)} ({last})"
     reason = last.rpartition("failed to quantize: ")[2]
+    if reason == "unknown model architecture: ''":
+        return "it names no architecture, so it is no model"
     if "iostream error" in reason:
         return "the output could not be written; the disk may be full"
     if "validation failed" in reason:

@@ -33,7 +33,7 @@ def convert(checkpoint: Checkpoint, shards: Sequence[Path], target: Path, *, nam
     # With a temporary file the writer keeps no tensor in memory.
     writer = gguf.GGUFWriter(partial, "llama", use_temp_file=True)
     # It goes beside the target, as the system's folder for such files is often small, or in memory.
-    writer.temp_file = SpooledTemporaryFile(1 << 20, dir=target.parent)  # noqa: SIM115 (closed below)
+    writer.temp_file = SpooledTemporaryFile(1 << 20, dir=str(target.parent))  # noqa: SIM115 (closed below)
     try:
         writer.add_name(name)
         writer.add_file_type(FILE_TYPES[quant])
