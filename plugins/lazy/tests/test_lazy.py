@@ -255,3 +255,9 @@ def test_repeat_counts_in_a_row_do_not_multiply():
     )
     key = "-".join(["7" * 50] * 3)
     assert grammar.accepts(f"key {key}") and not grammar.accepts(f"key {key} and more")
+
+
+def test_one_trigger_token_needs_no_list():
+    (token,) = VOCAB.tokenize("@")
+    plan = scripted_model(VOCAB, writes(VOCAB, "")).plan(grammar=CALL, grammar_trigger_tokens=token)
+    assert plan.grammar.accepts("la @run(7)") and not plan.grammar.accepts("la @walk")

@@ -21,7 +21,7 @@ class LazyOptions(tokenloom.RequestOptions):
     grammar_trigger_patterns: tokenloom.Texts | None = option(
         None, "the same, as a regular expression", flags=["--grammar-trigger-pattern"]
     )
-    grammar_trigger_tokens: tuple[int, ...] | None = option(
+    grammar_trigger_tokens: Annotated[tuple[int, ...], BeforeValidator(_one_as_many)] | None = option(
         None, "the same, as a token id", flags=["--grammar-trigger-token"]
     )
     grammar_after_trigger: bool = option(False, "the grammar describes what follows the trigger")
