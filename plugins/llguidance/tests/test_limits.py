@@ -20,6 +20,10 @@ def chained(name, n):
     rules = "".join(f'{name}{i}: "a" {name}{i + 1}?\\n' for i in range(n))
     return f'llg:lark:start: {name}0\\n{rules}{name}{n}: "b"'
 
+def doubled(name, n):
+    rules = "".join(f'{name}{i}: {name}{i + 1} {name}{i + 1}\\n' for i in range(n))
+    return f'llg:lark:start: {name}0\\n{rules}{name}{n}: "a"'
+
 def nested(n):
     schema = {}
     for _ in range(n):
@@ -53,6 +57,17 @@ except tokenloom.GrammarError as error:
         ("{'pattern': 'a?' * 100_000}", "", "at /pattern"),
         ("'llg:lark:start: A\\nA: ' + '\"a\"? ' * 100_000", "", "limit of 4000"),
         ("'llg:lark:start: ' + '(' * 1000 + '\"a\"' + ')' * 1000", "", "line 1"),
+        ("'llg:regex:' + r'\\pL|' * 2_000_000", "", "Unicode classes"),
+        ("'llg:regex:x|(y(a{1000}){1000000})?'", "", "100000 characters in a row"),
+        ("'llg:regex:(a{1000}|b){1000}[ab]{0,1000000000}'", "b" * 1000, "accepts"),
+        ("{'pattern': '^a{1000000000}$'}", "", "at /pattern: the pattern is too long"),
+        ("{'enum': ['ab' * 4_000_000]}", "", "at /enum/0: the string is too long"),
+        ("{'properties': {'ab' * 4_000_000: {}}}", "", "at /properties: a key is too long"),
+        ("doubled('T', 60)", "", "line 45, column 1: T43: it demands"),
+        ("doubled('r', 3)", "a" * 8, "accepts"),
+        ("'llg:lark:start: A ~ 100000\\nA: /a{100000}/'", "", "start: it demands"),
+        ("'llg:lark:start: ' + '|'.join(f'\"{i}\"' for i in range(50_000))", "", "in a terminal"),
+        ("'llg:lark:start: A\\nA: ' + '|'.join(f'\"{i}\"' for i in range(50_000))", "49999", "accepts"),
         ("'llg:regex:' + 'a' * 9_000_000", "", "limit of 8 MB"),
         ("{'enum': [f'value {i}' for i in range(20_000)]}", '"value 19999"', "accepts"),
     ],

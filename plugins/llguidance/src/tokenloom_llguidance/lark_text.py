@@ -7,7 +7,8 @@ from typing import NamedTuple
 import tokenloom
 
 from .json_grammar import with_options
-from .limits import check_links, pattern_problem, schema_links
+from .lengths import Part, TooLong, first_too_long, pattern_parts, times
+from .limits import MAX_LEXEMES, MAX_PARTS, check_links, operators_in, operators_problem, schema_links
 
 _PART = re.compile(
     r"""(?P<comment>(?://|\#).*)
@@ -15,10 +16,14 @@ _PART = re.compile(
       | (?P<regex>/(?:\\.|[^/\\])++/)
       | (?P<json>%(?:json|regex|llguidance)\s*(?=\{))
       | (?P<forward_only>\b(?:stop|max_tokens)\s*=)
+      | (?P<head>^[ \t]*+[?!]?[\w-]++(?=[ \t]*+[:\[.{]))
+      | (?P<name>[\w-]+)
       | (?P<definition>:)
-      | (?P<operator>[?*{(\[])""",
-    re.VERBOSE,
+      | (?P<count>[?*]|\{[\d\s,]*+\}|~\s*+\d+)
+      | (?P<mark>[|()\[\]])""",
+    re.VERBOSE | re.MULTILINE,
 )
+_MARKS: dict[str, list[Part]] = {"[": ["("], "]": [")", times("?")]}
 _json_at = json.JSONDecoder().raw_decode
 
 
@@ -29,45 +34,84 @@ class Lark(NamedTuple):
 
 
 def read_lark(text: str) -> Lark:
-    parts, copied, offset = [], 0, 0
-    links, forward_only = 0, False
-    operators: list[str] = []
+    pieces, copied, offset = [], 0, 0
+    bounds, forward_only = _Bounds(text), False
     while part := _PART.search(text, offset):
         offset = part.end()
-        check_links(links)
-        match part.lastgroup:
-            case "definition":
-                links += 1
-                _check_definition(operators, text, part.start())
-            case "operator" | "regex":
-                links += part[0] in "(["
-                operators.append(part[0].replace("[", "(") if len(part[0]) == 1 else part[0])
-            case "forward_only":
-                forward_only = True
-            case "json":
-                try:
-                    data, offset = _json_at(text, offset)
-                except (ValueError, RecursionError) as error:
-                    reason = f"malformed JSON: {getattr(error, 'msg', 'it is nested too deeply')}"
-                    raise tokenloom.GrammarError.at_offset(
-                        reason, text, getattr(error, "pos", offset)
-                    ) from None
-                if part[0].startswith("%json"):
-                    links += schema_links(data)
-                    # The blank lines keep later rules on the lines that error messages will name.
-                    blanks = "\n" * text.count("\n", part.end(), offset)
-                    parts += [
-                        text[copied : part.end()],
-                        "{",
-                        blanks,
-                        json.dumps(with_options(data, None))[1:],
-                    ]
-                    copied = offset
-    _check_definition(operators, text, len(text))
-    return Lark("".join([*parts, text[copied:]]), links, forward_only)
+        forward_only |= part.lastgroup == "forward_only"
+        bounds.add(part)
+        if part.lastgroup != "json":
+            continue
+        try:
+            data, offset = _json_at(text, offset)
+        except (ValueError, RecursionError) as error:
+            reason = f"malformed JSON: {getattr(error, 'msg', 'it is nested too deeply')}"
+            raise tokenloom.GrammarError.at_offset(reason, text, getattr(error, "pos", offset)) from None
+        if part[0].startswith("%json"):
+            bounds.links += schema_links(data)
+            # The blank lines keep later rules on the lines that error messages will name.
+            blanks = "\n" * text.count("\n", part.end(), offset)
+            pieces += [text[copied : part.end()], "{", blanks, json.dumps(with_options(data, None))[1:]]
+            copied = offset
+    bounds.check_lengths()
+    return Lark("".join([*pieces, text[copied:]]), bounds.links, forward_only)
 
 
-def _check_definition(operators: list[str], text: str, end: int) -> None:
-    if problem := pattern_problem("".join(operators)):
-        raise tokenloom.GrammarError.at_offset(problem, text, end)
-    operators.clear()
+class _Bounds:
+    """Counts what the limits apply to, and refuses as soon as one is passed."""
+
+    def __init__(self, text: str) -> None:
+        self.links = 0
+        self._text = text
+        self._name = ""
+        self._body: list[Part] = []
+        self._rules: dict[str, list[Part]] = {}
+        self._offsets: dict[str, int] = {}
+        self._lexemes: set[str] = set()
+        self._operators = self._n_parts = 0
+
+    def add(self, part: re.Match[str]) -> None:
+        kind, written = part.lastgroup, part[0]
+        self._n_parts += 1
+        if kind == "head":
+            self._name = written.lstrip(" \t?!")
+            self._body = self._rules.setdefault(self._name, [])
+            self._offsets[self._name] = part.start()
+        elif kind == "definition":
+            self.links += 1
+            self._operators = 0
+        elif kind == "name":
+            self._body.append(written)
+        elif kind == "count":
+            self._operators += 1
+            self._body.append(times(written))
+        elif kind == "mark":
+            self._operators += written in "(["
+            self.links += written in "(["
+            self._body += _MARKS.get(written, [written])
+        elif kind == "string":
+            self._body.append(len(written) - 2 - written.count("\\") // 2)
+        elif kind == "regex":
+            self._operators += operators_in(written)
+        if kind in ("string", "regex") and not self._name.isupper():
+            self._lexemes.add(written)
+        self._check_counts(part.start())
+        if kind == "regex":
+            self._body += ["(", *pattern_parts(written[1:-1]), ")"]
+
+    def check_lengths(self) -> None:
+        if (name := first_too_long(self._rules)) is not None:
+            raise self._error(f"{name:.80}: {TooLong()}", self._offsets[name])
+
+    def _check_counts(self, offset: int) -> None:
+        check_links(self.links)
+        if problem := operators_problem(self._operators):
+            raise self._error(problem, offset)
+        if self._n_parts > MAX_PARTS:
+            raise self._error(f"the grammar has more than the limit of {MAX_PARTS} parts", offset)
+        if len(self._lexemes) > MAX_LEXEMES:
+            reason = f"the rules hold more than the limit of {MAX_LEXEMES} distinct strings and patterns"
+            raise self._error(f"{reason}: list them in a terminal, whose name is in capitals", offset)
+
+    def _error(self, reason: str, offset: int) -> tokenloom.GrammarError:
+        return tokenloom.GrammarError.at_offset(reason, self._text, offset)

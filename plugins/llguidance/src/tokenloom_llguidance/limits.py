@@ -7,22 +7,43 @@ from typing import Any, TypeVar
 
 import tokenloom
 
+from .lengths import MAX_DEMANDED, TooLong, least_length, pattern_parts
+
 T = TypeVar("T")
 
 MAX_JSON_DEPTH = 120
 MAX_LINKS = 50_000
 MAX_PATTERN_OPERATORS = 4_000
+MAX_LEXEMES = 10_000
+MAX_PARTS = 500_000
 
 # llguidance recurses along references. One link of such a chain took under 10 KB of stack.
 _STACK_PER_LINK = 16 * 2**10
 _LINKS_ON_ANY_STACK = 24
+_FREE_TEXT = ("description", "default", "$comment", "pattern")
 _stack_size_lock = threading.Lock()
 
 
+def operators_in(pattern: str) -> int:
+    return sum(map(pattern.count, [*"?*{(", r"\p", r"\P", r"\w", r"\W"]))
+
+
+def operators_problem(count: int) -> str | None:
+    """Memory grows with the square of a pattern's optional parts, and a Unicode class takes kilobytes."""
+    if count > MAX_PATTERN_OPERATORS:
+        what = "groups, repeats and Unicode classes"
+        return f"the pattern has more than the limit of {MAX_PATTERN_OPERATORS} {what}"
+    return None
+
+
 def pattern_problem(pattern: str) -> str | None:
-    """Memory grows with the square of a pattern's optional parts."""
-    if sum(map(pattern.count, "?*{(")) > MAX_PATTERN_OPERATORS:
-        return f"the pattern has more than the limit of {MAX_PATTERN_OPERATORS} groups and repeats"
+    if problem := operators_problem(operators_in(pattern)):
+        return problem
+    if "{" in pattern or len(pattern) > MAX_DEMANDED:
+        try:
+            least_length(pattern_parts(pattern), {})
+        except TooLong as error:
+            return f"the pattern is too long: {error}"
     return None
 
 
@@ -35,6 +56,10 @@ def schema_links(node: Any, path: tuple[str | int, ...] = ()) -> int:
     for key, child in node.items() if isinstance(node, dict) else enumerate(node):
         if isinstance(child, dict | list):
             links += schema_links(child, (*path, key))
+        elif isinstance(child, str) and len(child) > MAX_DEMANDED and key not in _FREE_TEXT:
+            raise _refusal(f"the string is too long: {TooLong()}", (*path, key))
+        if isinstance(key, str) and len(key) > MAX_DEMANDED:
+            raise _refusal(f"a key is too long: {TooLong()}", path)
         if key == "$ref":
             links += 1
         elif key in ("pattern", "patternProperties") and isinstance(child, str | dict):
