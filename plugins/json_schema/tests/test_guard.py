@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import jsonschema
 import pytest
@@ -142,3 +143,37 @@ def test_closing_with_no_room_is_an_honest_cut():
 def test_closing_needs_a_schema():
     with pytest.raises(tokenloom.OptionError, match="close_json"):
         scripted_model(VOCAB, random_logits(VOCAB)).generate(">", grammar='root ::= "a"', close_json=True)
+
+
+def test_an_item_that_was_rolled_back_or_only_tried_may_come_again(grammar):
+    matcher = tokenloom.compile_grammar(grammar({"uniqueItems": True}), VOCAB).matcher()
+    assert matcher.consume_text("[1,") and matcher.copy().consume_text("2,3,")
+    assert matcher.consume_text("3,4,2,")
+    assert [matcher.copy().consume_text(f"{n},") for n in (1, 2, 3, 4, 5)] == [False] * 4 + [True]
+    matcher.rollback(4)
+    assert not matcher.copy().consume_text("3,")
+    assert matcher.consume_text("2,4]") and matcher.is_accepting()
+
+
+@pytest.mark.parametrize("brackets", ["[]", "{}"])
+def test_memory_grows_with_the_number_of_values_and_no_faster(brackets):
+    schema = f"gbnf:json:{json.dumps({'uniqueItems': True, 'propertyNames': {'pattern': '^(?!a)'}})}"
+
+    def peak(count):
+        members = ",".join(f'"{n}"' + ":1" * (brackets == "{}") for n in range(count))
+        tracemalloc.start()
+        try:
+            assert tokenloom.compile_grammar(schema, VOCAB).accepts(members.join(brackets))
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)
+    assert peak(1000) < 15 * peak(100)
+
+
+def test_too_many_key_patterns_or_too_long_a_key_are_refused():
+    with pytest.raises(tokenloom.GrammarError, match="limit of 256 patterns"):
+        tokenloom.compile_grammar({"patternProperties": dict.fromkeys(map(str, range(257)), True)}, VOCAB)
+    with pytest.raises(tokenloom.GrammarError, match="250,000 rules"):
+        tokenloom.compile_grammar(f"gbnf:json:{json.dumps({'required': ['ab' * 10**6]})}", VOCAB)

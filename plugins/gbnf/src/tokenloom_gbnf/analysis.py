@@ -1,7 +1,7 @@
 """Facts about a parsed grammar."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import tokenloom
 
@@ -22,17 +22,24 @@ def productive_rules(syntax: Syntax) -> set[str]:
 
 
 def _rules_made_of(syntax: Syntax, counts: Callable[[Item], bool]) -> set[str]:
-    """The rules that can be expanded into terminals that all count, found in linear time."""
+    """The rules that can be expanded into terminals that all count."""
+    return derivable(
+        (name, filter(None, map(_required_rule, items)))
+        for name, rule in syntax.rules.items()
+        for items in rule.alternatives
+        if all(isinstance(item, _CALLS) or counts(item) for item in items)
+    )
+
+
+def derivable(ways: Iterable[tuple[str, Iterable[str]]]) -> set[str]:
+    """The names that have a way which needs only other such names, found in linear time."""
     waiting: dict[str, list[tuple[str, set[str]]]] = defaultdict(list)
     ready = []
-    for name, rule in syntax.rules.items():
-        for items in rule.alternatives:
-            if all(isinstance(item, Reference | Repeat) or counts(item) for item in items):
-                needed = set(filter(None, map(_required_rule, items)))
-                for other in needed:
-                    waiting[other].append((name, needed))
-                if not needed:
-                    ready.append(name)
+    for name, needs in ways:
+        for other in (needed := set(needs)):
+            waiting[other].append((name, needed))
+        if not needed:
+            ready.append(name)
     found: set[str] = set()
     while ready:
         found.add(done := ready.pop())

@@ -58,7 +58,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
 
 def _print_gbnf(source: tokenloom.GrammarSource, layout: str) -> None:
     try:
-        from tokenloom_gbnf.schema import json_schema_to_gbnf
+        from tokenloom_gbnf import json_schema_to_gbnf
     except ImportError:
         raise tokenloom.PluginError("--gbnf needs tokenloom-gbnf: install it") from None
     rewriting = rewritten(source.json())

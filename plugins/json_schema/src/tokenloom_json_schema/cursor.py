@@ -8,11 +8,12 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tokenloom import json_pointer
 
+from .contents import Contents
 from .rewriting import Rewriting
 from .shapes import NOTHING, Shape, Term, identity
 
@@ -36,11 +37,12 @@ class Frame(NamedTuple):
     """The index of the token that opened it."""
     held_from: int | None
     """The start of the outermost open value that is checked when it closes."""
-    content: Any
+    content: Contents
     key: str | None = None
     expected: tuple[Term, ...] = ()
     """What each of the shapes asks of the next value."""
-    seen: frozenset[Hashable] = frozenset()
+    unique: bool = False
+    """Whether it has items that may not be repeated."""
     depth: int = 0
 
     def pointer(self) -> str:
@@ -80,7 +82,7 @@ class Reader:
     def __init__(self, rewriting: Rewriting, followed: Mapping[Term, list[Shape]]) -> None:
         self._rewriting, self._followed, self._loose = rewriting, followed, rewriting.loose
         self._accepts = rewriting.validators.accepts
-        self.first = Cursor(Frame(None, "", (), False, 0, None, (), expected=(rewriting.root,)))
+        self.first = Cursor(Frame(None, "", (), False, 0, None, Contents(), expected=(rewriting.root,)))
 
     def explain(self, refusal: Refusal) -> str:
         cause: Any = refusal.cause
@@ -105,7 +107,7 @@ class Reader:
     def feed(self, cursor: Cursor, data: bytes, index: int) -> Cursor:
         """Reads the token at `index`, or raises `Refusal`."""
         frame, scalar, start, escaped, after_value = cursor
-        if scalar[:1] == b'"' and not (escaped or frame.seen or 34 in data or 92 in data):
+        if scalar[:1] == b'"' and not (escaped or frame.unique or 34 in data or 92 in data):
             return Cursor(frame, scalar + data, start)
         offset = 0
         while offset < len(data):
@@ -129,14 +131,15 @@ class Reader:
                 frame = self._open(frame, "object" if byte == 123 else "array", index)
             elif after_value:
                 assert frame.parent is not None
-                value = frame.content if frame.kind == "object" else list(frame.content)
+                pairs = frame.content.pairs()
+                value = dict(pairs) if frame.kind == "object" else [item for _, item in pairs]
                 frame = self._add(frame.parent, value, frame.start, frame.strict)
             elif byte != 44:
                 scalar, start = bytes([byte]), index
             elif frame.strict and all(len(frame.content) >= shape.most for shape in frame.shapes):
                 keyword = "maxItems" if frame.kind == "array" else "maxProperties"
                 raise Refusal(frame, frame.start, (keyword, "there is no room for more"))
-        if frame.seen and scalar[:1] == b'"':
+        if frame.unique and scalar[:1] == b'"':
             self._refuse_certain_repeat(frame, scalar, start)
         return Cursor(frame, scalar, start, escaped, after_value)
 
@@ -156,11 +159,10 @@ class Reader:
                 raise Refusal(parent, index, ("type", f"an {kind} cannot stand here"))
         checked = self._is_checked(parent) or len(shapes) > 1
         held_from = index if parent.held_from is None and checked else parent.held_from
-        content: Any = {} if kind == "object" else ()
         expected = tuple([shape.item(0) for shape in shapes]) if kind == "array" else ()
         strict = checked and bool(shapes)
         return Frame(
-            parent, kind, shapes, strict, index, held_from, content, None, expected, depth=parent.depth + 1
+            parent, kind, shapes, strict, index, held_from, Contents(), None, expected, depth=parent.depth + 1
         )
 
     def _close_scalar(self, frame: Frame, text: bytes, start: int) -> Frame:
@@ -188,22 +190,22 @@ class Reader:
 
     def _add(self, frame: Frame, value: Any, start: int, was_strict: bool) -> Frame:
         """Puts a finished value into its frame, and drops the shapes that it breaks."""
-        shapes, seen = frame.shapes, frame.seen
+        shapes = frame.shapes
         if frame.expected and (was_strict or frame.parent is None or self._is_checked(frame)):
             fits = {term: self._accepts(term, value) for term in set(frame.expected)}
             if not any(fits.values()):
                 raise Refusal(frame, start, frame.expected[0], value)
             shapes = tuple(shape for shape, term in zip(shapes, frame.expected, strict=False) if fits[term])
         if frame.kind != "array":
-            members = frame.parent and {**frame.content, frame.key: value}
+            members = Contents(frame.content, value, frame.key) if frame.parent else frame.content
             return Frame(frame.parent, frame.kind, shapes, *frame[3:6], members, depth=frame.depth)
-        if any(shape.unique for shape in shapes):
-            if (key := identity(value)) in seen and not (shapes := tuple(s for s in shapes if not s.unique)):
+        if unique := any(shape.unique for shape in shapes):
+            key = identity(value)
+            if key in frame.content and not (shapes := tuple(s for s in shapes if not s.unique)):
                 raise Refusal(frame, start, _REPEATED_ITEM)
-            seen |= {key}
-        content = (*frame.content, value)
+        content = Contents(frame.content, value, key) if unique else Contents(frame.content, value)
         expected = tuple([shape.item(len(content)) for shape in shapes])
-        return Frame(frame.parent, "array", shapes, *frame[3:6], content, None, expected, seen, frame.depth)
+        return Frame(frame.parent, "array", shapes, *frame[3:6], content, None, expected, unique, frame.depth)
 
     def _refuse_certain_repeat(self, frame: Frame, scalar: bytes, start: int) -> None:
         """Of listed strings, one that is already used is stopped at its first telling byte."""
@@ -212,7 +214,7 @@ class Reader:
         for term in frame.expected:
             for shape in self._rewriting.shapes.get(term, [Shape("string")]):
                 if shape.kind == "string":
-                    unused = (str(word).encode() for word in shape.values or () if word not in frame.seen)
-                    if shape.values is None or any(word.startswith(scalar[1:]) for word in unused):
+                    begun = (word for word in shape.values or () if str(word).encode().startswith(scalar[1:]))
+                    if shape.values is None or any(word not in frame.content for word in begun):
                         return
         raise Refusal(frame, start, _REPEATED_ITEM)

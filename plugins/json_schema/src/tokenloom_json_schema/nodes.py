@@ -16,6 +16,7 @@ from .references import LATEST, RECURSIVE_ANCHOR, Path, References, Resource, dr
 
 MAX_DEPTH = 120
 MAX_NODES = 100_000
+MAX_KEY_PATTERNS = 256
 TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 FORMATS = frozenset(jsonschema_rs.known_formats(jsonschema_rs.Draft202012))
 REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
@@ -171,6 +172,8 @@ class Document:
         if keyword == "properties":
             return {name: self._node(child, (*path, name)) for name, child in value.items()}
         if keyword == "patternProperties":
+            if len(value) > MAX_KEY_PATTERNS:
+                raise ValueError(f"{keyword} has more than the limit of {MAX_KEY_PATTERNS} patterns")
             return {read_pattern(key): self._node(child, (*path, key)) for key, child in value.items()}
         return {
             name: _names(self, node, keyword, child)

@@ -19,6 +19,8 @@ _MAX_WARNINGS = 5
 
 @dataclass(frozen=True)
 class SchemaGrammar(Grammar):
+    schema: Any = field(kw_only=True, repr=False, compare=False)
+    """As it was given, or as it was made from a type."""
     rewrite: Callable[[], Rewriting] = field(kw_only=True, repr=False, compare=False)
 
     @property
@@ -38,16 +40,17 @@ def rewritten(schema: Any) -> Rewriting:
 def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Grammar]) -> SchemaGrammar:
     schema = source.json()
     rewrite = cache(partial(rewritten, schema))
+    with_schema = partial(SchemaGrammar, schema=schema, rewrite=rewrite)
     if draft_of(schema) != 3 and is_plain(schema):
         # If the engine objects, the long way either gets round it or says best what is wrong.
         with suppress(GrammarError):
             plain = then(source)
-            return SchemaGrammar(plain.vocab, plain.new_matcher, plain.parse, plain.warnings, rewrite=rewrite)
+            return with_schema(plain.vocab, plain.new_matcher, plain.parse, plain.warnings)
     rewriting = rewrite()
     masked = fitted(rewriting, lambda schema: then(replace(source, text=json.dumps(schema))))
     ignored = list(rewriting.document.ignored.items())[:_MAX_WARNINGS]
     warnings = (*masked.warnings, *(f"at {json_pointer(path)}: {reason}" for path, reason in ignored))
-    grammar = SchemaGrammar(masked.vocab, masked.new_matcher, masked.parse, warnings, rewrite=rewrite)
+    grammar = with_schema(masked.vocab, masked.new_matcher, masked.parse, warnings)
     if not rewriting.loose:
         return grammar
     # A schema that the validator cannot read is then refused now, and not in mid-output.

@@ -86,17 +86,22 @@ def with_length(automaton: Automaton, least: int, most: int | None) -> Automaton
 
 
 def all_but(words: Collection[str]) -> Automaton:
-    following: dict[str | None, set[str]] = defaultdict(set)
+    """A trie of the words. State 1 is every text that has left it."""
+    following: list[dict[str, int]] = [{}, {}]
+    ends = set()
     for word in words:
-        for index, character in enumerate(word):
-            following[word[:index]].add(character)
+        state = 0
+        for character in word:
+            state = following[state].setdefault(character, len(following))
+            if state == len(following):
+                following.append({})
+        ends.add(state)
 
-    def moves(prefix: str | None) -> Iterable[tuple[Ranges, str | None]]:
-        yield from ((ranges_of(each), f"{prefix}{each}") for each in sorted(following[prefix]))
-        yield complement(ranges_of(following[prefix])), None
+    def moves(state: int) -> Iterable[tuple[Ranges, int]]:
+        yield from ((ranges_of(each), target) for each, target in sorted(following[state].items()))
+        yield complement(ranges_of(following[state])), 1
 
-    start: str | None = ""
-    return explore(start, moves, lambda prefix: prefix not in words, limit=sum(map(len, words)) + 2)
+    return explore(0, moves, lambda state: state not in ends, limit=len(following))
 
 
 def searching(wanted: Iterable[Regex], unwanted: Iterable[Regex] = (), limit: int = MAX_STATES) -> Automaton:

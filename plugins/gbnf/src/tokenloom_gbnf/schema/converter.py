@@ -1,12 +1,14 @@
 """A rule for each value that a schema describes."""
 
 import json
-from collections import defaultdict, deque
+from collections import deque
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from tokenloom import GrammarError
 
+from ..analysis import derivable
+from ..parser import MAX_RULES
 from . import regex, scalars
 from .automaton import accepts, all_but, searching
 from .parts import Document, Part, Parts, count_range, types_of, values_of
@@ -16,7 +18,6 @@ LAYOUTS = ("free", "line", "compact", "indent")
 
 _BLANKS = r'([ \t]{1,20} | ([ \t]{0,8} "\r"? "\n"){1,3} [ \t]{0,80})?'
 _MAX_INDENTS = 12
-_MAX_RULES = 1_000_000
 _MAX_COMBINED = 20_000
 _MAX_COUNTING_RULES = 5000
 _MAX_KEY_PATTERNS = 16
@@ -24,6 +25,10 @@ _MAX_COMPARED_BRANCHES = 300
 _LONG_BODY = 200
 _MAX_CHAIN = 100
 _LLAMA_MAX_REPEAT = 1000
+_TOO_LARGE = (
+    f"the schema makes too large a grammar: the limits are {MAX_RULES:,} rules, "
+    f"and {_MAX_COMBINED:,} combinations of subschemas"
+)
 
 
 class _Value(NamedTuple):
@@ -87,25 +92,16 @@ class _Writer:
         while self._queue:
             value = self._queue.popleft()
             self._combined += len(value.parts) > 1
-            if len(self._rules) > _MAX_RULES or self._combined > _MAX_COMBINED:
-                raise GrammarError("the schema makes too large a grammar", pointer="")
+            if len(self._rules) > MAX_RULES or self._combined > _MAX_COMBINED:
+                raise GrammarError(_TOO_LARGE, pointer="")
             options = self._options[self._names[value]] = [o for o in self._options_of(value) if o]
             self._rules.define(self._names[value], " | ".join(dict.fromkeys(o.body for o in options)))
         return self._rules.text()
 
     def impossible_values(self) -> set[_Value]:
-        waiting: dict[str, list[tuple[str, set[str]]]] = defaultdict(list)
-        ready, possible = [], set()
-        for name, options in self._options.items():
-            for needs in (set(option.needs) for option in options):
-                ready += [] if needs else [name]
-                for need in needs:
-                    waiting[need].append((name, needs))
-        while ready:
-            possible.add(done := ready.pop())
-            for name, needs in waiting.pop(done, ()):
-                needs.discard(done)
-                ready += [] if needs else [name]
+        possible = derivable(
+            (name, each.needs) for name, options in self._options.items() for each in options
+        )
         return {value for value, name in self._names.items() if name not in possible}
 
     def causes(self, impossible: set[_Value]) -> dict[_Value, _Value]:
@@ -266,6 +262,9 @@ class _Writer:
 
         if not owners:
             if (value := value_for([])) and (declared := tuple(sorted(names))) not in self._other_keys:
+                # Telling other keys from these takes up to a rule for each character.
+                if len(self._rules) + sum(map(len, names)) > 2 * MAX_RULES:
+                    raise GrammarError(_TOO_LARGE, pointer="")
                 self._other_keys[declared] = scalars.quoted(self._rules, all_but(set(names)), "key")
             return [(self._other_keys[declared] or "", value)] if value else []
         with scalars.blaming(owners[0][0], "patternProperties"):

@@ -1,0 +1,2 @@
+from . import partial as partial
+from .transform import SchemaGrammar as SchemaGrammar
