@@ -33,9 +33,9 @@ class GrammarSource:
         try:
             return json.loads(self.text, parse_constant=_refuse_constant)
         except json.JSONDecodeError as error:
-            raise GrammarError(
-                f"malformed JSON: {error.msg}", line=error.lineno, column=error.colno
-            ) from None
+            found = repr(rest) if (rest := self.text[error.pos : error.pos + 20]) else "the end"
+            reason = f"malformed JSON: {error.msg}, found {found}"
+            raise GrammarError(reason, line=error.lineno, column=error.colno) from None
         except RecursionError:
             raise GrammarError("the JSON is nested too deeply", pointer="") from None
         except ValueError as error:

@@ -13,13 +13,12 @@ from .errors import Error, OptionError
 from .plan import Plan, make_plan
 from .registry import Registry
 from .results import Result
-from .scheduler import Activity, Scheduler, as_error
+from .scheduler import Scheduler, as_error
 from .sequence import Sequence
 from .streams import AsyncStream, Stream, cancel, result_of
 
 Prompt = str | Items[int]
 
-_TEMPLATE_KEY = "tokenizer.chat_template"
 # How far `generate_many` reads ahead, in prompts for each slot: one slow item should not idle the rest.
 _READ_AHEAD = 4
 
@@ -102,19 +101,6 @@ class Model:
         prompt: list[int] = self.registry.get("chat", "chat").prompt(self, messages, **options)
         return prompt
 
-    @property
-    def chat_templates(self) -> dict[str, str]:
-        """The GGUF's templates by name. The unnamed one is `default`."""
-        return {
-            key[len(_TEMPLATE_KEY) + 1 :] or "default": template
-            for key, template in self.metadata.items()
-            if key == _TEMPLATE_KEY or key.startswith(f"{_TEMPLATE_KEY}.")
-        }
-
-    @property
-    def activity(self) -> Activity:
-        return self._scheduler.activity()
-
     def clear_cache(self) -> None:
         """Forgets earlier prompts, and what drafters learnt from text."""
         with self._driver.between_steps():
@@ -159,12 +145,14 @@ class Model:
     def _prompt_tokens(self, prompt: Any) -> list[int]:
         vocab = self.vocab
         if isinstance(prompt, str):
-            self._refuse_far_too_long(prompt)
+            vocab.refuse_far_too_long(prompt, self.n_ctx)
             tokens = vocab.tokenize(prompt, prompt=True, special=True)
             if vocab.bos is not None and tokens[:1] != [vocab.bos] and (vocab.add_bos or not tokens):
                 tokens.insert(0, vocab.bos)
         elif isinstance(prompt, Iterable) and not isinstance(prompt, bytes | Mapping):
-            tokens = list(map(vocab.check, prompt))
+            tokens = list(map(vocab.check, islice(prompt, 8 * self.n_ctx)))
+            if len(tokens) == 8 * self.n_ctx:
+                raise OptionError(f"the prompt is too long: it fills the context of {self.n_ctx} many times")
         else:
             raise OptionError(f"prompt: expected text or token ids, got {type(prompt).__name__}")
         if not tokens:
@@ -175,18 +163,6 @@ class Model:
                 f"{self.n_ctx}; shorten it or raise n_ctx"
             )
         return tokens
-
-    def _refuse_far_too_long(self, prompt: str) -> None:
-        """Tokenizing can take quadratic time, so ever longer starts of a long text are tried first."""
-        length = 8 * self.n_ctx
-        while length < len(prompt):
-            # The margin allows for the cut, which may split the last word into more tokens.
-            if len(self.vocab.tokenize(prompt[:length], prompt=True, special=True)) > self.n_ctx + 64:
-                raise OptionError(
-                    f"the prompt is too long: its first {length} of {len(prompt)} characters already "
-                    f"overflow the context of {self.n_ctx} tokens"
-                )
-            length *= 2
 
     def _generate_each(
         self, prompts: Iterator[Any], plan: Plan, options: Mapping[str, Any]

@@ -15,7 +15,7 @@ from .options import Options, RequestOptions, Texts, option
 from .registry import Registry
 from .results import Result
 from .sampler import Sampler
-from .spec import parse_spec
+from .spec import MAX_STAGES, parse_spec
 
 if TYPE_CHECKING:
     from .model import Model
@@ -103,6 +103,8 @@ def parse_samplers(given: Any, registry: Registry) -> list[Sampler]:
                 f"samplers: expected text or Sampler objects, got {item!r:.80}; "
                 "tokenloom.LogitsProcessor makes a stage of a function"
             )
+        if len(samplers) > MAX_STAGES:
+            raise OptionError(f"samplers: more than the limit of {MAX_STAGES}")
     return samplers
 
 

@@ -60,6 +60,18 @@ class Vocab:
         with native_errors():
             return self.native.tokenize(data, special) if prompt else self._spell(data, special)
 
+    def refuse_far_too_long(self, prompt: str, n_ctx: int) -> None:
+        """Tokenizing can take quadratic time, so ever longer starts of a long text are tried first."""
+        length = 8 * n_ctx
+        while length < len(prompt):
+            # The margin allows for the cut, which may split the last word into more tokens.
+            if len(self.tokenize(prompt[:length], prompt=True, special=True)) > n_ctx + 64:
+                raise OptionError(
+                    f"the prompt is too long: its first {length} of {len(prompt)} characters already "
+                    f"overflow the context of {n_ctx} tokens"
+                )
+            length *= 2
+
     def detokenize(self, tokens: Iterable[int]) -> bytes:
         return b"".join(self.pieces[self.check(token)] for token in tokens)
 

@@ -1,4 +1,5 @@
 import itertools
+import json
 
 import pytest
 from pydantic import BaseModel, Field, field_validator
@@ -45,8 +46,16 @@ def test_field_descriptions_go_into_the_prompt_on_request(writer):
     assert listed in model.chat(USER, grammar=Order, describe_fields=True).prompt
     assert "Fields" not in model.chat(USER, grammar=Order).prompt
     assert USER == [{"role": "user", "content": "Hi"}]
-    with pytest.raises(tokenloom.OptionError, match="needs a schema dict or a type"):
+    with pytest.raises(tokenloom.OptionError, match="needs a schema or a type"):
         model.chat(USER, describe_fields=True)
+
+
+def test_a_definition_is_described_once_however_many_ways_lead_to_it(writer):
+    links = {f"d{n}": {"anyOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 300} for n in range(3)}
+    last = {"type": "object", "properties": {"n": {"description": "How many"}}}
+    schema = json.dumps({"$ref": "#/$defs/d0", "$defs": {**links, "d3": last}})
+    reply = writer("json", "{}").chat(USER, grammar=f"gbnf:json:{schema}", describe_fields=True)
+    assert "Hi\n\nFields:\n- n: How many<eos>" in reply.prompt
 
 
 def test_chat_many_is_lazy_and_ordered_with_errors_in_place(writer):

@@ -186,3 +186,18 @@ def test_a_plain_prompt_has_the_tokenizers_own_tokens(corpus_vocab, name):
     source = "{{ bos_token }}{% for m in messages %}[{{ m.role }}] {{ m.content }}{{ eos_token }}{% endfor %}"
     applied = ChatTemplate(source, vocab).apply([*USER, {"role": "assistant", "content": " a < b\n"}, *USER])
     assert applied.tokens == vocab.native.tokenize(applied.prompt.encode(), True)
+
+
+def test_a_conversation_far_past_the_context_is_refused_before_it_is_all_tokenized(chat_vocab):
+    with pytest.raises(tokenloom.OptionError, match="its first 32768 of 10000"):
+        model_with(chat_vocab).chat([{"role": "user", "content": "a" * 10**6}])
+
+
+def test_an_argument_brings_only_its_own_definitions_into_the_grammar(templates):
+    def grammar(n):
+        properties = {f"key{i}": {"type": "array", "items": {"$ref": f"#/$defs/d{i}"}} for i in range(n)}
+        definitions = {f"d{i}": {"const": i} for i in range(n)}
+        tool = {"name": "f", "parameters": {"properties": properties, "$defs": definitions}}
+        return ChatTemplate(templates["xml"]).apply(USER, tools=[tool]).grammar
+
+    assert len(grammar(100)) < 12 * len(grammar(10))

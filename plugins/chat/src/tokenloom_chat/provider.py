@@ -108,7 +108,7 @@ def _prepare(model: tokenloom.Model, messages: Sequence[Any], given: Mapping[str
     _check_names(options, known)
     answer = AnswerOptions(**take(AnswerOptions, options))
     if answer.describe_fields:
-        messages = with_field_list(messages, options.get("grammar"))
+        messages = with_field_list(messages, model, options)
     return Request(model, messages, options, has_budget="reasoning_start" in known, retries=answer.retries)
 
 

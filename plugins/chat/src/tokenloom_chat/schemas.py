@@ -1,6 +1,5 @@
 """Just enough reading of a tool's schema to lay out arguments that are not written as JSON."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
@@ -54,20 +53,30 @@ def outline(schema: Any) -> Any:
 
 
 def standalone(part: Schema, root: Schema) -> Schema:
-    """A part of `root` whose references keep their meaning."""
-    if '"$ref"' not in json.dumps(part):
-        return part
-    whole = {key: value for key, value in root.items() if key not in ("$id", "$schema")}
-    return {**_rebased(part), "$defs": {"tool": _rebased(whole)}}
+    """A part of `root`, with the definitions that it needs."""
+    numbers: dict[str, int] = {}
+    references: list[str] = []
 
+    def rebased(data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return list(map(rebased, data)) if isinstance(data, list) else data
+        copy = {key: rebased(value) for key, value in data.items()}
+        if isinstance(reference := data.get("$ref"), str) and reference.startswith("#"):
+            if reference not in numbers:
+                numbers[reference] = len(references)
+                references.append(reference)
+            copy["$ref"] = f"#/$defs/{numbers[reference]}"
+        return copy
 
-def _rebased(data: Any) -> Any:
-    if not isinstance(data, Mapping):
-        return list(map(_rebased, data)) if isinstance(data, list) else data
-    rebased = {key: _rebased(value) for key, value in data.items()}
-    if isinstance(reference := data.get("$ref"), str) and reference.startswith("#"):
-        rebased["$ref"] = f"#/$defs/tool{reference[1:]}"
-    return rebased
+    def definition(reference: str) -> Any:
+        if isinstance(target := target_of(reference, root), Mapping):
+            return rebased({key: value for key, value in target.items() if key not in ("$id", "$schema")})
+        return target
+
+    copy = rebased(part)
+    # The list grows as it is walked.
+    definitions = {str(number): definition(reference) for number, reference in enumerate(references)}
+    return {**copy, "$defs": definitions} if definitions else part
 
 
 def alternatives(schema: Any, root: Schema, _seen: tuple[str, ...] = ()) -> Iterator[Schema]:
@@ -91,7 +100,7 @@ def alternatives(schema: Any, root: Schema, _seen: tuple[str, ...] = ()) -> Iter
     if "$ref" in schema:
         reference = schema["$ref"]
         if reference not in _seen and len(_seen) < _MAX_LINKS:
-            yield from alternatives(without("$ref", _target(reference, root)), root, (*_seen, reference))
+            yield from alternatives(without("$ref", target_of(reference, root)), root, (*_seen, reference))
     elif "allOf" in schema:
         first, *others = schema["allOf"] or [{}]
         merged = without("allOf", first)
@@ -109,7 +118,7 @@ def alternatives(schema: Any, root: Schema, _seen: tuple[str, ...] = ()) -> Iter
         yield from ({**schema, "type": kind} for kind in ([kinds] if isinstance(kinds, str) else kinds))
 
 
-def _target(reference: str, root: Schema) -> Any:
+def target_of(reference: str, root: Schema) -> Any:
     target: Any = root
     try:
         for step in unquote(reference).split("/")[1:]:

@@ -34,7 +34,8 @@ class ChatTemplate:
     """A Jinja chat template, and what probing it shows.
 
     `variables` are the template's own, such as `enable_thinking`. Without a `vocab` there are no
-    tokens, and `end_tokens` names the markers that end a turn.
+    tokens, and `end_tokens` names the markers that end a turn. With `n_ctx`, a prompt of many times
+    that length is refused before it is tokenized.
     """
 
     def __init__(
@@ -45,10 +46,12 @@ class ChatTemplate:
         variables: Mapping[str, Any] | None = None,
         end_tokens: Iterable[str] = (),
         registry: tokenloom.Registry | None = None,
+        n_ctx: int | None = None,
     ) -> None:
         if not isinstance(source, str):
             raise tokenloom.OptionError(f"a chat template is text, not {type(source).__name__}")
         self.source, self.vocab, self._registry = source, vocab, registry
+        self._n_ctx = n_ctx
         self._compiled = _compiled(source)
         self._shield = Shield(vocab, source)
         self._variables = {"bos_token": "", "eos_token": ""}
@@ -114,10 +117,13 @@ class ChatTemplate:
             conversation = with_tools_described(conversation, shown, form.example, required=choice != "auto")
             shown = None
         rendered = self.fill(conversation, shown, turn.add_generation_prompt)
+        prompt = shield.text(rendered)
+        if self.vocab is not None and self._n_ctx is not None:
+            self.vocab.refuse_far_too_long(prompt, self._n_ctx)
         parallel = choice != "named" if turn.parallel_tool_calls is None else turn.parallel_tool_calls
         return Applied(
             template=self,
-            prompt=shield.text(rendered),
+            prompt=prompt,
             tokens=shield.tokens(rendered),
             format=form,
             tools=callable_tools,
@@ -172,11 +178,11 @@ def template_of(model: tokenloom.Model, *, for_tools: bool = False, **options: A
         raise tokenloom.OptionError(f"chat_template_kwargs: {error}") from None
     vocab, registry = model.vocab, model.registry
 
-    def build(source: str, variables: str, n_plugins: int) -> ChatTemplate:
-        return ChatTemplate(source, vocab, variables=json.loads(variables), registry=registry)
+    def build(source: str, variables: str, n_ctx: int, n_plugins: int) -> ChatTemplate:
+        return ChatTemplate(source, vocab, variables=json.loads(variables), registry=registry, n_ctx=n_ctx)
 
     cache = cached(LRUCache(_CACHED_TEMPLATES), lock=threading.Lock())
     # A plugin that was registered since may claim the template.
     return vocab.memo((ChatTemplate, registry), lambda: cache(build))(
-        source, variables, len(registry.plugins)
+        source, variables, model.n_ctx, len(registry.plugins)
     )

@@ -38,8 +38,10 @@ class LazyOptions(tokenloom.RequestOptions):
             raise tokenloom.OptionError("a grammar trigger needs a grammar")
 
         from .grammar import lazy_grammar
-        from .triggers import pattern_from
+        from .triggers import MAX_PATTERNS, pattern_from
 
+        if len(patterns) > MAX_PATTERNS:
+            raise tokenloom.OptionError(f"more than the limit of {MAX_PATTERNS} trigger patterns")
         plan.grammar = lazy_grammar(
             plan.grammar,
             [*(self.grammar_triggers or ()), *map(pattern_from, patterns), *tokens],
