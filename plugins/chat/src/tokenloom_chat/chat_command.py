@@ -1,6 +1,7 @@
 import importlib
 import io
 import json
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack, suppress
@@ -37,15 +38,16 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
 
 
 def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
-    options = shared.request_from(arguments, registry) | shared.given_options(
-        arguments, TemplateOptions, TurnOptions
-    )
+    request = shared.request_from(arguments, registry)
+    options = request | shared.given_options(arguments, TemplateOptions, TurnOptions)
     system = (
         [] if arguments.system_prompt is None else [{"role": "system", "content": arguments.system_prompt}]
     )
     interactive = sys.stdin.isatty()
     with ExitStack() as stack:
         model = stack.enter_context(shared.model_from(arguments, registry))
+        # A bad grammar or option would otherwise fail every message.
+        model.plan(**request)
         tools = [tool for command in arguments.mcp for tool in stack.enter_context(mcp_tools(command))]
         options |= {"tools": tools, "max_turns": arguments.max_turns}
         if interactive:
@@ -62,6 +64,8 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
                 del history[1:]
             elif text == "/undo":
                 del history[max(len(history) - 1, 1) :]
+            elif interactive and re.fullmatch(r"/\w+", text):
+                _note(f"There is no command {text}.\n{_HELP}")
             elif text:
                 try:
                     history.append(_answer(model, [*history[-1], {"role": "user", "content": text}], options))
@@ -79,6 +83,11 @@ def _read(prompt: str) -> str | None:
             lines.append(line[:-1])
     except EOFError:
         return "\n".join(lines) or None
+    except KeyboardInterrupt:
+        if not prompt:
+            raise
+        _note("\nCtrl-D leaves.")
+        return ""
     except UnicodeDecodeError:
         raise tokenloom.OptionError("the input is not UTF-8 text") from None
     return "\n".join([*lines, line]).strip()
