@@ -111,7 +111,8 @@ def test_extreme_load_options_work(tiny_model, options):
 def test_named_chat_templates(tiny_model):
     templates = {"tokenizer.chat_template": "plain", "tokenizer.chat_template.tool_use": "tools"}
     with tokenloom.load(tiny_model("llama", templates)) as model:
-        assert model.chat_templates == {"default": "plain", "tool_use": "tools"}
+        assert model.metadata["tokenizer.chat_template"] == "plain"
+        assert model.metadata["tokenizer.chat_template.tool_use"] == "tools"
 
 
 def test_closing_twice_and_using_a_closed_model(tiny_model):

@@ -41,7 +41,7 @@ class LazyOptions(tokenloom.RequestOptions):
         from .triggers import MAX_PATTERNS, pattern_from
 
         if len(patterns) > MAX_PATTERNS:
-            raise tokenloom.OptionError(f"more than the limit of {MAX_PATTERNS} trigger patterns")
+            raise tokenloom.OptionError(f"a lazy grammar takes at most {MAX_PATTERNS} patterns")
         plan.grammar = lazy_grammar(
             plan.grammar,
             [*(self.grammar_triggers or ()), *map(pattern_from, patterns), *tokens],
