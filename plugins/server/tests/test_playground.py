@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def browser():
         pytest.skip("Chromium is not on PATH")
     expect.set_options(timeout=30_000)
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=OFFLINE)
+        yield driver.chromium.launch(executable_path=program, args=[*OFFLINE, "--disable-gpu"])
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def visit(browser, serve):
 
     def open_page(models, *, device=None, ready=True, **server):
         url = serve(models, **server)
-        contexts.append(browser.new_context(**{"viewport": {"width": 1400, "height": 900}, **(device or {})}))
+        contexts.append(browser.new_context(reduced_motion="reduce", **(device or {})))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
@@ -185,6 +186,19 @@ def test_text_stays_text_and_reasoning_stands_apart(visit, scripted):
     expect(page.locator("#chats span")).to_have_text(AWKWARD)
     assert page.locator("img").count() == 1
     assert page.locator("b").count() == 0
+
+
+def test_reasoning_stands_apart_without_the_reasoning_plugin(visit, scripted):
+    registry = tokenloom.Registry()
+    for entry in entry_points(group="tokenloom"):
+        if entry.dist.name != "tokenloom-reasoning-budget":
+            registry.register(entry.load(), entry.name)
+    assert "reasoning_budget" not in registry.claims("samplers")
+    parts = ["<think>\nthe world is é 🙂\n</think>\n\n", "Hello there\n\n the world"]
+    for pause in (0, 0.02):
+        page = visit(scripted("".join(parts), pause=pause, registry=registry))
+        send(page, "Hi")
+        assert page.locator(".reply .text").all_text_contents() == parts
 
 
 def test_edits_and_regenerations_branch_and_all_survives_a_reload(visit, echo, scripted):

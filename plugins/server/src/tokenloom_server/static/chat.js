@@ -9,7 +9,7 @@ import { change, SettingError, settings } from "./settings.js";
 import { deleteChat } from "./storage.js";
 import { Transcript } from "./transcript.js";
 
-const SAVE_INTERVAL_MS = 2000;
+const FIRST_SAVE_MS = 2000;
 const ENDINGS = { done: "The reply is finished", stopped: "Stopped", failed: "The reply failed" };
 
 const prompt = byId("prompt");
@@ -109,7 +109,6 @@ async function answer(history, request) {
   const owner = conversation;
   const controller = new AbortController();
   const reply = owner.add(history, emptyReply(request));
-  const save = () => owner.save(reply);
   setRunning(controller);
   transcript.show(owner);
   transcript.scrollToEnd();
@@ -119,10 +118,18 @@ async function answer(history, request) {
     frame = null;
     transcript.update(reply);
   };
-  const saver = setInterval(save, SAVE_INTERVAL_MS);
+  // Each save copies the whole trace, so saves grow rarer as the reply grows.
+  let saver;
+  const saveAfter = (delay) => {
+    saver = setTimeout(() => {
+      owner.save(reply);
+      saveAfter(delay * 1.5);
+    }, delay);
+  };
+  saveAfter(FIRST_SAVE_MS);
   await receive(reply, request, controller.signal, () => (frame ??= requestAnimationFrame(draw)));
-  clearInterval(saver);
-  await save();
+  clearTimeout(saver);
+  await owner.save(reply);
   draw();
   if (running === controller) setRunning(null);
   announce(ENDINGS[reply.status]);

@@ -19,31 +19,56 @@ export function emptyReply(request) {
 
 /** Never throws: `reply.status` ends as "done", "stopped" or "failed". */
 export async function receive(reply, request, signal, onProgress) {
+  const sorter = new TokenSorter(reply);
   try {
     for await (const chunk of streamChat(bodyOf({ ...request, ...watchingFields() }), signal)) {
-      absorb(reply, chunk);
+      const { delta = {}, events, finish_reason } = chunk.choices?.[0] ?? {};
+      reply.content += delta.content ?? "";
+      reply.reasoning += delta.reasoning_content ?? "";
+      sorter.add(events ?? [], delta);
+      if (finish_reason) reply.finishReason = finish_reason;
+      if (chunk.stats)
+        Object.assign(reply, { stats: chunk.stats, complete: chunk.complete, seed: chunk.seed });
       onProgress();
     }
     reply.status = "done";
   } catch (error) {
     Object.assign(reply, signal.aborted ? { status: "stopped" } : { status: "failed", error: error.message });
   }
+  sorter.flush();
 }
 
-function absorb(reply, chunk) {
-  const { delta = {}, events, finish_reason } = chunk.choices?.[0] ?? {};
-  reply.content += delta.content ?? "";
-  reply.reasoning += delta.reasoning_content ?? "";
-  for (const event of events ?? []) reply.tokens.push(tokenOf(event, delta));
-  if (finish_reason) reply.finishReason = finish_reason;
-  if (chunk.stats) Object.assign(reply, { stats: chunk.stats, complete: chunk.complete, seed: chunk.seed });
-}
+/**
+ * Gives each token its `thought`: the part of its text that is shown apart from the answer. A reasoning stage
+ * reports that as a channel. With none installed, only the deltas tell, so tokens wait for the next one.
+ */
+class TokenSorter {
+  #reply;
+  #waiting = [];
+  #sorted = false;
 
-/** Adds `thought`: the part of the token's text that is shown apart from the answer. */
-function tokenOf({ channels, text, ...event }, delta) {
-  const thought = Object.values(channels ?? {}).join("");
-  // With no stage that sorts thoughts into a channel, only the chat parser's delta tells them apart.
-  if (!thought && text && delta.reasoning_content && !delta.content)
-    return { ...event, text: "", thought: text };
-  return { ...event, text: text ?? "", thought };
+  constructor(reply) {
+    this.#reply = reply;
+  }
+
+  add(events, { content, reasoning_content }) {
+    for (const { channels, ...event } of events) {
+      const thought = Object.values(channels).join("");
+      this.#sorted ||= thought !== "";
+      this.#waiting.push({ ...event, thought });
+    }
+    if (this.#sorted || content || reasoning_content) this.flush(content);
+    this.#sorted ||= Boolean(content);
+  }
+
+  /** Whatever comes before `answer` is thought, if the model has been thinking. */
+  flush(answer) {
+    const written = this.#waiting.map((token) => token.text).join("");
+    const answerStart = answer ? written.lastIndexOf(answer) : written.length;
+    let left = this.#sorted || !this.#reply.reasoning ? 0 : Math.max(answerStart, 0);
+    for (const { text, thought, ...token } of this.#waiting.splice(0)) {
+      this.#reply.tokens.push({ ...token, thought: thought + text.slice(0, left), text: text.slice(left) });
+      left = Math.max(left - text.length, 0);
+    }
+  }
 }
