@@ -73,7 +73,7 @@ def serve_xllamacpp(variant: str, model: str, port: int, slots: int, threads: in
     import xllamacpp
 
     params = xllamacpp.CommonParams()
-    params.model.path, params.hostname, params.port = model, "127.0.0.1", port
+    params.model.path, params.hostnames, params.port = model, ["127.0.0.1"], port
     params.n_ctx, params.n_parallel, params.verbosity = slots * CELLS_PER_SLOT, slots, 0
     params.kv_unified = variant == "unified"
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
