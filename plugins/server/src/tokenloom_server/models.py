@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import tokenloom
 
@@ -97,9 +97,20 @@ class Models:
             if replacing is not None:
                 await asyncio.to_thread(replacing.close)
             logger.info("loading %s", entry.name)
-            entry.model = await asyncio.to_thread(entry.loader)
+            entry.model = await asyncio.to_thread(_warmed, entry.loader)
             return entry.model
         except tokenloom.Error as error:
             raise tokenloom.ModelError(f"{entry.name} could not be loaded: {error}") from error
         finally:
             entry.loading = None
+
+
+def _warmed(load: Callable[[], tokenloom.Model]) -> tokenloom.Model:
+    """An engine indexes the vocabulary on its first grammar, and may hold the GIL for seconds to do so."""
+    model = load()
+    for name, (claim, *_) in model.registry.claims("grammar_engines").items():
+        if tokenloom.JSON_SCHEMA in claim.value.kinds:
+            # An engine that cannot work with this model says so to the requests that want it.
+            with suppress(tokenloom.Error):
+                model.plan(grammar=f'{name}:json_schema:{{"type": "null"}}')
+    return model
