@@ -13,7 +13,7 @@ from .errors import Error, OptionError
 from .plan import Plan, make_plan
 from .registry import Registry
 from .results import Result
-from .scheduler import Scheduler, as_error
+from .scheduler import Activity, Scheduler, as_error
 from .sequence import Sequence
 from .streams import AsyncStream, Stream, cancel, result_of
 
@@ -100,6 +100,10 @@ class Model:
         """A conversation in the model's template, as a prompt for `generate` or `stream`."""
         prompt: list[int] = self.registry.get("chat", "chat").prompt(self, messages, **options)
         return prompt
+
+    @property
+    def activity(self) -> Activity:
+        return self._scheduler.activity()
 
     def clear_cache(self) -> None:
         """Forgets earlier prompts, and what drafters learnt from text."""
