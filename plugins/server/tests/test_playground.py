@@ -44,15 +44,26 @@ def browser():
         yield driver.chromium.launch(executable_path=program, args=[*OFFLINE, "--disable-gpu"])
 
 
+@pytest.fixture(scope="module")
+def desktop(browser):
+    """A tab costs far less than a window, so the tests share one that a blank tab keeps open."""
+    window = browser.new_context(reduced_motion="reduce")
+    window.new_page()
+    return window
+
+
 @pytest.fixture
-def visit(browser, serve):
+def visit(browser, desktop, serve):
     """Opens the page of a new server. A script error, a CSP report or a foreign request fails the test."""
-    contexts, faults = [], []
+    pages, faults = [], []
 
     def open_page(models, *, device=None, ready=True, **server):
         url = serve(models, **server)
-        contexts.append(browser.new_context(reduced_motion="reduce", **(device or {})))
-        page = contexts[-1].new_page()
+        page = browser.new_page(**device) if device else desktop.new_page()
+        pages.append(page)
+        # An earlier test's server may have had the same port.
+        storage = {"origin": url, "storageTypes": "local_storage,indexeddb"}
+        page.context.new_cdp_session(page).send("Storage.clearDataForOrigin", storage)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
@@ -62,8 +73,8 @@ def visit(browser, serve):
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
+    for page in pages:
+        page.close()
     assert faults == []
 
 
@@ -453,10 +464,9 @@ def test_failures_name_their_cause_and_can_be_retried(visit, scripted):
     expect(page.locator(".answer")).to_have_text("Hello")
     expect(page.locator(".failure")).to_contain_text("the stage fragile failed: RuntimeError: out of luck")
 
-    page.context.set_offline(True)
+    page.route("**/chat/completions", lambda route: route.abort(), times=1)
     answered(page, button(page, "Try again").click)
     expect(page.locator(".failure")).to_contain_text("The server cannot be reached")
-    page.context.set_offline(False)
 
     page.route("**/chat/completions", lambda route: route.fulfill(body="data: {}\n\n"), times=1)
     answered(page, button(page, "Try again").click)
