@@ -11,6 +11,7 @@ from .regex import EVERYTHING, Characters, Choice, Ranges, Regex, Repeat, comple
 QUOTE = r'"\""'
 EMPTY = '""'
 
+_MOST_TRIED = 64
 _NAME = re.compile(r"[A-Za-z0-9-]+")
 _ONE_ITEM = re.compile(r'[A-Za-z0-9-]+|\[(?:[^\]\\]|\\.)*\]|"(?:[^"\\]|\\.)*"')
 _UNSAFE_IN_LITERAL = re.compile(r'["\\\x00-\x1f\x7f-\xa0\u2028\u2029\ufeff]')
@@ -52,6 +53,7 @@ def _class(ranges: Ranges) -> str:
 
 class Rules:
     def __init__(self, max_repeat: int) -> None:
+        self._tried: set[Regex] = set()
         self._max_repeat = max_repeat
         self._bodies: dict[str, str] = {"root": ""}
         self._names: dict[str, str] = {}
@@ -63,6 +65,12 @@ class Rules:
 
     def text(self) -> str:
         return "".join(f"{name} ::= {body}\n" for name, body in self._bodies.items() if body)
+
+    def may_try(self, tree: Regex) -> bool:
+        """Whether to spend time on an automaton that would only make matching quicker."""
+        if len(self._tried) < _MOST_TRIED:
+            self._tried.add(tree)
+        return tree in self._tried
 
     def reserve(self, hint: str) -> str:
         name = stem = "-".join(_NAME.findall(hint))[:40].strip("-") or "value"

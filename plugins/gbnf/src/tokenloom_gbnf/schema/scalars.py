@@ -70,7 +70,7 @@ def string(rules: Rules, parts: Parts) -> str | None:
     if whole is not None:
         shortest, longest = regex.lengths(whole)
         if least <= shortest and (most is None or longest <= most):
-            if trees and not (least or most) and _has_open_end(whole):
+            if trees and not (least or most) and _has_open_end(whole) and rules.may_try(trees[0]):
                 # Text around a match could be divided in many ways, which slows any parser.
                 with suppress(Inexpressible):
                     return quoted(rules, search_for(*trees, limit=_FEW_STATES))
