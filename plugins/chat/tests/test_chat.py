@@ -212,13 +212,12 @@ def test_the_template_command(templates, tmp_path, capsys):
 def test_a_schema_that_the_engine_refuses_keeps_its_shape_and_is_checked(chat, writer, engine):
     ids = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True}
     options = {"tools": [{"name": "f", "parameters": {"properties": {"ids": ids}}}], "tool_engine": engine}
-    wrong_type, good, repeated = (
+    wrong_type, good, repeated, longer = (
         f'<tool_call>{{"name":"f","arguments":{{"ids":{given}}}}}</tool_call>'
-        for given in ('["a"]', "[1,2]", "[1,1]")
+        for given in ('["a"]', "[1,2]", "[1,1]", "[1,12]")
     )
     assert calls_of(chat(writer("json", [wrong_type, good]), **options)) == [("f", {"ids": [1, 2]})]
-    with pytest.raises(tokenloom.InvalidValueError, match="/ids"):
-        chat(writer("json", repeated), **options)
+    assert calls_of(chat(writer("json", [repeated, longer]), **options)) == [("f", {"ids": [1, 12]})]
 
 
 @pytest.mark.parametrize("triggers", [{"grammar_triggers": ["go"]}, {"grammar_trigger_tokens": [7]}])

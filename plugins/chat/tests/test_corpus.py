@@ -127,6 +127,17 @@ def test_calls_come_back_as_the_template_wrote_them(chat_templates, engine):
         assert not grammar.matcher().consume_text(wrong, special=True), name
 
 
+def test_the_guard_reaches_the_arguments_in_every_format(chat_templates):
+    ids = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True}
+    tools = [{"name": "get", "parameters": {"type": "object", "properties": {"ids": ids}}}]
+    formats = {each.format.name: each for each in chat_templates.values() if "tool_calls" in each.source}
+    for name, template in formats.items():
+        grammar = template.apply([USER], tools=tools).compile()
+        text = written(template, {"tool_calls": [{"name": "get", "arguments": {"ids": [71, 72]}}]}, "get")
+        assert grammar.matcher().consume_text(text, special=True), name
+        assert not grammar.matcher().consume_text(text.replace("72", "71"), special=True), name
+
+
 def test_thoughts_and_answers_come_back(chat_templates):
     with_thoughts = 0
     for name in chat_templates.keys() - {*OWN_INPUT, "Qwen3-ASR"}:

@@ -146,3 +146,12 @@ def test_an_argument_without_values_is_left_out_or_refused(templates, chat_vocab
     assert grammar().accepts(xml("f")) and not grammar().accepts(xml("f", a=1))
     with pytest.raises(tokenloom.GrammarError, match="no value fits"):
         grammar("a")
+
+
+@pytest.mark.parametrize("arguments", [r'{"\ud800": 1}', r'{"more": ["\udc00"]}'])
+def test_half_of_a_surrogate_pair_never_reaches_a_call(templates, arguments):
+    applied = ChatTemplate(templates["json"]).apply(
+        [{"role": "user", "content": "Hi"}], tools=[{"name": "f"}]
+    )
+    with pytest.raises(tokenloom.Error, match="half of a surrogate pair"):
+        applied.parse(f'<tool_call>{{"name": "f", "arguments": {arguments}}}</tool_call>')

@@ -1,12 +1,16 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+import codecs
+import json
+import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import tokenloom
+from tokenloom_json_schema import SchemaGrammar, guard_embedded
 from tokenloom_lazy import lazy_grammar
 
 from .formats import Calls, Format
@@ -14,13 +18,15 @@ from .peg import Json, to_grammar
 from .peg.grammar import Engine, Rewrite
 from .reader import Reader, turn_pattern
 from .reply import Turn
-from .schemas import Schema, outline
+from .schemas import Schema, closed
 from .tools import Tool
 
 if TYPE_CHECKING:
     from .template import ChatTemplate
 
 _ENGINES: tuple[Engine, ...] = ("llg", "gbnf")
+# A format that writes lists in a notation of its own never shows these to an engine.
+_LIST_KEYWORDS = re.compile(r'"(uniqueItems|contains)": ')
 
 
 @dataclass(frozen=True)
@@ -98,24 +104,58 @@ class Applied:
 
     @cached_property
     def _compiled(self) -> tuple[str, tokenloom.Grammar]:
-        """By the first engine that takes the schemas as they are, or else with the refused ones loosened."""
+        """By the first engine that takes the schemas as they are, or else with a guard for the rest."""
         for engine in self._engines:
             with suppress(tokenloom.GrammarError):
-                return self._build(self._text(engine, dict))
+                listing = [
+                    tool for tool in self.tools if _LIST_KEYWORDS.search(json.dumps(dict(tool.parameters)))
+                ]
+                return self._guarded(self._text(engine, dict), engine, listing)
         engine = self._engines[0]
 
         def fitted(schema: Schema) -> Schema:
             try:
                 self._build(to_grammar(Json(schema), engine))
             except tokenloom.GrammarError:
-                return cast(Schema, outline(schema))
+                return self._alone(schema, engine).mask_schema
             return schema
 
         try:
-            return self._build(self._text(engine, fitted))
+            return self._guarded(self._text(engine, fitted), engine, self.tools)
         except tokenloom.GrammarError as error:
             # A line of the generated grammar would mean nothing to the schemas' author.
             raise tokenloom.GrammarError(f"the tools' schemas give no grammar: {error.reason}") from None
+
+    def _guarded(self, text: str, engine: Engine, tools: Sequence[Tool]) -> tuple[str, tokenloom.Grammar]:
+        _, grammar = self._build(text)
+        schemas = {tool.name: self._alone(closed(tool.parameters), engine) for tool in tools}
+        return text, guard_embedded(grammar, schemas, self._new_extractor)
+
+    def _alone(self, schema: Schema, engine: Engine) -> SchemaGrammar:
+        _, grammar = self._build(f"{engine}:json_schema:{json.dumps(schema)}")
+        if not isinstance(grammar, SchemaGrammar):
+            raise tokenloom.PluginError("these tools need the plugin tokenloom-json-schema")
+        return grammar
+
+    @cached_property
+    def _tools_without_schemas(self) -> list[Tool]:
+        """A reader with these leaves the judging to the guard."""
+        return [Tool(tool.name) for tool in self.tools]
+
+    def _new_extractor(self) -> Callable[[bytes], list[tuple[int, str, str]]]:
+        assert self.calls is not None
+        reader = Reader(self.calls.pattern(parallel=True), self._tools_without_schemas)
+        decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+
+        def extract(data: bytes) -> list[tuple[int, str, str]]:
+            try:
+                calls = [delta.call for delta in reader.feed(decode(data)) if delta.call]
+            except tokenloom.Error:
+                # The reply's own reader will meet the same fault, and report it.
+                return []
+            return [(call.index, call.name, call.arguments) for call in calls]
+
+        return extract
 
     def _build(self, text: str) -> tuple[str, tokenloom.Grammar]:
         if self.template.vocab is None:

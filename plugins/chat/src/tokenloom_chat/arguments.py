@@ -90,7 +90,7 @@ def _unescaped(text: str) -> str:
 def _guessed(text: str, types: list[str]) -> Any:
     for read in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            value = json.loads(json.dumps(read(text), allow_nan=False))
+            value = json.loads(json.dumps(read(text), allow_nan=False, ensure_ascii=False).encode())
             kind = type_of(value)
             if kind in types or (kind == "integer" and "number" in types):
                 return value
@@ -109,6 +109,10 @@ def load_arguments(text: str) -> Any:
         return value
 
     try:
-        return json.loads(text, object_pairs_hook=without_repeats, parse_float=finite, parse_constant=finite)
+        data = json.loads(text, object_pairs_hook=without_repeats, parse_float=finite, parse_constant=finite)
+        json.dumps(data, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise ParseError("bad arguments: half of a surrogate pair is not text") from None
     except ValueError as error:
         raise ParseError(f"bad arguments: {error}") from None
+    return data

@@ -13,7 +13,6 @@ Schema = Mapping[str, Any]
 TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
 _ALL_TYPES = ("string", "object", "array", "number", "boolean", "null")
 _COMPOSING = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"}
-_PLAIN = ("type", "required", "enum", "const", "$ref", "minItems", "maxItems")
 _MAX_LINKS = 32
 
 
@@ -31,25 +30,6 @@ def closed(schema: Schema) -> Schema:
     ):
         return {**schema, "type": "object"}
     return {**schema, "type": "object", "additionalProperties": False}
-
-
-def outline(schema: Any) -> Any:
-    """A looser schema, of the keywords that every engine takes."""
-    if not isinstance(schema, Mapping):
-        return list(map(outline, schema)) if isinstance(schema, list) else schema
-    kept = {key: schema[key] for key in _PLAIN if key in schema}
-    for key in ("properties", "$defs", "definitions"):
-        if key in schema:
-            kept[key] = {name: outline(part) for name, part in schema[key].items()}
-    if options := schema.get("anyOf") or schema.get("oneOf"):
-        kept["anyOf"] = outline(options)
-    if "allOf" in schema:
-        kept["allOf"] = outline(schema["allOf"])
-    if isinstance(schema.get("items"), Mapping) and "prefixItems" not in schema:
-        kept["items"] = outline(schema["items"])
-    if "additionalProperties" in schema and "patternProperties" not in schema:
-        kept["additionalProperties"] = outline(schema["additionalProperties"])
-    return kept
 
 
 def standalone(part: Schema, root: Schema) -> Schema:

@@ -1,2 +1,3 @@
 from . import partial as partial
+from .embedded import guard_embedded as guard_embedded
 from .transform import SchemaGrammar as SchemaGrammar

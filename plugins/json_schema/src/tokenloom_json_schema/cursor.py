@@ -8,7 +8,8 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from tokenloom import json_pointer
@@ -69,10 +70,16 @@ class Cursor(NamedTuple):
 
 
 class Refusal(Exception):
-    """A value that began at the token `start` breaks `term`, or else the keyword that `cause` names."""
+    """The value begun at the token `start` is invalid. `cause` is a keyword and why, or asks a validator."""
 
-    def __init__(self, frame: Frame, start: int, cause: Term | tuple[str, str], value: Any = None) -> None:
-        self.frame, self.start, self.cause, self.value = frame, start, cause, value
+    def __init__(
+        self, frame: Frame, start: int, cause: tuple[str, str] | Callable[[], tuple[str, str, str]]
+    ) -> None:
+        self.frame, self.start, self.cause = frame, start, cause
+
+    def __str__(self) -> str:
+        inner, keyword, words = self.cause() if callable(self.cause) else ("", *self.cause)
+        return f"{keyword} at {self.frame.pointer() + inner or 'the root'}: {words}"
 
 
 _REPEATED_ITEM = "uniqueItems", "the item is already in the array"
@@ -84,14 +91,8 @@ class Reader:
         self._accepts = rewriting.validators.accepts
         self.first = Cursor(Frame(None, "", (), False, 0, None, Contents(), expected=(rewriting.root,)))
 
-    def explain(self, refusal: Refusal) -> str:
-        cause: Any = refusal.cause
-        inner, keyword, words = (
-            ("", *cause)
-            if isinstance(cause[0], str)
-            else self._rewriting.validators.complaint(cause, refusal.value)
-        )
-        return f"{keyword} at {refusal.frame.pointer() + inner or 'the root'}: {words}"
+    def is_open(self, cursor: Cursor) -> bool:
+        return cursor.frame.depth > 0
 
     def held_from(self, cursor: Cursor) -> int | None:
         frame = cursor.frame
@@ -194,7 +195,9 @@ class Reader:
         if frame.expected and (was_strict or frame.parent is None or self._is_checked(frame)):
             fits = {term: self._accepts(term, value) for term in set(frame.expected)}
             if not any(fits.values()):
-                raise Refusal(frame, start, frame.expected[0], value)
+                raise Refusal(
+                    frame, start, partial(self._rewriting.validators.complaint, frame.expected[0], value)
+                )
             shapes = tuple(shape for shape, term in zip(shapes, frame.expected, strict=False) if fits[term])
         if frame.kind != "array":
             members = Contents(frame.content, value, frame.key) if frame.parent else frame.content

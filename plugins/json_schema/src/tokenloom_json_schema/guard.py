@@ -2,22 +2,33 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Protocol, Self
 
 import tokenloom
 
-from .cursor import Cursor, Reader, Refusal
+from .cursor import Refusal
 
 MAX_RETREATS_PER_VALUE = 16
 MAX_RETREATS = 128
 
 
+class Follower(Protocol):
+    """Follows the output with cursors that never change. `feed` and `finish` raise `Refusal`."""
+
+    first: Any
+
+    def feed(self, cursor: Any, data: bytes, index: int) -> Any: ...
+    def held_from(self, cursor: Any) -> int | None: ...
+    def is_open(self, cursor: Any) -> bool: ...
+    def finish(self, cursor: Any) -> None: ...
+
+
 class Guard(tokenloom.Matcher):
-    def __init__(self, inner: tokenloom.TrackedMatcher, reader: Reader) -> None:
+    def __init__(self, inner: tokenloom.TrackedMatcher, reader: Follower) -> None:
         self.inner, self._reader = inner, reader
         self._pieces = inner.vocab.pieces
         self._cursors = [reader.first]
-        self._refused: tuple[Cursor, Refusal] | None = None
+        self._refused: tuple[Any, Refusal] | None = None
         self._retreats: tuple[int, ...] = ()
         """The start of the value at each dead end so far. It outlasts a rollback."""
 
@@ -38,7 +49,7 @@ class Guard(tokenloom.Matcher):
         return True
 
     def is_accepting(self) -> bool:
-        if self._cursors[-1].frame.depth or not self.inner.is_accepting():
+        if self._reader.is_open(self._cursors[-1]) or not self.inner.is_accepting():
             return False
         try:
             self._reader.finish(self._cursors[-1])
@@ -76,7 +87,7 @@ class Guard(tokenloom.Matcher):
         self._retreats += (refusal.start,)
         tries = self._retreats.count(refusal.start)
         if not self.held() or tries > MAX_RETREATS_PER_VALUE or len(self._retreats) > MAX_RETREATS:
-            raise tokenloom.GenerationError(f"the output cannot meet {self._reader.explain(refusal)}")
+            raise tokenloom.GenerationError(f"the output cannot meet {refusal}")
         # The token that opens a value is mostly punctuation. The choice that matters follows it.
         count = len(self._cursors) - 1 - (refusal.start + 1)
         return min(max(count, 1), self.held())

@@ -22,10 +22,17 @@ class SchemaGrammar(Grammar):
     schema: Any = field(kw_only=True, repr=False, compare=False)
     """As it was given, or as it was made from a type."""
     rewrite: Callable[[], Rewriting] = field(kw_only=True, repr=False, compare=False)
+    reader: Reader | None = field(default=None, kw_only=True, repr=False, compare=False)
+    """The guard's, if there is one."""
 
     @property
     def rewriting(self) -> Rewriting:
         return self.rewrite()
+
+    @property
+    def mask_schema(self) -> dict[str, Any]:
+        """What the engine enforces."""
+        return self.rewriting.schema
 
 
 def rewritten(schema: Any) -> Rewriting:
@@ -56,4 +63,4 @@ def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Gramm
     # A schema that the validator cannot read is then refused now, and not in mid-output.
     rewriting.validators.compiled(rewriting.root)
     reader = Reader(rewriting, rewriting.watched)
-    return replace(grammar, new_matcher=lambda: Guard(masked.matcher(), reader))
+    return replace(grammar, new_matcher=lambda: Guard(masked.matcher(), reader), reader=reader)
