@@ -13,7 +13,8 @@ from typing import Any
 from fuzzing import CHARACTERS, damaged, in_pieces, random_json, random_text, random_walk, run
 
 import tokenloom
-from tokenloom_chat import Applied, ChatTemplate
+from tokenloom_chat import Applied, ChatTemplate, Reader
+from tokenloom_chat.reader import turn_pattern
 
 VOCAB = tokenloom.Vocab.from_pieces(["</", ">\n", "</parameter>", "</arg_value>", '<|"|>'])
 TURNS = (
@@ -42,8 +43,9 @@ def applied_to(source: str, engine: str) -> Applied:
     return ChatTemplate(source, VOCAB).apply([USER], tools=TOOLS, tool_engine=engine)
 
 
-def read(applied: Applied, pieces: list[str]) -> Any:
-    reader = applied.reader()
+def read(applied: Applied, pieces: list[str], *, constrained: bool = False) -> Any:
+    pattern = turn_pattern(applied.format, applied.calls, thinking=applied.thinking, constrained=constrained)
+    reader = Reader(pattern, applied.tools)
     try:
         deltas = [delta for piece in pieces for delta in reader.feed(piece)] + reader.close()
     except tokenloom.Error:
@@ -72,7 +74,7 @@ def fuzz(choices: Random) -> str:
     if choices.random() < 0.1:
         if (written := random_walk(choices, applied.compile(lazy=False), 150)) is None:
             return "walks that did not end"
-        turn = read(applied, [thoughts, written.decode()])
+        turn = read(applied, [thoughts, written.decode()], constrained=True)
         assert turn and turn[2] and turn[3], (applied.format.name, written)
         return "walks read"
     values = {"list": [random_json(choices, 2)], "n": choices.randint(-9, 99), "text": random_text(choices)}

@@ -51,11 +51,10 @@ GRAMMARS = {
     "gbnf guarded": (f"gbnf:json_schema:{json.dumps(GUARDED)}", GUARDED),
 }
 BUDGETS = [None, 0, 5]
-BANNED = ["very good", "no "]
+BANNED = ["is very good", "green is nice", '"ok": true', "42,", "@@@", "no "]
 STAGES = [
     *("top_k:5", "top_p:0.8", "min_p:0.1", "temperature:1.5", "typical:0.9", "top_n_sigma:2", "top_a"),
     *("penalties:1.4", "dry:1", "xtc:0.5", "no_repeat_ngram:4", "token_healing"),
-    f"ban_phrases:{json.dumps(BANNED)}",
 ]
 LAST_STAGES = [[], [], ["greedy"], ["mirostat_v2"], ["adaptive_p:0.4"]]
 DRAFTERS = [
@@ -107,6 +106,8 @@ def random_request(choices, grammar, budget, lazy):
         "max_tokens": choices.choice([9, 70, 70, 70]),
         "stop": choices.choice([None, None, None, "n "]),
     }
+    if choices.random() < 0.4:
+        request["ban_phrases"] = BANNED
     if budget is not None:
         request["prompt"] += choices.choice([START, START, ""])
         request |= {"reasoning_budget": budget, "reasoning_budget_message": choices.choice(["", " ok"])}
@@ -145,14 +146,14 @@ def judge(request, result, rule):
     """Checks the plain loop's result by other means than the product's, and names what it showed."""
     if isinstance(result, tokenloom.Error):
         return ["error"]
-    shown, text = [], result.text
+    shown, text = ["rewound"] * bool(result.stats.rewinds), result.text
     assert len(result.tokens) <= request["max_tokens"]
     assert not request["stop"] or request["stop"] not in text
     for block in result.notes.get("reasoning_budget", {}).get("blocks", ()):
         # A character that is open when the budget ends may take three more tokens.
         assert block["tokens"] <= request["reasoning_budget"] + 3
         shown.append(f"thoughts ended by {block['ended_by']}")
-    if any(stage.startswith("ban_phrases") for stage in request["samplers"]):
+    if "ban_phrases" in request:
         assert not any(phrase in text for phrase in BANNED)
     if rule is None or not result.complete:
         assert result.value is None
@@ -207,4 +208,5 @@ def test_every_faster_way_gives_the_plain_loops_valid_result(name):
 
     wanted = ["complete", "accepted", "shared passes", "thoughts ended by budget"]
     assert all(seen[fact] >= 2 for fact in wanted + ["triggered"] * bool(grammar)), seen
+    assert seen["rewound"], seen
     assert seen["error"] <= 6, seen
