@@ -61,6 +61,8 @@ def test_what_cannot_be_honoured_is_refused_by_name(client):
         error = client.refusal(client.post("/v1/completions", json={"prompt": "a", **fields}))
         assert error["param"] == next(iter(fields))
     assert client.refusal(client.chat("long " * 500))["code"] == "context_length_exceeded"
+    mixed = client.post("/completion", json={"prompt": [1, "long " * 10**5]})
+    assert "its first" in client.refusal(mixed)["message"]
 
 
 def test_bodies_as_tools_really_send_them(client):

@@ -16,7 +16,7 @@ def test_a_completion_says_why_it_ended(connect, scripted):
     client = connect(scripted("Hello there world"))
     for fields, expected in [
         ({"n_predict": -1}, ("Hello there world", "eos", "")),
-        ({"n_predict": 1}, ("Hello", "limit", "")),
+        ({"n_predict": "1", "max_tokens": 2}, ("Hello", "limit", "")),
         ({"n_predict": 0}, ("", "limit", "")),
         ({"stop": ["zzz", "e wo", "rld"]}, ("Hello ther", "word", "e wo")),
     ]:

@@ -44,12 +44,15 @@ async def _job(request: Request) -> tuple[Job, CompletionBody, bool]:
     shows_events = body.ask_for_events(fields)
     job = await service_of(request).job(request, body.model, fields, body.prompt, chat=False, n=body.n)
     if not all(isinstance(prompt, str) for prompt in body.prompt):
-        job.inputs = await asyncio.to_thread(lambda: [_prompt(job.model.vocab, each) for each in body.prompt])
+        job.inputs = await asyncio.to_thread(lambda: [_prompt(job.model, each) for each in body.prompt])
     return job, body, shows_events
 
 
-def _prompt(vocab: tokenloom.Vocab, prompt: str | list[str | int]) -> str | list[int]:
-    return prompt if isinstance(prompt, str) else tokens_of(vocab, prompt, add_bos=True)
+def _prompt(model: tokenloom.Model, prompt: str | list[str | int]) -> str | list[int]:
+    if isinstance(prompt, str):
+        return prompt
+    model.vocab.refuse_far_too_long("".join(part for part in prompt if isinstance(part, str)), model.n_ctx)
+    return tokens_of(model.vocab, prompt, add_bos=True)
 
 
 def _prompt_text(job: Job, index: int) -> str:

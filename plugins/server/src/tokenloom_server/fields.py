@@ -4,6 +4,7 @@ import codecs
 import re
 from typing import Any, TypeVar
 
+from pydantic import Field
 from pydantic_core import from_json
 
 import tokenloom
@@ -50,13 +51,18 @@ _RENAMED = {
     "reasoning_budget_end_tags": "reasoning_end",
 }
 _EMPTY_IS_ABSENT = {"grammar", "stop", "tools", "grammar_triggers", "reasoning_start", "reasoning_end"}
-_LIMITS = ("max_tokens", "max_completion_tokens", "n_predict")
 _LLAMA_RANDOM_SEED = 2**32 - 1
 _LETTERS = re.compile(r"[edskypmxta]+")
 _TRIGGER_KEYS = ("grammar_triggers", "grammar_trigger_patterns", "grammar_trigger_tokens")
 _WILDCARD = r"(?:\[\\s\\S\]|\.)\*\??"
 _WHOLE_PATTERN = re.compile(rf"\^?({_WILDCARD})?(.*?)(?:{_WILDCARD})?", re.DOTALL)
 _GROUP = re.compile(r"(?<![\\\[])\((?!\?)")
+
+
+class _Limits(tokenloom.Options):
+    max_tokens: int = Field(-1, ge=-1)
+    max_completion_tokens: int = Field(-1, ge=-1)
+    n_predict: int = Field(-1, ge=-1)
 
 
 def parse_body(body: bytes) -> Fields:
@@ -106,12 +112,8 @@ def as_keywords(given: Fields, registry: tokenloom.Registry) -> Fields:
 
 
 def _limit(fields: Fields) -> None:
-    limits = {name: fields.pop(name) for name in _LIMITS if name in fields}
-    for name, value in limits.items():
-        if isinstance(value, bool) or not isinstance(value, int | float) or value % 1 or value < -1:
-            raise OptionError(f"{name}: expected a number of tokens, or -1 for no limit (got {value!r:.80})")
-    if limits:
-        fields["max_tokens"] = min((value for value in limits.values() if value >= 0), default=-1)
+    if limits := take(_Limits, fields).model_dump(exclude_unset=True).values():
+        fields["max_tokens"] = min((limit for limit in limits if limit >= 0), default=-1)
 
 
 def _seed(fields: Fields) -> None:

@@ -14,7 +14,8 @@ from .service import service_of
 
 router = APIRouter()
 
-MAX_CHARACTERS = 2**20
+# Some tokenizers take quadratic time on runs of line ends or control tokens.
+MAX_CHARACTERS = 2**19
 
 
 @router.post("/tokenize")
