@@ -46,7 +46,7 @@ def our_job(path: str, slots: int, threads: int, folder: Path) -> Job:
             overwrite=True,
             progress=False,
         )
-        return [json.loads(line)["text"] for line in output.read_text().splitlines()]
+        return [json.loads(line)["text"] for line in output.read_bytes().splitlines()]
 
     return run
 
@@ -75,9 +75,9 @@ def time_one(order: dict[str, Any], folder: Path) -> dict[str, Any]:
     start = our_job if order["engine"] == OURS else xllamacpp_job
     run = start(order["model"], order["slots"], order["threads"], folder)
     run([order["warm_up"]])
-    began = time.perf_counter()
+    began, cpu = time.perf_counter(), time.process_time()
     texts = run(order["rows"])
-    return {"seconds": time.perf_counter() - began, "texts": texts}
+    return {"seconds": time.perf_counter() - began, "cpu": time.process_time() - cpu, "texts": texts}
 
 
 def memory_of_one(order: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -151,11 +151,20 @@ def compare_speed(arguments: argparse.Namespace) -> None:
     seconds = {key: statistics.median(run["seconds"] for run in done) for key, done in sorted(runs.items())}
     expected = sum(len(case["expect"]) for case in cases)
     print_table(
-        [f"{len(rows)} `extract` rows", "slots", "seconds", "rows a minute", "fields right", "our lead"],
+        [
+            f"{len(rows)} `extract` rows",
+            "slots",
+            "seconds",
+            "CPU seconds",
+            "rows a minute",
+            "fields right",
+            "our lead",
+        ],
         [
             [
                 *key,
                 f"{taken:.1f}",
+                f"{statistics.median(run['cpu'] for run in runs[key]):.1f}",
                 f"{60 * len(rows) / taken:.1f}",
                 f"{sum(map(fields_right, cases, runs[key][0]['texts']))}/{expected}",
                 f"{taken / seconds[ours]:.2f}x",

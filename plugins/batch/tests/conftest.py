@@ -50,7 +50,7 @@ class Desk:
 
     def write(self, rows):
         lines = [row if isinstance(row, str) else json.dumps(row) for row in rows]
-        self.input.write_text("".join(f"{line}\n" for line in lines))
+        self.input.write_text("".join(f"{line}\n" for line in lines), "utf-8")
 
     def model(self, script=None, **backend):
         return scripted_model(self.vocab, script or random_logits(self.vocab), **backend)
@@ -78,7 +78,7 @@ class Desk:
 
     def read(self, name="out.jsonl"):
         """Without `stats`, whose times differ from run to run."""
-        records = map(json.loads, (self.folder / name).read_text().splitlines())
+        records = map(json.loads, (self.folder / name).read_text("utf-8").splitlines())
         return [{key: value for key, value in record.items() if key != "stats"} for record in records]
 
     def command(self, *words, **run):

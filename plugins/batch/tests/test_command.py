@@ -62,7 +62,8 @@ def test_a_model_is_known_by_its_bytes(desk, coins, batch):
     desk.write([{"prompt": "a"}])
     assert batch(*coins, "-o", "out.jsonl")[0] == 0
     moved = coins[2].rename(desk.folder / "moved.gguf")
-    assert batch(*coins, "-m", moved, "-o", "out.jsonl")[0] == 0
+    assert batch(*coins, "-m", moved, "-o", "out.jsonl", "-c", 128, "-np", 1)[0] == 0
+    assert "other settings" in batch(*coins, "-m", moved, "-o", "out.jsonl", "--rope-scale", 2)[1]
     moved.write_bytes(moved.read_bytes()[:-50_000] + bytes(50_000))
     assert "another model" in batch(*coins, "-m", moved, "-o", "out.jsonl")[1]
 
@@ -74,8 +75,8 @@ def test_a_model_is_known_by_its_bytes(desk, coins, batch):
         (["--class", "shapes.py:Coin"], "expected MODULE:CLASS"),
         (["--class", "shapes:HERE"], "is no class"),
         (["-j", "{}"], "--class or a grammar"),
-        (["--chat-options", "[]"], "must be a JSON object"),
-        (["--chat-options", '{"retrys": 1}'], "did you mean 'retries'"),
+        (["--retries", "-1"], "retries: "),
+        (["--chat-template-file", "missing.jinja"], "cannot read missing.jinja"),
         (["--ray", "ray://127.0.0.1:1"], "run the job on a node"),
         (["-m", "missing.gguf"], "cannot read the model"),
         (["-o", "shapes.py", "--overwrite"], "which the job reads"),
@@ -90,9 +91,16 @@ def test_bad_flags_give_status_2(desk, coins, batch, words, cause):
     assert not [name for name in desk.names() if name.startswith("out")]
 
 
+def test_a_template_file_reads_the_same_however_it_was_saved(desk, coins, batch):
+    desk.write([{"a": "x"}])
+    assert batch(*coins, "-o", "out.jsonl", "--template", "Q: {a}\nA: ")[0] == 0
+    (desk.folder / "t.txt").write_bytes(b"\xef\xbb\xbfQ: {a}\r\nA: \r\n  \r\n")
+    assert "1 from an earlier run" in batch(*coins, "-o", "out.jsonl", "--template-file", "t.txt")[1]
+
+
 def test_a_real_model_extracts_through_a_template(desk, batch, model_file):
     desk.write([{"text": "Ada is 36 years old."}, {"text": "Bob is 41 years old."}])
-    (desk.folder / "t.txt").write_bytes(b"\xef\xbb\xbf{text}\r\nGive the age as JSON.\r\n")
+    (desk.folder / "t.txt").write_bytes(b"\xef\xbb\xbf{text}\r\nGive the age as JSON.\r\n \r\n")
     fields = {"properties": {"age": {"type": "integer"}}, "required": ["age"], "additionalProperties": False}
     schema = json.dumps({"type": "object", **fields})
     words = ["--template-file", "t.txt", "--chat", "-j", schema, "--temp", 0, "-n", 30, "-t", 1, "-c", 256]

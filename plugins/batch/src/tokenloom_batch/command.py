@@ -1,4 +1,3 @@
-import json
 import logging
 import os
 import pkgutil
@@ -10,7 +9,7 @@ from typing import Any
 import tokenloom
 from tokenloom.cli import arguments as shared
 
-from .job import RowOptions
+from .job import RowOptions, chat_groups
 from .ray_cluster import RayOptions
 from .runner import run_job
 
@@ -31,11 +30,6 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
         "--class", dest="type_name", metavar="MODULE:CLASS", help="a pydantic class as grammar"
     )
     parser.add_argument(
-        "--chat-options",
-        metavar="JSON",
-        help='keywords of model.chat, such as {"retries": 2}; implies --chat',
-    )
-    parser.add_argument(
         "--ray",
         nargs="?",
         const=True,
@@ -45,6 +39,8 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
     )
     shared.add_options(parser, "rows", RowOptions)
     shared.add_options(parser, "Ray", RayOptions)
+    for title, group in chat_groups(registry).items():
+        shared.add_options(parser, f"chat {title} (each implies --chat)", group)
     shared.add_model_arguments(parser)
     shared.add_request_arguments(parser, registry)
     parser.epilog = (
@@ -58,17 +54,19 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     if [arguments.input, *files].count("-") > 1:
         raise tokenloom.OptionError("only one file can come from stdin")
     options = shared.request_from(arguments, registry)
-    options |= shared.given_options(arguments, RowOptions, RayOptions, tokenloom.LoadOptions)
+    options |= shared.given_options(
+        arguments, RowOptions, RayOptions, tokenloom.LoadOptions, *chat_groups(registry).values()
+    )
     if arguments.template_file is not None:
-        # The line ends that editors leave must not end each prompt.
-        options["template"] = shared.read_text(arguments.template_file).rstrip("\n")
+        # The line end and blank lines that editors leave must not end each prompt.
+        text = shared.read_text(arguments.template_file)
+        end = text.find("\n", len(text.rstrip()))
+        options["template"] = text if end < 0 else text[:end]
     if arguments.type_name is not None:
         if options["grammar"] is not None:
             raise tokenloom.OptionError("give --class or a grammar, not both")
         options["grammar"] = _imported(arguments.type_name)
         files.append(getattr(sys.modules.get(options["grammar"].__module__), "__file__", None))
-    if arguments.chat_options is not None:
-        options |= {**_chat_options(arguments), "chat": True}
     for file in files:
         if (
             file
@@ -111,15 +109,3 @@ def _imported(name: str) -> Any:
     if not tokenloom.is_python_type(found):
         raise tokenloom.OptionError(f"--class: {name} is no class")
     return found
-
-
-def _chat_options(arguments: Namespace) -> dict[str, Any]:
-    try:
-        options = json.loads(arguments.chat_options)
-    except (ValueError, RecursionError) as error:
-        raise tokenloom.OptionError(f"--chat-options is not JSON: {error}") from None
-    if not isinstance(options, dict):
-        raise tokenloom.OptionError("--chat-options must be a JSON object")
-    if twice := sorted(options.keys() & {*vars(arguments), "grammar", "registry"}):
-        raise tokenloom.OptionError(f"--chat-options: give {twice[0]} by its own flag")
-    return options

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,11 @@ from .template import Template
 
 # They change the speed and never the answer, so a job may be resumed with others.
 SPEED_OPTIONS = frozenset(["drafter", "draft_model", "fuse"])
+# These size and place a model. The other load options, such as `rope_scale`, change what it writes.
+_PLACEMENT = re.compile(
+    r"n_(ctx|threads.*|batch|parallel|gpu_layers)|cache_ram|flash_attn|swa_full|load_mode|fit.*"
+    r"|devices|split_mode|main_gpu|tensor_split|override_tensor"
+)
 _MODEL_SAMPLES, _SAMPLE_BYTES = 64, 2**14
 
 
@@ -48,16 +54,22 @@ class Job:
             raise tokenloom.OptionError("stream: a job has records, and no stream")
         return cls(rows, load, request, checked_seed(request.pop("seed", 0)))
 
-    def settings(self, registry: tokenloom.Registry) -> dict[str, Any]:
+    def settings(self, registry: tokenloom.Registry, load: Mapping[str, Any]) -> dict[str, Any]:
         """All that shapes a record, as JSON data that is the same for flags and for keywords."""
         rest = {name: value for name, value in self.request.items() if name not in SPEED_OPTIONS}
         settings = {**self.rows.model_dump(exclude_defaults=True), "seed": self.seed}
-        for group in request_groups(registry):
+        loading = tokenloom.LoadOptions(**load).model_dump(exclude_defaults=True)
+        settings |= {name: value for name, value in loading.items() if not _PLACEMENT.fullmatch(name)}
+        groups = [*request_groups(registry), *chat_groups(registry).values()]
+        for group in groups:
             share = take(group, rest)
             checked = group(**share)
             settings |= {name: getattr(checked, name) for name in share}
-        for name, value in rest.items():
-            settings[name] = read_text(str(value)) if name.endswith("_file") else value
+        if rest:
+            raise tokenloom.OptionError(
+                tokenloom.unknown_name("option", next(iter(rest)), field_names(groups))
+            )
+        settings |= {name: read_text(str(path)) for name, path in settings.items() if name.endswith("_file")}
         try:
             described: dict[str, Any] = json.loads(
                 json.dumps(dict(sorted(settings.items())), default=_describe)
@@ -71,6 +83,14 @@ class Job:
 
 def request_groups(registry: tokenloom.Registry) -> list[type[tokenloom.Options]]:
     return [tokenloom.GenerateOptions, *registry.all("request_options").values()]
+
+
+def chat_groups(registry: tokenloom.Registry) -> Mapping[str, type[tokenloom.Options]]:
+    return registry.get("chat", "chat").option_groups if registry.claims("chat") else {}
+
+
+def field_names(groups: Iterable[type[tokenloom.Options]]) -> set[str]:
+    return {name for group in groups for name in group.model_fields}
 
 
 def take(group: type[tokenloom.Options], keywords: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from unittest.mock import patch
 import tokenloom
 
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_USAGE_DISABLED": "1"}
+# Ray lowers its workers' priority, and any other program would starve the job.
+_USUAL_PRIORITY = {"RAY_worker_niceness": "0"}
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "[::1]")
 
 
@@ -55,7 +57,7 @@ def local_ray(**init: Any) -> Iterator[str]:
         "resources": {**init.get("resources", {}), "TPU": 0},
         "_system_config": {**init.get("_system_config", {}), "enable_metrics_collection": False},
     }
-    with _environment(_NO_REPORTS), _on_loopback(), _own_token():
+    with _environment(_NO_REPORTS | _USUAL_PRIORITY), _on_loopback(), _own_token():
         import ray
 
         # Even with the dashboard and reports off, the API server asks the clouds' metadata addresses
@@ -73,6 +75,10 @@ def local_ray(**init: Any) -> Iterator[str]:
 def connected(address: bool | str, *, cpus: int | None) -> Iterator[None]:
     """For `True`, the Ray that this process has already joined, or else a local one."""
     quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
+    # For this name Ray would start a local one itself, with its own defaults.
+    address = True if address == "local" else address
     with ExitStack() as stack:
         if _is_connected():
             if address is not True:

@@ -4,14 +4,12 @@ import difflib
 import hashlib
 import json
 import re
-from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import PurePath
-from typing import Any, get_args
+from typing import Any
 
 import tokenloom
 
-from .job import Job, checked_seed, request_groups
+from .job import Job, chat_groups, checked_seed, field_names, request_groups
 from .rows import Row, is_absent, present
 from .template import Speller, Template
 
@@ -20,14 +18,7 @@ Request = dict[str, Any]
 
 _SCHEMA_NAMES = ("json_schema", "schema")
 _CONSTRAINTS = ("grammar", *_SCHEMA_NAMES)
-_CHAT_SETTINGS = frozenset(
-    [
-        *("tools", "tool_choice", "parallel_tool_calls", "tool_engine", "add_generation_prompt"),
-        *("enable_thinking", "chat_template_kwargs", "retries", "describe_fields"),
-    ]
-)
-_JOB_ONLY = frozenset(["drafter", "chat_template", "chat_template_file", "grammar_file", "json_schema_file"])
-_FILE_NAME = re.compile(r"(?:^|_)(?:file|path|dir|folder|model|url|module|command)s?$")
+_JOB_ONLY = frozenset(["drafter", "grammar_file", "json_schema_file"])
 # Other servers' names for a constraint, and llama.cpp's for the length.
 _FOREIGN = {
     **dict.fromkeys(("responseformat", "guidedjson", "structuredoutputs"), "json_schema"),
@@ -39,21 +30,15 @@ _FOREIGN = {
 class Requests:
     def __init__(self, model: tokenloom.Model, job: Job) -> None:
         self._job = job
-        groups = request_groups(model.registry)
-        self.generate_names = {name for group in groups for name in group.model_fields}
-        self._job_only = _JOB_ONLY | {name for group in groups for name in _fields_for_files(group)}
-        self._settings = frozenset({*self.generate_names, *_CHAT_SETTINGS, *_SCHEMA_NAMES} - self._job_only)
-        self._job_only_samplers = [
-            name
-            for name, sampler in model.registry.all("samplers").items()
-            if any(_fields_for_files(sampler))
-        ]
-        # A keyword that `generate` lacks is one for the chat.
-        self.always_chat = (
-            job.rows.chat
-            or job.rows.system_prompt is not None
-            or bool(job.request.keys() - self.generate_names)
-        )
+        self._registry = model.registry
+        for_chat = chat_groups(model.registry).values()
+        groups = [*request_groups(model.registry), *for_chat]
+        # Without the chat plugin, a row's tools must still not pass for data.
+        self._chat_settings = {*field_names(for_chat), "tools"}
+        self._job_only = _JOB_ONLY.union(*(group.local_fields() for group in groups))
+        self._settings = frozenset({*field_names(groups), "tools", *_SCHEMA_NAMES} - self._job_only)
+        has_chat_setting = not self._chat_settings.isdisjoint(job.request)
+        self.always_chat = job.rows.chat or job.rows.system_prompt is not None or has_chat_setting
         self._template = None if job.rows.template is None else Template(job.rows.template)
         self._speller = Speller(self._template, model) if self._template and not self.always_chat else None
 
@@ -62,7 +47,7 @@ class Requests:
         own = self._own_settings(fields)
         seed = checked_seed(own["seed"]) if "seed" in own else _derived_seed(self._job.seed, row)
         request = self._prompt(row, fields)
-        if "prompt" in request and (for_chat := sorted(own.keys() & _CHAT_SETTINGS)):
+        if "prompt" in request and (for_chat := sorted(own.keys() & self._chat_settings)):
             raise tokenloom.OptionError(f"{for_chat[0]} needs a chat: give messages, or run with --chat")
         return {**self._job.request, **own, **request, "seed": seed}
 
@@ -106,7 +91,9 @@ class Requests:
                 raise tokenloom.OptionError(f"{name} can name a file or code, so only the job may set it")
             if name not in self._settings:
                 raise tokenloom.OptionError(tokenloom.unknown_name("setting", name, self._settings))
-        self._check_samplers(own.get("samplers"))
+        if "samplers" in own:
+            with tokenloom.untrusted():
+                tokenloom.parse_samplers(own["samplers"], self._registry)
         return _with_schema_as_grammar(own)
 
     def _is_setting(self, name: str) -> bool:
@@ -125,22 +112,6 @@ class Requests:
                 f"{name!r} is no setting: write {meant!r}, or name it with --keep if it is data"
             )
         return False
-
-    def _check_samplers(self, chain: Any) -> None:
-        for name in self._job_only_samplers:
-            if name.lower().replace("-", "_") in str(chain).lower().replace("-", "_"):
-                raise tokenloom.OptionError(f"the sampler {name} can name a file, so only the job may use it")
-
-
-def _fields_for_files(options: type[tokenloom.Options]) -> Iterator[str]:
-    for name, field in options.model_fields.items():
-        if _FILE_NAME.search(name) or _takes_path(field.annotation):
-            yield name
-
-
-def _takes_path(annotation: Any) -> bool:
-    is_path = isinstance(annotation, type) and issubclass(annotation, PurePath)
-    return is_path or any(map(_takes_path, get_args(annotation)))
 
 
 @lru_cache(1024)

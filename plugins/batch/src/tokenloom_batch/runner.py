@@ -52,7 +52,7 @@ def run_job(
             )
         registry = model.registry
     registry = registry or tokenloom.Registry.discover()
-    settings = job.settings(registry)
+    settings = job.settings(registry, model.load_options if isinstance(model, tokenloom.Model) else job.load)
     source = Path("/dev/stdin" if input == "-" else input)
     with _file_errors(f"cannot read {input}"):
         source.stat()
