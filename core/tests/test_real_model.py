@@ -51,7 +51,8 @@ def test_the_model_stays_usable_after_a_bad_request(model, request_):
     assert model.generate(CAPITAL, samplers="greedy", max_tokens=1).text == " Paris"
 
 
-def test_ctrl_c_breaks_into_a_pass(model, monkeypatch):
+def test_ctrl_c_breaks_into_a_pass(model_file, monkeypatch):
+    model = tokenloom.load(model_file, n_ctx=1024, n_threads=1, devices=())
     decode, finished = model.backend.decode, []
 
     def interrupted_decode(*batch):
@@ -169,7 +170,7 @@ def test_every_kind_of_cache_gives_the_logits_of_a_plain_run(tiny_model, archite
 )
 def test_context_options_reach_the_model(tiny_model, options):
     def logprob(**options):
-        with tokenloom.load(tiny_model("llama"), n_threads=1, **options) as model:
+        with tokenloom.load(tiny_model("llama"), n_threads=1, devices=(), **options) as model:
             result = model.generate(range(5, 45), max_tokens=1, logprobs=0, logit_bias={70: 100})
             return result.events[0].logprob
 

@@ -35,6 +35,8 @@ class PassReport(NamedTuple):
     outputs: int
     seconds: float
     confirmed: int
+    serial: int = 0
+    """Counts the model's passes. Sequences that shared a pass get the same number."""
 
 
 @dataclass(frozen=True)

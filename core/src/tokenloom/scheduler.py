@@ -1,5 +1,6 @@
 """The decode loop: each step runs one batch for all sequences, however many there are."""
 
+import itertools
 import time
 from collections import deque
 from typing import Any, NamedTuple
@@ -47,6 +48,7 @@ class Scheduler:
         self.waiting: deque[Sequence] = deque()
         self._running: dict[Sequence, int] = {}
         self._slots = Slots(backend)
+        self._serials = itertools.count(1)
 
     def step(self) -> None:
         try:
@@ -155,7 +157,7 @@ class Scheduler:
         if rows is None:
             self._make_room()
             return
-        report = PassReport(len(tokens), len(rows), time.perf_counter() - began, confirmed=0)
+        report = PassReport(len(tokens), len(rows), time.perf_counter() - began, 0, next(self._serials))
         logits: dict[int, dict[int, Logits]] = {feed.slot: {} for feed in feeds}
         outputs = [index for index, flag in enumerate(wanted) if flag]
         for index, row in zip(outputs, rows, strict=True):

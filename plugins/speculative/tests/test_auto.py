@@ -51,6 +51,36 @@ def test_drafting_stops_where_guesses_fail(monkeypatch):
     assert clock.now < 1.03 * 400
 
 
+def replaying_curve():
+    """Like CUDA's: a new shape is slow, as is its second pass, and from the third it is replayed."""
+    sizes = []
+
+    def curve(size):
+        sizes.append(size)
+        return (1.0 if sizes[-3:] == [size] * 3 else 4.0) + 0.1 * size
+
+    return curve
+
+
+@pytest.mark.parametrize(("copied", "most_time"), [(False, 1.1), (True, 0.3)])
+def test_drafts_break_replays_only_for_a_large_gain(monkeypatch, copied, most_time):
+    phrases = ["the red one", "a very nice two", "and three", "is green and blue"]
+    text = PARAGRAPH if copied else " ".join(random.Random(1).choices(phrases, k=60))
+    model = scripted_model(VOCAB, writes(VOCAB, text))
+    clock = Clock(monkeypatch, model, replaying_curve())
+
+    def seconds(prompt, **options):
+        model.clear_cache()
+        began = clock.now
+        assert model.generate(prompt, **options).text == text
+        return clock.now - began
+
+    for _ in range(3):
+        seconds(f"{text}>")
+        seconds("Warm up>")
+    assert seconds(f"{PARAGRAPH}>") / seconds(f"{PARAGRAPH}>", drafter="none") < most_time
+
+
 def test_costs_are_learnt_through_drift_and_hiccups():
     costs, choices = PassCosts(), random.Random(0)
     for step in range(400):

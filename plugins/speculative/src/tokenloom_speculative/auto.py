@@ -10,6 +10,7 @@ from .acceptance import Acceptance
 from .base import Follower, consume_forced
 from .costs import LARGEST, PassCosts
 from .guesses import TAIL, Guess, guesses_at
+from .replay import SETTLING_PASSES, Replay
 from .text_index import TextIndex
 
 # Estimates are noisy and a draft takes time to make, so a smaller gain is not worth having.
@@ -41,12 +42,15 @@ class _State(Follower):
         self._index = TextIndex(self._vocab)
         self._index.extend(self.tokens)
         self._costs: PassCosts = context.model_state.setdefault(PassCosts, PassCosts())
+        self._replay: Replay = context.model_state.setdefault(Replay, Replay())
         self._acceptance = Acceptance(context.tables.setdefault(Acceptance, Acceptance.prior_weights()))
         # The path last looked along, drafted or not, with the guesses at each token: free to check.
         self._path: list[tuple[int, list[Guess]]] = []
 
     def observe(self, report: tokenloom.PassReport) -> None:
-        self._costs.record(report.tokens, report.seconds)
+        replay = self._replay
+        replay.record(report)
+        self._costs.record(report.tokens, report.seconds / (replay.discount if replay.is_settled else 1))
 
     def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
         self._learn_from(self.catch_up())
@@ -54,23 +58,33 @@ class _State(Follower):
         # The speed-up is the time that plain decoding would need for the tokens expected to be right,
         # over the time taken. Each right step saves this sequence's share of one pass.
         share = cost(sequences) / sequences
-        saved, best_gain, best_length = share, _LEAST_GAIN, 0
+        matcher = self.context.lookahead() if self.context.lookahead else None
+        # Free text would run as replayed passes, and a draft ends that. Forced tokens end it anyway.
+        discount = (
+            1.0 if self._replay.discount == 1 or _constraint(matcher) is not None else self._replay.discount
+        )
+        upset = SETTLING_PASSES * (1 - discount) * cost(sequences) if self._replay.is_settled else 0.0
+        saved, best_gain, best_length = share, _LEAST_GAIN / discount, 0
         tokens: list[int] = []
         forced: list[int] = []
         limit = min(room.limit, self._most)
-        for step in self._steps(limit, least_chance=(cost(batch + limit) - cost(batch)) / limit / share):
+        least_chance = (cost(batch + limit) - cost(batch)) / limit / share
+        for step in self._steps(matcher, limit, least_chance):
             forced += range(len(tokens) + 1, len(tokens) + len(step.tokens))
             tokens += step.tokens
             saved += step.chance * (share + cost(sequences + len(step.tokens) - 1) - cost(sequences))
-            gain = saved / (share + cost(batch + len(tokens)) - cost(batch))
+            gain = saved / (share + upset + cost(batch + len(tokens)) - cost(batch))
             if gain > best_gain:
                 best_gain, best_length = gain, len(tokens)
+            elif saved + step.chance * share * (limit - len(tokens)) < best_gain * (share + upset):
+                break
         return tokenloom.Draft(tokens[:best_length], forced)
 
-    def _steps(self, limit: int, least_chance: float) -> Iterator[_Step]:
+    def _steps(
+        self, matcher: tokenloom.TrackedMatcher | None, limit: int, least_chance: float
+    ) -> Iterator[_Step]:
         """The likeliest way on, until it is too unlikely to pay for another token in the batch."""
         vocab, index = self._vocab, self._index
-        matcher = self.context.lookahead() if self.context.lookahead else None
         match, tail = index.match(), bytes(index.text[-TAIL:])
         chance = 1.0
         while len(self._path) < limit:
