@@ -25,7 +25,7 @@ def run(capsys):
 
 @pytest.fixture
 def generate(run, model_file):
-    return lambda *words, command="generate": run(command, "-m", model_file, "-c", 256, "-t", 1, *words)
+    return lambda *words: run("generate", "-m", model_file, "-c", 256, "-t", 1, *words)
 
 
 def test_the_result_goes_to_stdout_and_the_figures_to_stderr(generate):
@@ -42,14 +42,6 @@ def test_chat_with_a_schema_as_json(generate):
     assert (status, result["complete"], result["finish_reason"]) == (0, True, "stop")
     assert result["value"] == json.loads(result["text"])
     assert result["stats"]["forced"] > 0 and result["stats"]["prompt_tokens"] > 20
-
-
-def test_trace_as_a_table_and_as_json(generate):
-    words = "-p", "The capital of France is", "--grammar", "llg:regex: [A-Z][a-z]+", "-n", 1, "--seed", 0
-    _, out, _ = generate(*words, command="trace")
-    assert "' Paris' (token" in out and "grammar" in out and "top_k" in out
-    (event,) = json.loads(generate(*words, "--json", command="trace")[1])["events"]
-    assert [cut["stage"] for cut in event["trace"]] == ["grammar", "top_k", "top_p", "min_p", "temperature"]
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ _STANDARD_PROVIDERS = {
     ("commands", "schema"): "tokenloom-json-schema",
     ("commands", "serve"): "tokenloom-server",
     ("commands", "template"): "tokenloom-chat",
+    ("commands", "trace"): "tokenloom-samplers",
 }
 
 

@@ -41,7 +41,6 @@ def tokenloom_request_options() -> dict[str, type[tokenloom.RequestOptions]]:
 def tokenloom_commands() -> dict[str, tokenloom.Command]:
     summaries = {
         "generate": "continue a prompt",
-        "trace": "show what the grammar and each sampler did to every token",
         "check": "test a text against a grammar, with no model",
         "plugins": "list the installed plugins and what they provide",
         "fit": "find the context size and GPU layers that the free memory allows",

@@ -23,3 +23,9 @@ def tokenloom_request_options() -> dict[str, type[tokenloom.RequestOptions]]:
     from .options import TextOptions
 
     return {"phrases and healing": TextOptions}
+
+
+@tokenloom.hookimpl
+def tokenloom_commands() -> dict[str, tokenloom.Command]:
+    summary = "show what the grammar and each sampler did to every token"
+    return {"trace": tokenloom.Command(summary, "tokenloom_samplers.trace_command")}

@@ -1,23 +1,22 @@
 import math
-import sys
 from argparse import ArgumentParser, Namespace
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ..registry import Registry
-from ..results import Alternative, Event
-from . import arguments as shared
-from .generate import add_arguments as add_generate_arguments
-from .generate import summary
+from tokenloom import Alternative, Event, Registry
+from tokenloom.cli import arguments as shared
 
 _DEFAULT_TOKENS = 32
 _SHOWN = 3
 
 
 def add_arguments(parser: ArgumentParser, registry: Registry) -> None:
-    add_generate_arguments(parser, registry)
+    shared.add_prompt_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print the result, with its events, as JSON")
+    shared.add_model_arguments(parser)
+    shared.add_request_arguments(parser, registry)
     parser.set_defaults(max_tokens=_DEFAULT_TOKENS)
 
 
@@ -34,8 +33,7 @@ def run(arguments: Namespace, registry: Registry) -> int:
                 console.print(_headline(number, text, event), style="bold" if event.trace else "dim")
                 if event.trace:
                     console.print(_table(event))
-            console.print(repr(stream.result.text))
-        print(summary(stream.result), file=sys.stderr)
+            console.print(f"{stream.result.text!r}, ended by {stream.result.finish_reason}")
     return 0
 
 
