@@ -28,6 +28,10 @@ import tokenloom
 scores = tokenloom.load({str(FILE)!r}, n_threads=1).score("The sky is", [" blue", " cheese"]).logprobs
 assert scores[" blue"] > scores[" cheese"]
 """
+PARTIAL = """
+from tokenloom_json_schema.partial import partial_value
+assert partial_value('["Ali') == ["Ali"]
+"""
 SERVER = f"""
 import socket, subprocess, sys, time, urllib.request
 with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -57,7 +61,7 @@ USES = {
     "tokenloom-chat": [*GENERATE, "--chat"],
     "tokenloom-gbnf": [*GENERATE, "--grammar", 'root ::= "yes" | "no"'],
     "tokenloom-hub": [*GENERATE, "-m", MODEL],
-    "tokenloom-json-schema": ["tokenloom", "schema", "schema.json"],
+    "tokenloom-json-schema": ["python", "-c", PARTIAL],
     "tokenloom-lazy": ["python", "-c", LAZY],
     "tokenloom-llguidance": [*GENERATE, "--grammar", "llg:regex:[0-7]{3}"],
     "tokenloom-quantize": [
@@ -98,7 +102,6 @@ class Environment:
         # Pinning our names to their files keeps the installer from looking for them on an index.
         pins = [f"{wheel.name.split('-')[0]} @ {wheel.as_uri()}" for wheel in dist.glob("*.whl")]
         (folder / "pins.txt").write_text("\n".join(pins))
-        (folder / "schema.json").write_text('{"type": "array", "uniqueItems": true}')
         (folder / "rows.jsonl").write_text('{"prompt": "The sky is"}\n')
 
     def install(self, *names: str) -> None:
@@ -153,7 +156,7 @@ def check_removals(environment: Environment) -> None:
             other for other in everything if name not in needs(other) and left[other] != everything[other]
         ]
         require(name not in left and not changed, f"removing {name} changed {changed}")
-        environment.run(*USES[name], status=1 if USES[name][-1] in (LAZY, TYPED) else 2)
+        environment.run(*USES[name], status=1 if USES[name][-1] in (LAZY, PARTIAL, TYPED) else 2)
         answer = environment.run(*GENERATE, "-j", '{"type": "boolean"}')
         require(answer.strip() in ("true", "false"), f"without {name}, a schema gave {answer!r}")
         environment.install(name)
