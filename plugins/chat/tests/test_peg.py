@@ -111,3 +111,8 @@ def test_a_control_tokens_name_becomes_the_token(engine, chat_vocab):
 def test_a_pattern_without_a_grammar_says_so():
     with pytest.raises(tokenloom.GrammarError, match="Before has no grammar"):
         peg.to_grammar(peg.Before("x"), "llg")
+
+
+def test_a_grammar_allows_no_blanks_after_json_that_the_parser_would_refuse(engine, chat_vocab):
+    grammar = tokenloom.compile_grammar(peg.to_grammar(peg.Json({"type": "array"}), engine), chat_vocab)
+    assert (grammar.accepts("[ 1 ]"), grammar.accepts("[ 1 ] ")) == (True, False)

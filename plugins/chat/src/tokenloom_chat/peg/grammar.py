@@ -212,6 +212,8 @@ class _Gbnf(_Writer):
         if key not in self._names:
             name = self.name(key)
             rules = import_module("tokenloom_gbnf").json_schema_to_gbnf(dict(schema), layout=self.layout)
+            # Blanks around the value are the surrounding pattern's to allow.
+            rules = re.sub(r"\Aroot ::= ws (\S+) ws\n", r"root ::= \1\n", rules)
             self.lines.append(_GBNF_PART.sub(lambda part: part[1] or f"{name}-{part[2]}", rules).strip())
         return f"{self.name(key)}-root"
 
