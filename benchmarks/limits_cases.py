@@ -77,12 +77,12 @@ def rendering(source: str) -> Job:
     return lambda: ChatTemplate(source).render(USER)
 
 
-def calling(tools: Any, source: str = TAGGED, **options: Any) -> Job:
-    return lambda: ChatTemplate(source, VOCAB).apply(USER, tools=tools, **options).compile()
+def calling(tools: Any, **options: Any) -> Job:
+    return lambda: ChatTemplate(TAGGED, VOCAB).apply(USER, tools=tools, **options).compile()
 
 
-def reading(text: str, source: str = TAGGED) -> Job:
-    applied = ChatTemplate(source).apply(USER, tools=tool(record(1, TEXT)))
+def reading(text: str, argument: Any = TEXT) -> Job:
+    applied = ChatTemplate(TAGGED).apply(USER, tools=tool(record(1, argument)))
 
     def job() -> None:
         reader = applied.reader()
@@ -163,6 +163,9 @@ REFUSALS: dict[str, tuple[str, Callable[[], Job]]] = {
     "prompt, as text": ("too long", lambda: generating("a" * 2**26, REAL_VOCAB)),
     "prompt, as tokens": ("too long", lambda: generating([1] * 2**24)),
     "prompt, as a chat": ("too long", lambda: chatting([{"role": "user", "content": "a" * 2**24}], REAL_VOCAB, 4096)),
+    "context size": ("16777216", lambda: partial(tokenloom.load, SMALL_MODEL, n_ctx=2**40)),
+    "rewinds": ("10000 rewinds", lambda: generating(n_ctx=2**16, grammar='root ::= ("x" [ab] "!"){20000}', max_tokens=-1, ban_phrases="xa!", drafter="none")),
+    "the guard's rewinds": ("cannot meet", lambda: generating(grammar={"type": "string", "pattern": "^(?=b)[0-9]{9}$"}, max_tokens=99)),
     "stop strings": ("256", lambda: generating(stop=words(10**5))),
     "logprobs": ("1000", lambda: generating(logprobs=10**9)),
     "DRY breakers": ("64", lambda: generating(samplers=f"dry:breakers={json.dumps(words(10**4))}")),
@@ -176,6 +179,8 @@ REFUSALS: dict[str, tuple[str, Callable[[], Job]]] = {
     "reasoning message": ("65536", lambda: generating(reasoning_budget_message="a" * 2**24)),
     "labels": ("10000", lambda: partial(scripted_model(VOCAB, prefers(VOCAB)).score, ">", words(10**6))),
     "tools": ("1024", lambda: chatting(tools=[{"name": name} for name in words(10**5)])),
+    "tool name": ("128", lambda: chatting(tools=[{"name": "a" * 2**24}])),
+    "retries": ("100", lambda: chatting(retries=10**9)),
     "tool schema size": ("8 MB", lambda: chatting(tools=tool({"description": "a" * 2**24}))),
     "template size": ("1048576", lambda: rendering("{{ 1 }}" * 10**6)),
     "template nesting": ("compiled", lambda: rendering("{{ " + "(" * 10**5)),
@@ -188,7 +193,7 @@ REFUSALS: dict[str, tuple[str, Callable[[], Job]]] = {
     "template number": ("65536", lambda: rendering("{{ 9 ** (9 ** 9) }}")),
     "template time": ("5 seconds", lambda: rendering("{% for a in range(99999) %}" * 3 + "{% endfor %}" * 3)),
     "partial JSON nesting": ("limit of 200", lambda: partial(partial_value, "[" * 10**7)),
-    "tool call nesting": ("", lambda: reading("<call><function=f><parameter=x>" + "[" * 10**5 + "</parameter></function></call><call>[")),
+    "tool call nesting": ("limit of 200", lambda: reading("<call><function=f><parameter=key0>" + "[" * 10**6, {"type": "array"})),
 }  # fmt: skip
 
 # Each must end, with a result or a refusal.

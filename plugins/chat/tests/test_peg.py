@@ -116,3 +116,9 @@ def test_a_pattern_without_a_grammar_says_so():
 def test_a_grammar_allows_no_blanks_after_json_that_the_parser_would_refuse(engine, chat_vocab):
     grammar = tokenloom.compile_grammar(peg.to_grammar(peg.Json({"type": "array"}), engine), chat_vocab)
     assert (grammar.accepts("[ 1 ]"), grammar.accepts("[ 1 ] ")) == (True, False)
+
+
+def test_json_past_the_depth_limit_says_so():
+    assert peg.parse(peg.Json(), "[" * 200 + "]" * 200).complete
+    with pytest.raises(peg.ParseError, match="limit of 200"):
+        peg.parse(peg.Json(), "[" * 201)

@@ -7,7 +7,7 @@ from typing import Any
 
 import tokenloom
 
-from .cursor import Cursor, Run
+from .cursor import Cursor, ParseError, Run
 from .patterns import Pattern, Text, tagged
 
 MAX_JSON_DEPTH = 200
@@ -159,7 +159,7 @@ class Json(Pattern):
             first = yield from _after_blanks(cursor)
             if first in _CLOSERS:
                 if len(closers) == MAX_JSON_DEPTH:
-                    return False
+                    raise ParseError(f"the JSON is nested deeper than the limit of {MAX_JSON_DEPTH}")
                 closers.append(_CLOSERS[first])
                 cursor.advance(cursor.index + 1)
                 if (yield from _after_blanks(cursor)) != closers[-1]:
