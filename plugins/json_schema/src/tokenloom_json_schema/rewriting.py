@@ -45,11 +45,12 @@ class Rewriting:
         """Hands to the guard those keywords of the term's schemas, or only the ones with that value."""
         origins = self.loose.setdefault(term, set())
         origins.update(part.origin for part in term if isinstance(part, Not))
-        for node in closure([part for part in term if isinstance(part, Node)]):
-            for keyword in node.keywords.keys() & keywords:
-                given = node.keywords[keyword]
-                if value is None or value == (given.for_mask if isinstance(given, Pattern) else given):
-                    origins.add((node, keyword))
+        for keyword in keywords:
+            if (term, keyword) not in self._not_loosened:
+                self._not_loosened[term, keyword] = _origins_by_value(term, keyword)
+            left = self._not_loosened[term, keyword]
+            for each in list(left) if value is None else [value]:
+                origins.update(left.pop(each, ()))
 
     @cached_property
     def watched(self) -> dict[Term, list[Shape]]:
@@ -64,6 +65,7 @@ class Rewriting:
     def _write(self) -> None:
         self.shapes: dict[Term, list[Shape]] = {}
         self.loose: dict[Term, set[Origin]] = {}
+        self._not_loosened: dict[tuple[Term, str], dict[Any, list[Origin]]] = {}
         self.owners: list[tuple[Schema, Term]] = []
         """Each written schema that has constraints, with the term that it stands for."""
         self._parents: dict[Term, list[Term]] = {self.root: []}
@@ -288,6 +290,17 @@ class Rewriting:
             trail.append(needs[0])
         reason = "a $ref cycle with no base: every value would hold another"
         return node_of(trail[-1]).error(f"the schema is unsatisfiable: {reason}")
+
+
+def _origins_by_value(term: Term, keyword: str) -> dict[Any, list[Origin]]:
+    """Made once, since each branch of a wide union asks."""
+    found = defaultdict(list)
+    for node in closure([part for part in term if isinstance(part, Node)]):
+        if keyword in node.keywords:
+            given = node.keywords[keyword]
+            value = given.for_mask if isinstance(given, Pattern) else given
+            found[value if isinstance(value, Hashable) else None].append((node, keyword))
+    return found
 
 
 def either(patterns: list[str]) -> str:
