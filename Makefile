@@ -76,6 +76,7 @@ endif
 
 $(INSTALLED): $(PROJECTS) $(NATIVE_SOURCES) constraints.txt $(WHEELS)/.built | $(UV)
 	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
-	$(UV) pip install -q --python .venv --reinstall-package llama-cpp-python --editable '.[mcp,ray,server]' --group dev
+	$(UV) pip install -q --python .venv --compile-bytecode --reinstall-package llama-cpp-python \
+		--editable '.[mcp,ray,server]' --group dev
 	rm -f .venv/.installed-*
 	touch $@

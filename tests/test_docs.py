@@ -1,9 +1,14 @@
+import argparse
 import os
 import re
+import shlex
 import sys
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
+
+from tokenloom.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 MCP_SERVER = """
@@ -13,7 +18,7 @@ server = MCPServer("clock", log_level="CRITICAL")
 server.add_tool(lambda: "noon", name="time")
 server.run()
 """
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -39,7 +44,36 @@ def test_the_tutorial_is_the_example_plugin():
         assert (ROOT / "examples" / "top_a" / name).read_text() in shown
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([\w./-]+\.(?:md|png|svg))", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\(([\w./-]+\.(?:md|png)|(?=#))#?([\w-]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"](docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_shown_commands_parse(page, monkeypatch):
+    """A line with a placeholder such as `...` or `[--json]` is a synopsis, and no command."""
+    parse = argparse.ArgumentParser.parse_args
+
+    def parse_only(parser, words):
+        parse(parser, words)
+        return argparse.Namespace(run=lambda *_: 0)
+
+    monkeypatch.setattr(argparse.ArgumentParser, "parse_args", parse_only)
+    script = "".join(blocks(page, "sh")).replace("\\\n", "")
+    for line in re.findall(r"^tokenloom ([^\n']*(?:'[^']*'[^\n']*)*)", script, re.MULTILINE):
+        words = list(takewhile(lambda word: word not in "<>|", shlex.split(line, comments=True)))
+        if not any(word == "..." or word.startswith(("[-", "(")) for word in words):
+            assert main(words) == 0, line
