@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,11 @@ import pytest
 import tokenloom
 
 SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and the tests that press it would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
