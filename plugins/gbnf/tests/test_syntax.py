@@ -62,6 +62,7 @@ ERRORS = [
     ('root = "a"', 1, 1, "expected a rule, as in name ::= ..., found 'root = \"a\"'"),
     ('root ::= "a"\r\n  "b"', 2, 3, "found '\"b\"'"),
     ('root ::= "abc', 1, 10, "'\"abc' is never closed"),
+    ("root ::= (", 1, 10, "the '(' is never closed"),
     ("root ::= [a-z", 1, 10, "'[a-z' is never closed"),
     ('root ::= ("a" | "b"\nnext ::= "c"', 1, 10, "is never closed"),
     ('root ::= "a")', 1, 13, "found ')'"),

@@ -227,8 +227,9 @@ class _Parser:
         return self._error(f"expected {wanted}, found {self._excerpt(self._offset)}")
 
     def _unclosed(self, offset: int) -> tokenloom.GrammarError:
-        reason = f"the {self._text[offset]!r} of {self._excerpt(offset)} is never closed"
-        return self._syntax.error(reason, offset)
+        opener, excerpt = repr(self._text[offset]), self._excerpt(offset)
+        subject = opener if excerpt == opener else f"{opener} of {excerpt}"
+        return self._syntax.error(f"the {subject} is never closed", offset)
 
     def _excerpt(self, offset: int) -> str:
         return repr(_LINE_END.split(self._text[offset : offset + _EXCERPT_LENGTH])[0])
