@@ -65,7 +65,7 @@ $(UV):
 
 $(WHEELS)/.built: | $(UV)
 ifeq ($(PREBUILT),)
-	@echo "Building llama.cpp. This takes about three minutes on two cores, once."
+	@echo "Building llama.cpp. This takes about four minutes on two cores, once."
 	CMAKE_ARGS='"-DCMAKE_PROJECT_llama_cpp_INCLUDE=$(CURDIR)/native/short_build.cmake" $(CMAKE_ARGS)' \
 		.tools/bin/pip wheel -q --no-deps --no-cache-dir --wheel-dir $(WHEELS) llama-cpp-python==$(LLAMA_VERSION)
 else
