@@ -10,7 +10,7 @@ import psutil
 
 import tokenloom_native
 
-from .load_options import LoadOptions, context_settings, context_size, placement_of
+from .load_options import DEFAULT_N_CTX, LoadOptions, context_settings, context_size, placement_of
 
 HOST = "Host"
 
@@ -99,7 +99,7 @@ def _trained_context(path: Path) -> int:
     # A vocabulary-only load leaves llama.cpp's own field unset.
     metadata = tokenloom_native.Model(path, vocab_only=True).metadata
     length = metadata.get(f"{metadata.get('general.architecture')}.context_length", "")
-    return context_size(LoadOptions(n_ctx=0), int(length) if length.isdecimal() else 0)
+    return (int(length) if length.isdecimal() else 0) or DEFAULT_N_CTX
 
 
 def _overlooked_on_host(buffers: list[tokenloom_native.Buffers]) -> int:

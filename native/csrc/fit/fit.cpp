@@ -62,7 +62,7 @@ void tl_fit(void *opaque) {
 void tl_estimate(void *opaque) {
     tl_fit_job &job = begin(opaque);
     report(job, common_fit_measure({job.path}, static_cast<llama_model_params *>(job.model_params),
-                                   static_cast<llama_context_params *>(job.context_params), nullptr, &job.n_ctx,
+                                   static_cast<llama_context_params *>(job.context_params), nullptr, nullptr,
                                    GGML_LOG_LEVEL_ERROR));
 }
 

@@ -25,7 +25,6 @@ struct tl_fit_job {
     uint32_t min_ctx;
 
     enum tl_fit_status status;
-    uint32_t n_ctx;
     size_t n_rows;
     struct tl_memory_row rows[TL_MAX_MEMORY_ROWS];
 };
