@@ -49,6 +49,11 @@ class Options(BaseModel):
             raise OptionError(f"{name}: {reason} (got {problem['input']!r:.80})") from None
 
     @classmethod
+    def take_from(cls, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Removes this group's keywords from `keywords`, and returns them unchecked."""
+        return {name: keywords.pop(name) for name in cls.model_fields if name in keywords}
+
+    @classmethod
     def local_fields(cls) -> set[str]:
         """The names that remote users may not set: fields marked `local`, and those for paths or URLs."""
         local = {name: field for name, field in cls.model_fields.items() if _is_local(field, {cls})}

@@ -45,10 +45,10 @@ class Job:
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "Job":
         request = {name: value for name, value in keywords.items() if value is not None}
-        rows = RowOptions(**take(RowOptions, request))
+        rows = RowOptions(**RowOptions.take_from(request))
         if rows.template is not None:
             Template(rows.template)
-        load = take(tokenloom.LoadOptions, request)
+        load = tokenloom.LoadOptions.take_from(request)
         tokenloom.LoadOptions(**load)
         if "stream" in request:
             raise tokenloom.OptionError("stream: a job has records, and no stream")
@@ -62,7 +62,7 @@ class Job:
         settings |= {name: value for name, value in loading.items() if not _PLACEMENT.fullmatch(name)}
         groups = [*request_groups(registry), *chat_groups(registry).values()]
         for group in groups:
-            share = take(group, rest)
+            share = group.take_from(rest)
             checked = group(**share)
             settings |= {name: getattr(checked, name) for name in share}
         if rest:
@@ -91,10 +91,6 @@ def chat_groups(registry: tokenloom.Registry) -> Mapping[str, type[tokenloom.Opt
 
 def field_names(groups: Iterable[type[tokenloom.Options]]) -> set[str]:
     return {name for group in groups for name in group.model_fields}
-
-
-def take(group: type[tokenloom.Options], keywords: dict[str, Any]) -> dict[str, Any]:
-    return {name: keywords.pop(name) for name in group.model_fields if name in keywords}
 
 
 def checked_seed(given: Any) -> int:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 import tokenloom
 
-from .job import Job, model_identity, take
+from .job import Job, model_identity
 from .output import Output
 from .pending import Pending
 from .ray_cluster import RayOptions
@@ -42,7 +42,7 @@ def run_job(
     those of `load`, `generate` and `chat`. `progress=None` shows a bar if stderr is a terminal.
     """
     began = time.perf_counter()
-    on_ray = RayOptions(**take(RayOptions, options))
+    on_ray = RayOptions(**RayOptions.take_from(options))
     job = Job.from_keywords(options)
     on_ray.check()
     if isinstance(model, tokenloom.Model):

@@ -60,8 +60,3 @@ class TurnOptions(tokenloom.Options):
 class AnswerOptions(tokenloom.Options):
     retries: int = option(0, "how often to ask again when a validator refuses the answer", ge=0, le=100)
     describe_fields: bool = option(False, "list the schema's fields and their descriptions in the prompt")
-
-
-def take(group: type[tokenloom.Options], options: dict[str, Any]) -> dict[str, Any]:
-    """Removes a group's keywords from `options`."""
-    return {name: options.pop(name) for name in group.model_fields if name in options}

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import tokenloom
 
 from .fields import with_field_list
-from .options import AnswerOptions, TemplateOptions, TurnOptions, take
+from .options import AnswerOptions, TemplateOptions, TurnOptions
 from .reply import Reply
 from .request import AsyncChatStream, ChatStream, Request, apply_template
 
@@ -106,7 +106,7 @@ def _request_names(model: tokenloom.Model) -> list[str]:
 def _prepare(model: tokenloom.Model, messages: Sequence[Any], given: Mapping[str, Any]) -> Request:
     known, options = _request_names(model), dict(given)
     _check_names(options, known)
-    answer = AnswerOptions(**take(AnswerOptions, options))
+    answer = AnswerOptions(**AnswerOptions.take_from(options))
     if answer.describe_fields:
         messages = with_field_list(messages, model, options)
     return Request(model, messages, options, has_budget="reasoning_start" in known, retries=answer.retries)

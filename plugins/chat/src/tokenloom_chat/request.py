@@ -13,7 +13,7 @@ from tokenloom_json_schema.partial import PartialJsonError, partial_value
 
 from .answers import answer_grammar
 from .applied import Applied
-from .options import TemplateOptions, TurnOptions, take
+from .options import TemplateOptions, TurnOptions
 from .reader import Reader, turn_pattern
 from .reply import Delta, Reply
 from .template import template_of
@@ -22,9 +22,9 @@ _REASONING = "reasoning"
 
 
 def apply_template(model: tokenloom.Model, messages: Sequence[Any], options: dict[str, Any]) -> Applied:
-    turn = take(TurnOptions, options)
+    turn = TurnOptions.take_from(options)
     for_tools = bool(turn.get("tools")) and turn.get("tool_choice") != "none"
-    template = template_of(model, for_tools=for_tools, **take(TemplateOptions, options))
+    template = template_of(model, for_tools=for_tools, **TemplateOptions.take_from(options))
     layout = tokenloom.GenerateOptions(layout=options.get("layout", "auto")).layout
     return template.apply(messages, layout=layout, **turn)
 

@@ -10,7 +10,7 @@ import tokenloom
 from tokenloom_chat import CallDelta, ChatTemplate, Reply, template_of
 
 from .bodies import ChatBody, ControlBody
-from .fields import Fields, parse_body, renamed, take
+from .fields import Fields, parse_body, renamed
 from .openai_shapes import Responder
 from .replies import Json, json_response
 from .service import Job, Progress, service_of
@@ -22,7 +22,7 @@ router = APIRouter()
 @router.post("/chat/completions")
 async def chat_completions(request: Request) -> Response:
     fields = renamed(parse_body(request.state.body))
-    body = take(ChatBody, fields)
+    body = ChatBody(**ChatBody.take_from(fields))
     shows_events = body.ask_for_events(fields)
     job = await _job(request, body, fields)
     markers = None
@@ -34,7 +34,7 @@ async def chat_completions(request: Request) -> Response:
 @router.post("/apply-template")
 async def apply_template(request: Request) -> Response:
     fields = renamed(parse_body(request.state.body))
-    body = take(ChatBody, fields)
+    body = ChatBody(**ChatBody.take_from(fields))
     job = await _job(request, body, fields)
     prompt = await asyncio.to_thread(
         job.service.catalog.registry.get("chat", "chat").prompt_text, job.model, body.messages, **job.keywords

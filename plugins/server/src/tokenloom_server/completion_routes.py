@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 import tokenloom
 
 from .bodies import CompletionBody
-from .fields import parse_body, renamed, take
+from .fields import parse_body, renamed
 from .openai_shapes import Responder
 from .replies import Json, event_response, json_response, timings, token_logprobs, verdict, with_pieces
 from .service import Job, Progress, service_of
@@ -36,7 +36,7 @@ async def llama_completion(request: Request) -> Response:
 
 async def _job(request: Request) -> tuple[Job, CompletionBody, bool]:
     fields = renamed(parse_body(request.state.body))
-    body = take(CompletionBody, fields)
+    body = CompletionBody(**CompletionBody.take_from(fields))
     if body.best_of not in (1, body.n):
         raise tokenloom.OptionError("best_of: not supported; ask for n choices with logprobs, and pick one")
     if body.echo and body.alternatives is not None:

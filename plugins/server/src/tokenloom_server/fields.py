@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import Field
 from pydantic_core import from_json
@@ -11,7 +11,6 @@ import tokenloom
 from tokenloom import OptionError
 
 Fields = dict[str, Any]
-T = TypeVar("T", bound=tokenloom.Options)
 
 MAX_ALTERNATIVES = 100
 
@@ -76,11 +75,6 @@ def parse_body(body: bytes) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def take(kind: type[T], fields: Fields) -> T:
-    """Removes the fields that `kind` declares, and checks them."""
-    return kind(**{name: fields.pop(name) for name in kind.model_fields if name in fields})
-
-
 def renamed(fields: Fields) -> Fields:
     ours: Fields = {}
     for name, value in fields.items():
@@ -112,7 +106,7 @@ def as_keywords(given: Fields, registry: tokenloom.Registry) -> Fields:
 
 
 def _limit(fields: Fields) -> None:
-    if limits := take(_Limits, fields).model_dump(exclude_unset=True).values():
+    if limits := _Limits(**_Limits.take_from(fields)).model_dump(exclude_unset=True).values():
         fields["max_tokens"] = min((limit for limit in limits if limit >= 0), default=-1)
 
 

@@ -11,7 +11,7 @@ import tokenloom
 from tokenloom_chat import template_of
 
 from .bodies import ModelBody
-from .fields import parse_body, renamed, take
+from .fields import parse_body, renamed
 from .models import Entry
 from .replies import Json, json_response, piece
 from .service import service_of
@@ -80,7 +80,7 @@ async def plugins(request: Request, model: str | None = None) -> Response:
 @router.post("/grammar/check")
 async def check_grammar(request: Request) -> Response:
     fields = renamed(parse_body(request.state.body))
-    body = take(ModelBody, fields)
+    body = ModelBody(**ModelBody.take_from(fields))
     if fields.keys().isdisjoint(("grammar", "json_schema", "response_format")):
         raise tokenloom.OptionError("grammar: give a grammar or a json_schema")
     job = await service_of(request).job(request, body.model, fields, [""], chat=False)
