@@ -1,5 +1,6 @@
 from . import peg as peg
 from .applied import Applied as Applied
+from .evidence import reasoning_evidence as reasoning_evidence
 from .formats import Calls as Calls
 from .formats import Format as Format
 from .formats import json_arguments as json_arguments

@@ -1,0 +1,57 @@
+"""Whether a model reasons: from its template, and where that is silent, from the model itself."""
+
+import math
+from weakref import WeakKeyDictionary
+
+import tokenloom
+
+from .jinja import TemplateError
+from .template import ChatTemplate, template_of
+
+_QUESTION = {"role": "user", "content": "Is 391 a prime number?"}
+_THOUGHT = "Zq7thought"
+_LEAST_CHANCE = 0.01
+
+_chances: WeakKeyDictionary[tokenloom.Model, dict[tuple[int, ...], float]] = WeakKeyDictionary()
+
+
+def reasoning_evidence(model: tokenloom.Model) -> tuple[bool, str]:
+    """Whether the model reasons, and a sentence that says why. It may generate two tokens, once."""
+    return evidence(model, template_of(model))
+
+
+def evidence(model: tokenloom.Model, template: ChatTemplate) -> tuple[bool, str]:
+    if template.format.reasoning is None:
+        return False, "Neither its template nor its vocabulary has markers for thoughts."
+    start, end = (marker.strip() for marker in template.format.reasoning)
+    if start in template.source or end in template.source or _shows_thoughts(template):
+        return True, f"Its template has a place for thoughts, between {start} and {end}."
+    try:
+        chance = _chance_of_opening(model, template.apply([_QUESTION]).tokens, start)
+    except (TemplateError, tokenloom.OptionError) as error:
+        return True, f"It may write {start}, and a test question could not be asked: {error}"
+    if chance < _LEAST_CHANCE:
+        return False, f"Its template shows no thoughts, and it did not open {start} on a test question."
+    return True, f"It opens {start} on a test question, with a probability of {chance:.0%}."
+
+
+def _shows_thoughts(template: ChatTemplate) -> bool:
+    answer = {"role": "assistant", "content": "No.", "reasoning_content": _THOUGHT}
+    try:
+        return _THOUGHT in template.fill([_QUESTION, answer], None, False)
+    except TemplateError:
+        return False
+
+
+def _chance_of_opening(model: tokenloom.Model, prompt: list[int], start: str) -> float:
+    known, key = _chances.setdefault(model, {}), tuple(prompt)
+    if key not in known:
+        # The second token counts if the first is blank.
+        events = model.generate(prompt, samplers="greedy", max_tokens=2, logprobs=8).events or []
+        top = next((event.top for event in events if model.vocab.pieces[event.token].strip()), None)
+        known[key] = sum(
+            math.exp(each.logprob)
+            for each in top or ()
+            if (text := each.text.lstrip()) and (start.startswith(text) or text.startswith(start))
+        )
+    return known[key]
