@@ -93,7 +93,7 @@ def test_tools_and_results_reach_every_prompt(chat_templates):
         {"role": "assistant", "content": "One moment.", "reasoning_content": "Hm.", "tool_calls": [call]},
         {"role": "tool", "tool_call_id": call["id"], "content": "Sunny"},
     ]
-    for name in chat_templates.keys() - {*OWN_INPUT, "Qwen3-ASR"}:
+    for name in chat_templates.keys() - OWN_INPUT.keys():
         prompt = chat_templates[name].apply(history, tools=TOOLS).prompt
         assert [word for word in ("get_time", "Paulo", "Sunny") if word not in prompt] == [], name
 

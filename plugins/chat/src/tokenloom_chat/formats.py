@@ -1,7 +1,9 @@
 """The description of an output format, from which both its parser and its grammar are made."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from .peg import Choice, Commit, Json, Markup, Narrowed, Pattern, Repeat, Seq, Tag
 from .peg.terminals import BLANKS
@@ -46,6 +48,8 @@ class Format:
     """What ends every turn, unless that is an end token."""
     example: str = ""
     """A call, to show to a model whose template leaves the tools out."""
+    write_calls: Callable[[Sequence[dict[str, Any]]], str] | None = None
+    """Past calls, each a `name` and `arguments`, as text for a template that leaves them out."""
 
 
 def one_of(tools: Iterable[Tool], call: Callable[[Tool], Pattern]) -> Pattern:
@@ -58,10 +62,19 @@ def json_arguments(tool: Tool) -> Pattern:
 
 
 GENERIC = "generic"
+GENERIC_TRIGGER = "<tool_call>"
 
 
 def generic_call(name: str, arguments: str) -> str:
     return f'<tool_call>\n{{"name": {name}, "arguments": {arguments}}}\n</tool_call>'
+
+
+def write_generic_calls(calls: Sequence[dict[str, Any]]) -> str:
+    return "\n".join(generic_call(as_json(call["name"]), as_json(call["arguments"])) for call in calls)
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def generic_calls(tools: Sequence[Tool]) -> Calls:
@@ -69,4 +82,4 @@ def generic_calls(tools: Sequence[Tool]) -> Calls:
         return Seq(Tag("name", tool.name), Markup('", "arguments": '), json_arguments(tool))
 
     whole = Seq(Markup('<tool_call>\n{"name": "'), one_of(tools, call), Markup("}\n</tool_call>"))
-    return Calls(whole, ["<tool_call>"], separator=Markup("\n"))
+    return Calls(whole, [GENERIC_TRIGGER], separator=Markup("\n"))

@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import itertools
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .jinja import TemplateError
+from .jinja import TemplateError, sparse
 from .messages import REASONING_KEYS, Message, text_of
+from .rewrites import system_as_user
 from .tools import Tool
 
 # Probes are made of words that no template holds.
@@ -25,6 +27,8 @@ USER = {"role": "user", "content": QUESTION}
 _PARAMETERS = {"type": "object", "properties": {key: {"type": "string", "description": "d"} for key in KEYS}}
 TOOLS = [Tool(name, "Qzpurpose", {**_PARAMETERS, "required": []}) for name in NAMES]
 _NULLABLE = Tool(NAMES[0], "Qzpurpose", {"properties": {KEYS[0]: {"type": ["string", "null"]}}})
+_TOOL_VARIABLE = re.compile(r"\b(?:\w{1,40}_tools|tools?_\w{1,40}|functions)\b")
+_MOST_TOOL_VARIABLES = 8
 
 Render = Callable[[list[Message], list[Message] | None, bool, dict[str, Any]], str]
 
@@ -50,6 +54,8 @@ class Habits:
     takes_null_type: bool = True
     tools_as_functions: bool = False
     """Whether the tools go in as the JSON text `functions`, beside a `datetime`."""
+    tools_variable: str = ""
+    """The variable that the template reads in place of `tools`, such as `xml_tools`."""
     arguments_as_text: bool = False
     calls_need_null_content: bool = False
     needs_reasoning: bool = False
@@ -64,14 +70,16 @@ class Habits:
         tools: list[Message] | None,
         prompt: bool = False,
     ) -> str:
-        extra = {}
+        extra: Message = {}
         if self.tools_as_functions:
             extra = {"functions": json.dumps([tool["function"] for tool in tools or ()], indent=2)}
         tools = tools or ([] if self.needs_tool_list else None)
         if not self.takes_null_type:
             tools = _without_null_type(tools)
+        if self.tools_variable and tools:
+            extra[self.tools_variable] = sparse(tools)
         adapted = list(map(self._adapt, messages))
-        return render(adapted if self.takes_system else _without_system(adapted), tools, prompt, extra)
+        return render(adapted if self.takes_system else system_as_user(adapted), tools, prompt, extra)
 
     def _adapt(self, given: Message) -> Message:
         message = dict(given)
@@ -116,19 +124,6 @@ def _without_null_type(data: Any) -> Any:
     return {key: _without_null_type(value) for key, value in data.items() if (key, value) != ("type", "null")}
 
 
-def _without_system(messages: list[Message]) -> list[Message]:
-    """System text opens the user turn that follows it."""
-    merged: list[Message] = []
-    for message in messages:
-        if merged and merged[-1]["role"] == "system" and message["role"] in ("user", "system"):
-            message = {
-                **message,
-                "content": f"{text_of(merged.pop()['content'])}\n\n{text_of(message['content'])}",
-            }
-        merged.append(message)
-    return [{**message, "role": "user"} if message["role"] == "system" else message for message in merged]
-
-
 def find_habits(render: Render, source: str) -> Habits:
     tools = [tool.as_openai() for tool in TOOLS]
 
@@ -149,7 +144,12 @@ def find_habits(render: Render, source: str) -> Habits:
             return replace(
                 habits, takes_text="iterable" not in source, shows_calls=False, shows_results=False
             )
-    habits = replace(habits, shows_tools=NAMES[0] in tried(replace(habits, shows_tools=True), USER))
+    for variable in ("", *list(dict.fromkeys(_TOOL_VARIABLE.findall(source)))[:_MOST_TOOL_VARIABLES]):
+        candidate = replace(habits, shows_tools=True, tools_variable=variable)
+        text = tried(candidate, USER)
+        if NAMES[0] in text and (not variable or KEYS[0] in text):
+            habits = candidate
+            break
     habits = replace(
         habits,
         takes_null_type=bool(tried(habits, USER, tools=[_NULLABLE.as_openai()])),
@@ -160,12 +160,12 @@ def find_habits(render: Render, source: str) -> Habits:
         habits = replace(habits, knows_developer=False)
 
     call = calling({KEYS[0]: VALUES[0]})
+    result = {"role": "tool", "content": OUTCOME, "name": NAMES[0], "tool_call_id": IDS[0]}
     for as_text, null_content in itertools.product((False, True), repeat=2):
         candidate = replace(habits, arguments_as_text=as_text, calls_need_null_content=null_content)
         text = tried(candidate, USER, {**call, "content": ANSWER})
         # Quotes of that kind mean that a dict was printed where JSON text was expected.
         if VALUES[0] in text and f"'{KEYS[0]}': '" not in text:
-            result = {"role": "tool", "content": OUTCOME, "name": NAMES[0], "tool_call_id": IDS[0]}
             return replace(
                 candidate,
                 shows_results=OUTCOME in tried(candidate, USER, call, result),
@@ -174,4 +174,7 @@ def find_habits(render: Render, source: str) -> Habits:
                     candidate, USER, {**call, "content": ANSWER, "reasoning_content": THOUGHT}
                 ),
             )
-    return replace(habits, shows_calls=False, shows_results=False)
+    # A template that knows no tools may print any role, but its model has never seen this one.
+    answer = {"role": "assistant", "content": ANSWER}
+    shows_results = habits.shows_tools and OUTCOME in tried(habits, USER, answer, result)
+    return replace(habits, shows_calls=False, shows_results=shows_results)

@@ -27,6 +27,11 @@ class TemplateError(tokenloom.Error):
         self.reason, self.line = reason, line
         super().__init__(f"chat template{f', line {line}' if line else ''}: {reason}")
 
+    @property
+    def is_limit(self) -> bool:
+        """Whether rendering ran out of time or room, so that trying again would only cost more."""
+        return isinstance(self.__cause__, TimeoutError | OverflowError)
+
 
 class Sparse(dict[str, Any]):
     """Part of a tool's schema. Templates take keywords such as `description` for granted."""

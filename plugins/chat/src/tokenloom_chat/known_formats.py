@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from .formats import Calls, Format, json_arguments, one_of
+from .detect import detect
+from .formats import GENERIC, Calls, Format, as_json, json_arguments, one_of
 from .habits import KEYS, USER, calling
 from .notations import COMMA, GEMMA, PYTHON, keyword_arguments
 from .peg import (
@@ -31,6 +32,8 @@ from .tools import Tool
 
 if TYPE_CHECKING:
     from .template import ChatTemplate
+
+_EXAMPLE = {"name": "function_name", "arguments": {"argument_name": "value"}}
 
 
 def _has(template: ChatTemplate, *texts: str) -> bool:
@@ -167,7 +170,9 @@ def gemma4(template: ChatTemplate) -> Format | None:
 
 def pythonic(template: ChatTemplate) -> Format | None:
     start, end = "<|tool_call_start|>", "<|tool_call_end|>"
-    if not _has(template, start, "tool_calls"):
+    # The earlier templates list the tools, and leave the calls to the text of a turn.
+    lists_only = _has(template, "List of tools: ", "<|im_start|>") and not _has(template, "tool_calls")
+    if not lists_only and not _has(template, start, "tool_calls"):
         return None
 
     def call(tool: Tool) -> Pattern:
@@ -176,7 +181,36 @@ def pythonic(template: ChatTemplate) -> Format | None:
     def calls(tools: Sequence[Tool]) -> Calls:
         return Calls(one_of(tools, call), [start], Markup(f"{start}["), COMMA, Markup(f"]{end}"))
 
-    return Format("pythonic", calls, ("<think>", "</think>"))
+    def write_one(name: str, arguments: dict[str, Any]) -> str:
+        pairs = (
+            f"{key}={as_json(each) if isinstance(each, str) else repr(each)}"
+            for key, each in arguments.items()
+        )
+        return f"{name}({', '.join(pairs)})"
+
+    def write(past: Sequence[dict[str, Any]]) -> str:
+        return f"{start}[{', '.join(write_one(**each) for each in past)}]{end}"
+
+    form = detect(template) if lists_only else Format("", calls, ("<think>", "</think>"))
+    return replace(form, name="pythonic", calls=calls, example=write([_EXAMPLE]), write_calls=write)
+
+
+def granite3(template: ChatTemplate) -> Format | None:
+    start = "<|tool_call|>"
+    if not _has(template, start, "<|start_of_role|>") or (form := detect(template)).name != GENERIC:
+        return None
+
+    def call(tool: Tool) -> Pattern:
+        return Seq(_name(tool), Markup('", "arguments": '), json_arguments(tool))
+
+    def calls(tools: Sequence[Tool]) -> Calls:
+        whole = Seq(Markup('{"name": "'), one_of(tools, call), Markup("}"))
+        return Calls(whole, [start], Markup(f"{start}["), COMMA, Markup("]"))
+
+    def write(past: Sequence[dict[str, Any]]) -> str:
+        return start + as_json(past)
+
+    return replace(form, name="granite3", calls=calls, example=write([_EXAMPLE]), write_calls=write)
 
 
 _NAMESPACE = "]<]minimax[>["
@@ -238,5 +272,5 @@ def _elements(root: Schema) -> Pattern:
 
 KNOWN_FORMATS: dict[str, Callable[[ChatTemplate], Format | None]] = {
     claim.__name__: claim
-    for claim in (functionary, gemma4, harmony, inkling, kimi_k3, minimax_m3, muse, pythonic)
+    for claim in (functionary, gemma4, granite3, harmony, inkling, kimi_k3, minimax_m3, muse, pythonic)
 }

@@ -16,6 +16,8 @@ from .reply import Turn
 
 Message = dict[str, Any]
 
+SYSTEM_ROLES = ("system", "developer")
+ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "tool_plan")
 _MEDIA_KEYS = ("image", "images", "audio", "video", "attachments", "files")
 _ROLE = re.compile(r"\w{1,64}")
@@ -65,6 +67,12 @@ def _message(given: Any) -> Message:
             raise ValueError(f"{key}: images, audio and attachments are not supported")
     message = {key: value for key, value in given.items() if value is not None and key not in REASONING_KEYS}
     message["role"] = given["role"].lower()
+    # OpenAI's older form of results and calls.
+    if message["role"] == "function":
+        message["role"] = "tool"
+    older = [call] if (call := message.pop("function_call", None)) else []
+    if not message.get("content") and message.get("refusal"):
+        message["content"] = message.pop("refusal")
     if "content" not in message and message["role"] != "assistant":
         raise ValueError("content is missing")
     message["content"] = _content(message.get("content", ""))
@@ -72,10 +80,13 @@ def _message(given: Any) -> Message:
         if not isinstance(reasoning, str):
             raise ValueError("reasoning must be text")
         message["reasoning_content"] = reasoning
-    if calls := message.pop("tool_calls", None):
-        if not isinstance(calls, list | tuple):
-            raise ValueError("tool_calls must be a list")
-        message["tool_calls"] = list(map(_call, calls))
+    calls = message.pop("tool_calls", None) or []
+    if not isinstance(calls, list | tuple):
+        raise ValueError("tool_calls must be a list")
+    if calls or older:
+        if message["role"] != "assistant":
+            raise ValueError(f"only the assistant makes calls, not the role {message['role']!r}")
+        message["tool_calls"] = list(map(_call, [*calls, *older]))
     return message
 
 

@@ -15,14 +15,14 @@ import tokenloom
 from .applied import Applied
 from .controls import Shield, name_of
 from .detect import detect
-from .formats import GENERIC, Format
+from .formats import Format
 from .habits import QUESTION, USER, Habits, find_habits
-from .instructions import with_calls_as_text, with_results_as_text, with_tools_described
 from .jinja import TemplateError, compile_template, render, sparse
-from .messages import Message, checked_messages
+from .messages import SYSTEM_ROLES, Message, checked_messages, text_of
 from .options import TemplateOptions, TurnOptions
+from .prompts import Prompts
 from .sources import source_of
-from .tools import as_tools
+from .tools import Tool, as_tools
 
 _CACHED_TEMPLATES = 16
 _RESERVED = ("messages", "tools", "add_generation_prompt")
@@ -103,20 +103,15 @@ class ChatTemplate:
         shield, form = self._shield, self.format
         try:
             conversation = [
-                shield.cover(message, markers=message["role"] in ("user", "tool"))
+                shield.cover(message, markers=_only_quotes_markers(message, form))
                 for message in checked_messages(messages)
             ]
-            shown = shield.cover([tool.as_openai() for tool in tools]) if callable_tools else None
+            shown = shield.cover([tool.as_openai() for tool in tools]) if callable_tools else []
+            rendered = self._prompts.text(
+                conversation, shown, prompt=turn.add_generation_prompt, required=choice != "auto"
+            )
         except RecursionError:
             raise tokenloom.OptionError("messages: nested too deeply") from None
-        if form.name == GENERIC:
-            conversation = with_calls_as_text(conversation)
-        if form.name == GENERIC or not self.habits.shows_results:
-            conversation = with_results_as_text(conversation)
-        if shown and (form.name == GENERIC or not self.habits.shows_tools):
-            conversation = with_tools_described(conversation, shown, form.example, required=choice != "auto")
-            shown = None
-        rendered = self.fill(conversation, shown, turn.add_generation_prompt)
         prompt = shield.text(rendered)
         if self.vocab is not None and self._n_ctx is not None:
             self.vocab.refuse_far_too_long(prompt, self._n_ctx)
@@ -141,10 +136,14 @@ class ChatTemplate:
         except TemplateError:
             return ""
 
+    @cached_property
+    def _prompts(self) -> Prompts:
+        return Prompts(self)
+
     def _render(
         self, messages: Sequence[Any], tools: Sequence[Any] | None, prompt: bool, extra: Message
     ) -> str:
-        if extra:
+        if "functions" in extra:
             extra = {**extra, "datetime": datetime.now().strftime("%b %d %Y")}
         # Templates change their variables in place.
         variables = copy.deepcopy({**extra, **self._variables, "messages": list(messages)})
@@ -155,6 +154,13 @@ class ChatTemplate:
         return render(self._compiled, {"documents": None, **variables})
 
 
+def _only_quotes_markers(message: Message, form: Format) -> bool:
+    if message["role"] != "assistant":
+        return message["role"] not in SYSTEM_ROLES
+    # Thoughts open an answer. Templates would take a later mention for them, and cut off all before it.
+    return form.reasoning is not None and text_of(message["content"]).lstrip().find(form.reasoning[0]) > 0
+
+
 @lru_cache(1)
 def _installed() -> tokenloom.Registry:
     return tokenloom.Registry.discover()
@@ -163,9 +169,10 @@ def _installed() -> tokenloom.Registry:
 def verify_template(source: str) -> None:
     """Raises `TemplateError` unless `source` compiles and shows a user's message."""
     template = ChatTemplate(source)
-    tools = [{"name": "probe"}] if template.habits.shows_tools else None
-    if QUESTION not in template.apply([USER], tools=tools).prompt:
+    tools = [Tool("probe").as_openai()] if template.habits.shows_tools else None
+    if QUESTION not in template.fill([USER], tools, True):
         raise TemplateError("it leaves out the user's message")
+    template.apply([USER], tools=tools)
 
 
 def template_of(model: tokenloom.Model, *, for_tools: bool = False, **options: Any) -> ChatTemplate:
