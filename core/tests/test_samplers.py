@@ -152,6 +152,27 @@ def test_flags_fill_in_the_chain(options, expected):
     assert stages(**options) == expected
 
 
+@pytest.mark.parametrize(
+    ("alias", "stage"),
+    {
+        "topk": "TopK", "Top-K": "TopK", "nucleus": "TopP", "TOPP": "TopP", "minp": "MinP", "typ": "Typical",
+        "typp": "Typical", "typ-p": "Typical", "topnsigma": "TopNSigma", "adaptivep": "AdaptiveP",
+    }.items(),
+)  # fmt: skip
+def test_llamas_other_names_work_in_requests_and_files(alias, stage):
+    assert stages(samplers=alias) == stages({"general.sampling.sequence": alias}) == [(stage, {})]
+
+
+def test_a_files_unusable_defaults_are_left_out_with_one_warning_each(caplog):
+    carried = {"sequence": "adaptive_p;tfs_z;penalties;top_k", "penalty_last_n": "-1", "top_k": "3"}
+    metadata = {f"general.sampling.{name}": value for name, value in carried.items()}
+    for _ in range(2):
+        assert stages(metadata) == [("Penalties", {}), ("TopK", {"k": 3}), ("AdaptiveP", {})]
+    first, second = caplog.messages
+    assert "'tfs_z'" in first
+    assert "general.sampling.penalty_last_n" in second
+
+
 def test_a_ggufs_defaults_yield_to_the_request(tiny_model):
     carried = {"sequence": "top_k;temperature", "top_k": 7, "temp": 0.25}
     with tokenloom.load(
@@ -165,7 +186,7 @@ def test_a_ggufs_defaults_yield_to_the_request(tiny_model):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"samplers": "topk"}, "did you mean 'top_k'"),
+        ({"samplers": "top_kk"}, "did you mean 'top_k'"),
         ({"samplers": "top_p:1.5"}, "top_p: p: .*less than or equal to 1"),
         ({"samplers": "top_k:many"}, "top_k: k: .*integer"),
         ({"samplers": "temperature:nan"}, "finite"),

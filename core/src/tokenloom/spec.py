@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from typing import Any
 
 from .errors import OptionError
@@ -32,7 +33,7 @@ def parse_spec(text: str, registry: Registry, kind: str) -> list[Any]:
         if name is None:
             raise _syntax_error(kind, "expected a name", text, offset)
         options, offset = _parse_options(kind, text, name.end())
-        written = name[1] if name[1] in registry.claims(kind) else _normal(name[1])
+        written = _registered_name(name[1], registry.claims(kind))
         items.append(_build(written, registry.get(kind, written), options))
         offset = _skip(_GAP, text, offset)
     return items
@@ -73,6 +74,13 @@ def _build(name: str, cls: type[Options], options: list[tuple[str | None, Any]])
         return cls(**fields)
     except OptionError as error:
         raise OptionError(f"{name}: {error}") from None
+
+
+def _registered_name(written: str, known: Collection[str]) -> str:
+    """As in llama.cpp, `Top-K` and `topk` are `top_k`."""
+    if written in known or (written := _normal(written)) in known:
+        return written
+    return next((name for name in known if name.replace("_", "") == written), written)
 
 
 def _normal(name: str) -> str:

@@ -1,6 +1,8 @@
 """llama.cpp's sampling flags, its chain order, and the defaults that a GGUF carries."""
 
+import logging
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import tokenloom
@@ -19,6 +21,8 @@ from .llama_samplers import (
     Xtc,
 )
 from .logit_bias import Biases, LogitBias
+
+_log = logging.getLogger("tokenloom")
 
 _DEFAULT_CHAIN: list[type[Sampler]] = [Penalties, Dry, TopNSigma, TopK, Typical, TopP, MinP, Xtc, Temperature]
 _ORDER: list[type[Sampler]] = [LogitBias, *_DEFAULT_CHAIN, AdaptiveP, Mirostat, MirostatV2]
@@ -99,11 +103,9 @@ class SamplingOptions(tokenloom.RequestOptions):
 
     def configure(self, plan: tokenloom.Plan) -> None:
         given = {name: value for name, value in vars(self).items() if value is not None}
-        carried = {
-            _GGUF_RENAMES.get(name := key.removeprefix(_GGUF_PREFIX), name): value
-            for key, value in plan.model.metadata.items()
-            if key.startswith(_GGUF_PREFIX)
-        }
+        model = plan.model
+        in_file = tuple(item for item in model.metadata.items() if item[0].startswith(_GGUF_PREFIX))
+        carried = model.vocab.memo((in_file, model.registry), lambda: _usable(in_file, model.registry))
         asked, defaults = _by_stage(given), _by_stage(carried)
         chain = self._base_chain(plan, carried)
         # Mirostat's version adds its stage; tau and eta alone do not, as in llama.cpp.
@@ -113,7 +115,7 @@ class SamplingOptions(tokenloom.RequestOptions):
                 _insert(chain, stage_type)
         plan.samplers = [self._filled(stage, asked, defaults) for stage in chain]
 
-    def _base_chain(self, plan: tokenloom.Plan, carried: dict[str, str]) -> list[Sampler]:
+    def _base_chain(self, plan: tokenloom.Plan, carried: dict[str, Any]) -> list[Sampler]:
         if plan.options.samplers is not None:
             if self.sampler_seq is not None:
                 raise tokenloom.OptionError("give samplers or sampler_seq, not both")
@@ -123,9 +125,7 @@ class SamplingOptions(tokenloom.RequestOptions):
         version = carried.get("mirostat") if self.mirostat is None else self.mirostat
         if mirostat := _mirostat(version):
             return [Temperature(), mirostat()]
-        if names := carried.get("sequence"):
-            return tokenloom.parse_samplers(names, plan.model.registry)
-        return [stage_type() for stage_type in _DEFAULT_CHAIN]
+        return list(carried.get("sequence") or (stage_type() for stage_type in _DEFAULT_CHAIN))
 
     def _filled(
         self, stage: Sampler, asked: dict[type, dict[str, Any]], defaults: dict[type, dict[str, Any]]
@@ -143,8 +143,28 @@ class SamplingOptions(tokenloom.RequestOptions):
             return type(stage)(**{**defaults.get(family, {}), **own, **wanted})
         except tokenloom.OptionError as error:
             field, _, reason = str(error).partition(": ")
-            source = "" if field in wanted else " (the model file's default)"
-            raise tokenloom.OptionError(f"{_keyword(family, field)}{source}: {reason}") from None
+            raise tokenloom.OptionError(f"{_keyword(family, field)}: {reason}") from None
+
+
+def _usable(in_file: Iterable[tuple[str, str]], registry: tokenloom.Registry) -> dict[str, Any]:
+    """A file's defaults by keyword. One that cannot be used must not fail every request."""
+    carried: dict[str, Any] = {}
+    for key, value in in_file:
+        name = _GGUF_RENAMES.get(name := key.removeprefix(_GGUF_PREFIX), name)
+        for part in value.split(";") if name == "sequence" else [value]:
+            try:
+                if name == "sequence":
+                    carried[name] = [*carried.get(name, ()), *tokenloom.parse_samplers(part, registry)]
+                    continue
+                for stage_type, fields in _by_stage({name: part}).items():
+                    stage_type(**fields)
+                carried[name] = part
+            except tokenloom.Error as error:
+                _log.warning("the model file's %s is left out: %s", key, error)
+    if "sequence" in carried:
+        # llama.cpp runs adaptive-p last, wherever it is listed.
+        carried["sequence"].sort(key=lambda stage: stage.selects)
+    return carried
 
 
 def _mirostat(version: int | str | None) -> type[Sampler] | None:
