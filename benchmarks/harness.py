@@ -11,6 +11,8 @@ import tokenloom
 
 MODEL = "hf:HuggingFaceTB/SmolLM2-360M-Instruct"
 SMALL_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "hf:ibm-granite/granite-4.0-350m"
+SMOLLM3 = "hf:HuggingFaceTB/SmolLM3-3B:Q4_K_M"
 
 
 def corpus() -> Path:

@@ -1,6 +1,6 @@
 """One HTTP server on loopback, in a process of its own.
 
-`serving` starts this file, as `server_worker.py ENGINE MODEL PORT SLOTS THREADS`.
+`serving` starts this file, as `server_worker.py ENGINE MODEL PORT SLOTS THREADS CELLS`.
 """
 
 import argparse
@@ -20,12 +20,13 @@ CELLS_PER_SLOT = 512
 
 @contextmanager
 def serving(
-    engine: str, model: Path, slots: int, threads: int
+    engine: str, model: Path, slots: int, threads: int, cells: int | None = None
 ) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    command = [sys.executable, __file__, engine, *map(str, (model, port, slots, threads))]
+    settings = model, port, slots, threads, cells or slots * CELLS_PER_SLOT
+    command = [sys.executable, __file__, engine, *map(str, settings)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         try:
             while process.poll() is None:
@@ -40,7 +41,7 @@ def serving(
             process.kill()
 
 
-def serve_tokenloom(variant: str, model: str, port: int, slots: int, threads: int) -> None:
+def serve_tokenloom(variant: str, model: str, port: int, slots: int, threads: int, cells: int) -> None:
     """`tokenloom serve`, with one more sampler for the soak. The variant is the drafter."""
     import logging
 
@@ -62,19 +63,18 @@ def serve_tokenloom(variant: str, model: str, port: int, slots: int, threads: in
     registry.register(Plugin(), "soak")
     parser = argparse.ArgumentParser()
     command.add_arguments(parser, registry)
-    flags = (
-        f"--port {port} -np {slots} -c {slots * CELLS_PER_SLOT} -t {threads} --drafter {variant or 'auto'}"
-    )
+    flags = f"--port {port} -np {slots} -c {cells} -t {threads} --drafter {variant or 'auto'}"
     command.run(parser.parse_args(["-m", model, *flags.split()]), registry)
 
 
-def serve_xllamacpp(variant: str, model: str, port: int, slots: int, threads: int) -> None:
+def serve_xllamacpp(variant: str, model: str, port: int, slots: int, threads: int, cells: int) -> None:
     """The variant `unified` gives the slots one cache, as ours have."""
     import xllamacpp
 
     params = xllamacpp.CommonParams()
     params.model.path, params.hostnames, params.port = model, ["127.0.0.1"], port
-    params.n_ctx, params.n_parallel, params.verbosity = slots * CELLS_PER_SLOT, slots, 0
+    params.n_ctx, params.n_parallel, params.verbosity = cells, slots, 0
+    params.use_jinja = True
     params.kv_unified = variant == "unified"
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     _server = xllamacpp.Server(params)

@@ -24,10 +24,10 @@ def fields_right(case: Case, text: str) -> int:
         value = json.loads(text)
     except ValueError:
         return 0
-    return sum(_folded(value.get(key)) == _folded(wanted) for key, wanted in case.get("expect", {}).items())
+    return sum(folded(value.get(key)) == folded(wanted) for key, wanted in case.get("expect", {}).items())
 
 
-def _folded(value: Any) -> Any:
+def folded(value: Any) -> Any:
     if isinstance(value, list):
-        return list(map(_folded, value))
+        return list(map(folded, value))
     return value.casefold() if isinstance(value, str) else value
