@@ -27,9 +27,27 @@ def test_every_problem_is_listed(capsys, monkeypatch):
             type(name, (), {"tokenloom_samplers": staticmethod(tokenloom.hookimpl(hook))}), name
         )
     monkeypatch.setattr(tokenloom_native, "describe_build", missing)
-    assert doctor.run(Namespace(json=False), registry) == 1
+    assert doctor.run(Namespace(json=False, model=None), registry) == 1
     assert [line[14:] for line in capsys.readouterr().out.splitlines() if line.startswith("PROBLEM")] == [
         "faulty is broken: ZeroDivisionError: division by zero",
         "'top_k' is claimed by tokenloom-core and rival: uninstall one",
         "llama.cpp is not installed",
     ]
+
+
+def test_a_model_is_described(capsys, model_file):
+    assert main(["doctor", "-m", str(model_file), "-t", "1", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)["model"]
+    assert "(llama)" in found["model"]
+    assert found["drafts"] == "on: auto"
+    assert found["prefix reuse"].startswith("on: ")
+    assert found["reasoning"].startswith("no: ")
+    assert found["tool format"].startswith("none in the template")
+    assert "City(name=" in found["typed request"]
+
+
+def test_a_missing_model_is_a_problem_beside_the_rest_of_the_report(capsys):
+    assert main(["doctor", "-m", "absent.gguf", "--json"]) == 1
+    report = json.loads(capsys.readouterr().out)
+    assert "absent.gguf" in report["problems"][0]
+    assert report["plugins"]

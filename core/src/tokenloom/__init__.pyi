@@ -28,6 +28,7 @@ from .grammar import compile_grammar as compile_grammar
 from .grammar import is_python_type as is_python_type
 from .hooks import ChatProvider as ChatProvider
 from .hooks import Command as Command
+from .hooks import Finding as Finding
 from .hooks import hookimpl as hookimpl
 from .load_options import LoadOptions as LoadOptions
 from .loading import fit as fit

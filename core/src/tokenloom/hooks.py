@@ -27,6 +27,13 @@ class Command(NamedTuple):
     `run(arguments, registry)`, which returns the exit status."""
 
 
+class Finding(NamedTuple):
+    """One line of `tokenloom doctor -m`."""
+
+    text: str
+    is_problem: bool = False
+
+
 class ChatProvider(Protocol):
     option_groups: ClassVar[dict[str, type[Options]]]
 
@@ -77,6 +84,10 @@ class Hooks(Protocol):
     @hookspec
     def tokenloom_model_methods(self) -> Mapping[str, Callable[..., Any]]:
         """The implementations of `model.score` and `model.choose`, which get the model first."""
+
+    @hookspec
+    def tokenloom_model_checks(self) -> Mapping[str, Callable[[Model], Finding]]:
+        """What `tokenloom doctor -m` finds out about a model, by the title of its line."""
 
     @hookspec
     def tokenloom_commands(self) -> Mapping[str, Command]:

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import tokenloom
 
 
@@ -11,6 +13,7 @@ def tokenloom_samplers() -> dict[str, type[tokenloom.Sampler]]:
         "greedy": cuts.Greedy,
         "top_k": cuts.TopK,
         "top_p": cuts.TopP,
+        "nucleus": cuts.TopP,
         "min_p": cuts.MinP,
         "temperature": llama_samplers.Temperature,
         "temp": llama_samplers.Temperature,
@@ -18,6 +21,7 @@ def tokenloom_samplers() -> dict[str, type[tokenloom.Sampler]]:
         "typical": llama_samplers.Typical,
         "typical_p": llama_samplers.Typical,
         "typ_p": llama_samplers.Typical,
+        "typ": llama_samplers.Typical,
         "top_n_sigma": llama_samplers.TopNSigma,
         "xtc": llama_samplers.Xtc,
         "penalties": llama_samplers.Penalties,
@@ -38,6 +42,13 @@ def tokenloom_request_options() -> dict[str, type[tokenloom.RequestOptions]]:
 
 
 @tokenloom.hookimpl
+def tokenloom_model_checks() -> dict[str, Callable[[tokenloom.Model], tokenloom.Finding]]:
+    from . import checks
+
+    return {"model": checks.identity, "drafts": checks.drafts, "prefix reuse": checks.prefix_reuse}
+
+
+@tokenloom.hookimpl
 def tokenloom_commands() -> dict[str, tokenloom.Command]:
     summaries = {
         "generate": "continue a prompt",
@@ -45,6 +56,6 @@ def tokenloom_commands() -> dict[str, tokenloom.Command]:
         "plugins": "list the installed plugins and what they provide",
         "fit": "find the context size and GPU layers that the free memory allows",
         "devices": "list the devices that llama.cpp can use",
-        "doctor": "check the installation: llama.cpp's build, devices, CPU features and plugins",
+        "doctor": "check the installation: llama.cpp's build, devices, plugins and, with -m, a model",
     }
     return {name: tokenloom.Command(summary, f"tokenloom.cli.{name}") for name, summary in summaries.items()}

@@ -115,8 +115,8 @@ def grammar_from(arguments: Namespace) -> Any:
     return {} if schema is True else schema
 
 
-def add_model_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("-m", "--model", required=True, help="a GGUF file, or hf:owner/repo[:quant]")
+def add_model_arguments(parser: ArgumentParser, *, required: bool = True) -> None:
+    parser.add_argument("-m", "--model", required=required, help="a GGUF file, or hf:owner/repo[:quant]")
     parser.add_argument("-v", "--verbose", action="store_true", help="show llama.cpp's log")
     add_options(parser, "model", LoadOptions)
 

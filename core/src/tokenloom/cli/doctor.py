@@ -7,13 +7,16 @@ from typing import Any
 
 import tokenloom_native
 
+from ..errors import Error
 from ..registry import KINDS, Registry
+from .arguments import add_model_arguments, model_from
 from .devices import describe
 
 
 def add_arguments(parser: ArgumentParser, registry: Registry) -> None:
     parser.epilog = "Exits with 1 if it finds a problem."
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    add_model_arguments(parser, required=False)
 
 
 def run(arguments: Namespace, registry: Registry) -> int:
@@ -34,13 +37,33 @@ def run(arguments: Namespace, registry: Registry) -> int:
     except tokenloom_native.NativeError as error:
         problems.append(str(error))
     report["plugins"] = [plugin.distribution for plugin in registry.plugins if not plugin.problem]
+    findings = _check_model(arguments, registry, problems) if arguments.model else {}
     if arguments.json:
-        print(json.dumps(report | {"devices": list(map(asdict, devices)), "problems": problems}, indent=2))
+        report |= {"devices": list(map(asdict, devices)), **({"model": findings} if findings else {})}
+        print(json.dumps(report | {"problems": problems}, indent=2))
     else:
-        lines = [*report.items(), *(("device", describe(device)) for device in devices)]
+        lines = [*report.items(), *(("device", describe(device)) for device in devices), *findings.items()]
         for title, said in lines + ([("PROBLEM", problem) for problem in problems] or [("problems", "none")]):
-            print(f"{title:<14}{' '.join(said) if isinstance(said, list) else said}")
+            print(f"{title:<13} {' '.join(said) if isinstance(said, list) else said}")
     return 1 if problems else 0
+
+
+def _check_model(arguments: Namespace, registry: Registry, problems: list[str]) -> dict[str, str]:
+    try:
+        model = model_from(arguments, registry)
+    except Error as error:
+        problems.append(f"model: {error}")
+        return {}
+    findings = {}
+    with model:
+        for title, (claim, *_) in registry.claims("model_checks").items():
+            try:
+                findings[title], is_problem = claim.value(model)
+            except Exception as error:
+                findings[title], is_problem = f"failed: {error}", True
+            if is_problem:
+                problems.append(f"{title}: {findings[title]}")
+    return findings
 
 
 def _plugin_problems(registry: Registry) -> list[str]:

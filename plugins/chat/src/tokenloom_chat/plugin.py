@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import tokenloom
@@ -17,6 +18,18 @@ def tokenloom_chat_formats() -> dict[str, Any]:
     from .known_formats import KNOWN_FORMATS
 
     return dict(KNOWN_FORMATS)
+
+
+@tokenloom.hookimpl
+def tokenloom_model_checks() -> dict[str, Callable[[tokenloom.Model], tokenloom.Finding]]:
+    from . import checks
+
+    return {
+        "reasoning": checks.reasoning,
+        "tool format": checks.tool_format,
+        "typed request": checks.typed_request,
+        "tool call": checks.tool_call,
+    }
 
 
 @tokenloom.hookimpl
