@@ -9,6 +9,9 @@ from .sampler import Context, Rewind, Sampler
 if TYPE_CHECKING:
     from tokenloom_native import Candidates
 
+    from .backend import Logits
+    from .masks import Mask
+
 _PROBLEMS = {"empty": "removed every candidate", "not_finite": "gave a logit that is NaN or +inf"}
 
 
@@ -52,6 +55,13 @@ class Chain:
                 longest = name, answer.count
         self._save()
         return longest
+
+    def screen(self, logits: Logits, mask: Mask) -> Mask:
+        for name, screen in self._screens:
+            unwanted = _call(name, screen, logits)
+            if unwanted is not None and (rest := mask & ~unwanted).any():
+                mask = rest
+        return mask
 
     def vetoes(self, token: int) -> bool:
         return any(_call(name, vetoes, token) for name, vetoes in self._vetoes)
@@ -102,6 +112,7 @@ class Chain:
 
         self._applies, self._accepts = methods("apply"), methods("accept")
         self._vetoes, self._helds = methods("vetoes"), methods("held")
+        self._screens = methods("screen")
         self._copies = [
             index
             for index, stage in enumerate(self._stages)

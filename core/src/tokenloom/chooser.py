@@ -59,6 +59,8 @@ class Chooser:
     def draw(self, logits: Logits, mask: Mask | None) -> tuple[int, dict[str, Any]]:
         """Returns a token, which the grammar has yet to consume, and the fields of its event."""
         candidates, inspector, context = self._candidates, self._inspector, self._context
+        if mask is not None:
+            mask = self.chain.screen(logits, mask)
         if inspector is not None:
             inspector.before_mask(logits)
         problem = candidates.reset(logits, mask)

@@ -52,6 +52,8 @@ class Stage(Protocol):
     - `copy()`: without it, the state is restored by `start` and a replay of `accept`.
     - `vetoes(token) -> bool`: whether `apply` would ban a token that a grammar is about to force.
     - `held() -> int`: how many of the last tokens it may still rewind. They are not yet streamed.
+    - `screen(logits) -> Mask | None`: sees the model's own logits before a grammar's mask, and names
+      tokens to take out of that mask. It is ignored if nothing would be left.
     """
 
     def apply(self, candidates: Candidates) -> None: ...

@@ -113,7 +113,7 @@ def test_a_stream_offers_the_value_so_far(writer):
 @pytest.mark.parametrize("absent", [(), ("reasoning_budget",)])
 def test_thoughts_are_set_apart(chat, writer, registry_without, prefilled, absent):
     model = writer("json", "<think>\nHm.\n</think>\n\nYes.", registry=registry_without(*absent))
-    reply = chat(model, enable_thinking=prefilled)
+    reply = chat(model, enable_thinking=prefilled or None)
     assert (reply.reasoning, reply.content, reply.complete) == ("Hm.", "Yes.", True)
 
 

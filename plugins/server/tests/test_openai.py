@@ -112,12 +112,16 @@ def test_the_reasoning_budget_leaves_a_valid_answer(connect, scripted, streamed)
     assert message.reasoning_content == "xxxx" and message.content in ("yes", "no")
 
 
-def test_reasoning_effort_reaches_only_a_template_that_reads_it(connect, scripted):
+def test_reasoning_effort_reaches_the_template_or_gets_a_note(connect, scripted):
     template = "{{ reasoning_effort }}|{{ messages[0].content }}"
     client = connect({"levels": scripted("", template=template), "plain": scripted("")})
     body = {"messages": HI, "reasoning_effort": "high"}
     assert client.post("/apply-template", json=body).json() == {"prompt": "high|hi"}
-    assert client.refusal(client.chat(model="plain", reasoning_effort="high"))["param"] == "reasoning_effort"
+    assert (
+        client.post("/apply-template", json=body | {"reasoning_effort": "none"}).json()["prompt"] == "none|hi"
+    )
+    response = client.chat(model="plain", reasoning_effort="low")
+    assert response.status_code == 200 and "low had no effect" in response.text
 
 
 def test_calls_are_calls_and_never_text(connect, scripted, streamed):

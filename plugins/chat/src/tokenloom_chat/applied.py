@@ -19,6 +19,7 @@ from .peg.grammar import Engine, Rewrite
 from .reader import Reader, turn_pattern
 from .reply import Turn
 from .schemas import Schema, closed
+from .strays import Strays
 from .tools import Tool
 
 if TYPE_CHECKING:
@@ -81,8 +82,12 @@ class Applied:
 
     def reader(self) -> Reader:
         """For output that comes from elsewhere, in pieces."""
-        pattern = turn_pattern(self.format, self.calls, thinking=self.thinking, constrained=False)
-        return Reader(pattern, self.tools)
+        return self.reader_for(thinking=self.thinking, constrained=False)
+
+    def reader_for(self, *, thinking: bool, constrained: bool) -> Reader:
+        pattern = turn_pattern(self.format, self.calls, thinking=thinking, constrained=constrained)
+        strays = Strays(self.template.vocab, self.template.source, self.format)
+        return Reader(pattern, self.tools, strays=strays, calls=self.calls, parallel=self.parallel)
 
     def parse(self, text: str) -> Turn:
         reader = self.reader()

@@ -14,6 +14,8 @@ class Controls:
     def __init__(self, tokens: Mapping[str, int]) -> None:
         self.tokens = tokens
         self.finder = _finder(tokens)
+        self.longest = max(map(len, tokens), default=0)
+        self.beginnings = {name[:length] for name in tokens for length in range(1, len(name))}
 
     def split(self, text: str) -> list[str | int]:
         parts = enumerate(self.finder.split(text))

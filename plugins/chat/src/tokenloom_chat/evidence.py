@@ -12,7 +12,9 @@ _QUESTION = {"role": "user", "content": "Is 391 a prime number?"}
 _THOUGHT = "Zq7thought"
 _LEAST_CHANCE = 0.01
 
-_chances: WeakKeyDictionary[tokenloom.Model, dict[tuple[int, ...], float]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[tokenloom.Model, WeakKeyDictionary[ChatTemplate, tuple[bool, str]]] = (
+    WeakKeyDictionary()
+)
 
 
 def reasoning_evidence(model: tokenloom.Model) -> tuple[bool, str]:
@@ -21,6 +23,13 @@ def reasoning_evidence(model: tokenloom.Model) -> tuple[bool, str]:
 
 
 def evidence(model: tokenloom.Model, template: ChatTemplate) -> tuple[bool, str]:
+    known = _known.setdefault(model, WeakKeyDictionary())
+    if template not in known:
+        known[template] = _examine(model, template)
+    return known[template]
+
+
+def _examine(model: tokenloom.Model, template: ChatTemplate) -> tuple[bool, str]:
     if template.format.reasoning is None:
         return False, "Neither its template nor its vocabulary has markers for thoughts."
     start, end = (marker.strip() for marker in template.format.reasoning)
@@ -44,14 +53,11 @@ def _shows_thoughts(template: ChatTemplate) -> bool:
 
 
 def _chance_of_opening(model: tokenloom.Model, prompt: list[int], start: str) -> float:
-    known, key = _chances.setdefault(model, {}), tuple(prompt)
-    if key not in known:
-        # The second token counts if the first is blank.
-        events = model.generate(prompt, samplers="greedy", max_tokens=2, logprobs=8).events or []
-        top = next((event.top for event in events if model.vocab.pieces[event.token].strip()), None)
-        known[key] = sum(
-            math.exp(each.logprob)
-            for each in top or ()
-            if (text := each.text.lstrip()) and (start.startswith(text) or text.startswith(start))
-        )
-    return known[key]
+    # The second token counts if the first is blank.
+    events = model.generate(prompt, samplers="greedy", max_tokens=2, logprobs=8).events or []
+    top = next((event.top for event in events if model.vocab.pieces[event.token].strip()), None)
+    return sum(
+        math.exp(each.logprob)
+        for each in top or ()
+        if (text := each.text.lstrip()) and (start.startswith(text) or text.startswith(start))
+    )

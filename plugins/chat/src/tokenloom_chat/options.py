@@ -24,11 +24,28 @@ class TemplateOptions(tokenloom.Options):
         None, "variables for the template, as a JSON object"
     )
     enable_thinking: bool | None = option(None, "ask the template for thoughts, or for none")
+    reasoning_effort: str | None = option(
+        None, "a level for a template that reads one, such as low; none turns thoughts off", max_length=64
+    )
 
     @property
     def variables(self) -> dict[str, Any]:
         names = () if self.enable_thinking is None else ("enable_thinking", "thinking")
-        return {**dict.fromkeys(names, self.enable_thinking), **(self.chat_template_kwargs or {})}
+        variables = {**dict.fromkeys(names, self.enable_thinking), **(self.chat_template_kwargs or {})}
+        if self.reasoning_effort:
+            variables["reasoning_effort"] = self.reasoning_effort
+        if self.reasoning_effort == "none":
+            variables |= {"enable_thinking": False, "thinking": False}
+        return variables
+
+    @property
+    def wants_thoughts(self) -> bool | None:
+        """None if the request does not say."""
+        variables = self.variables
+        if variables.get("reasoning_effort") == "none":
+            return False
+        wish = variables.get("enable_thinking", variables.get("thinking"))
+        return wish if isinstance(wish, bool) else None
 
 
 class TurnOptions(tokenloom.Options):

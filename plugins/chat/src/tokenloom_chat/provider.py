@@ -132,8 +132,8 @@ def _reply_or_retry(
     try:
         if isinstance(outcome, tokenloom.Error):
             raise outcome
-        request.read(outcome.text, outcome.channels)
-        request.reader.close()
+        request.read(outcome.tokens, outcome.text, outcome.channels)
+        request.reader.close(cut_short=not outcome.complete)
         return request.reply(outcome)
     except tokenloom.InvalidValueError as error:
         if not request.retries:

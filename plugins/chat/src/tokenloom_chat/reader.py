@@ -1,6 +1,10 @@
 """From a model's text, in pieces of any size, to deltas and a turn."""
 
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import tokenloom
 
 from .arguments import ArgumentWriter, load_arguments
 from .formats import Calls, Format
@@ -22,9 +26,11 @@ from .peg import (
 )
 from .peg.terminals import BLANKS
 from .reply import CallDelta, Delta, ToolCall, Turn
+from .strays import Strays
 from .tools import Tool
 
 _MORE = Ahead(Chars(r"\s\S", 1, 1))
+_MOST_TRIES = 64
 
 
 def turn_pattern(form: Format, calls: Calls | None, *, thinking: bool, constrained: bool) -> Pattern:
@@ -60,12 +66,28 @@ def turn_pattern(form: Format, calls: Calls | None, *, thinking: bool, constrain
 class _Prose:
     """Text without the whitespace that only sets it off from markup."""
 
-    def __init__(self) -> None:
+    def __init__(self, strays: Strays | None) -> None:
         self.parts: list[str] = []
+        self._strays, self._held = strays, ""
         self._blanks: list[str] = []
         self._after_markup = False
 
     def add(self, text: str) -> str:
+        if self._strays is None:
+            return self._add(text)
+        (first, *others), self._held = self._strays.split(self._held + text)
+        new = self._add(first)
+        for run in others:
+            self.markup()
+            new += self._add(run)
+        return new
+
+    def release(self) -> str:
+        """What looked like the start of a control token's name."""
+        held, self._held = self._held, ""
+        return self._add(held)
+
+    def _add(self, text: str) -> str:
         words = text.rstrip()
         if not words:
             self._blanks.append(text)
@@ -90,11 +112,23 @@ class _Prose:
 class Reader:
     """Reads one turn. Its deltas add up to the turn, and none is ever taken back."""
 
-    def __init__(self, pattern: Pattern, tools: Iterable[Tool]) -> None:
+    def __init__(
+        self,
+        pattern: Pattern,
+        tools: Iterable[Tool],
+        *,
+        strays: Strays | None = None,
+        calls: Calls | None = None,
+        parallel: bool = True,
+    ) -> None:
+        """With `calls`, a turn that says nothing outside its thoughts gets the calls that end them."""
         self._parser = Parser(pattern)
+        self.strays, self._format_calls, self._parallel = strays, calls, parallel
+        self._lost_call = False
         self._tools = {tool.name: tool for tool in tools}
-        self._content, self._reasoning = _Prose(), _Prose()
+        self._content, self._reasoning = _Prose(strays), _Prose(strays)
         self._reasoning.markup()
+        self._thoughts: list[str] = []
         self._calls: list[ToolCall] = []
         self._writer: ArgumentWriter | None = None
         self._name: list[str] = []
@@ -111,13 +145,34 @@ class Reader:
     def think(self, text: str) -> list[Delta]:
         """Takes thoughts that were set apart already."""
         self._content.markup()
+        self._thoughts.append(text)
         new = self._reasoning.add(text)
         return [Delta(reasoning=new)] if new else []
 
-    def close(self) -> list[Delta]:
+    def close(self, *, cut_short: bool = False) -> list[Delta]:
         deltas = self._deltas(self._parser.close())
-        rest = self._content.flush()
-        return [*deltas, Delta(content=rest)] if rest else deltas
+        if rest := self._reasoning.release():
+            deltas.append(Delta(reasoning=rest))
+        if rest := self._content.release() + self._content.flush():
+            deltas.append(Delta(content=rest))
+        if self._format_calls and not (cut_short or self._calls or self._id or self.content.strip()):
+            deltas += self._calls_in_thoughts(self._format_calls)
+        return deltas
+
+    def _calls_in_thoughts(self, calls: Calls) -> list[Delta]:
+        thoughts = "".join(self._thoughts)
+        starts = [found.start() for found in re.finditer("|".join(map(re.escape, calls.triggers)), thoughts)]
+        for start in starts[-_MOST_TRIES:]:
+            reader = Reader(Seq(calls.pattern(parallel=True), BLANKS), self._tools.values())
+            with suppress(tokenloom.Error):
+                deltas = [*reader.feed(thoughts[start:]), *reader.close()]
+                if reader.turn.complete and self._parser.complete:
+                    if self._parallel or len(reader._calls) == 1:
+                        self._calls = reader._calls
+                        return deltas
+                    break
+        self._lost_call = bool(starts)
+        return []
 
     @property
     def content(self) -> str:
@@ -131,7 +186,7 @@ class Reader:
             reasoning="".join(self._reasoning.parts),
             tool_calls=self._calls,
             unfinished_call=self._call_delta("".join(self._arguments)) if self._id else None,
-            complete=self._parser.complete,
+            complete=self._parser.complete and not self._lost_call,
         )
 
     def _deltas(self, events: list[Event]) -> list[Delta]:

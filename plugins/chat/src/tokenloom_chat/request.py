@@ -13,8 +13,9 @@ from tokenloom_json_schema.partial import PartialJsonError, partial_value
 
 from .answers import answer_grammar
 from .applied import Applied
+from .evidence import evidence
+from .jinja import TemplateError
 from .options import TemplateOptions, TurnOptions
-from .reader import Reader, turn_pattern
 from .reply import Delta, Reply
 from .template import template_of
 
@@ -24,9 +25,16 @@ _REASONING = "reasoning"
 def apply_template(model: tokenloom.Model, messages: Sequence[Any], options: dict[str, Any]) -> Applied:
     turn = TurnOptions.take_from(options)
     for_tools = bool(turn.get("tools")) and turn.get("tool_choice") != "none"
-    template = template_of(model, for_tools=for_tools, **TemplateOptions.take_from(options))
+    chosen = TemplateOptions.take_from(options)
     layout = tokenloom.GenerateOptions(layout=options.get("layout", "auto")).layout
-    return template.apply(messages, layout=layout, **turn)
+    try:
+        return template_of(model, for_tools=for_tools, **chosen).apply(messages, layout=layout, **turn)
+    except TemplateError:
+        if chosen.get("reasoning_effort") != "none":
+            raise
+    # A template with levels of its own may refuse this one, which needs no help from it.
+    chosen |= {"reasoning_effort": None, "enable_thinking": False}
+    return template_of(model, for_tools=for_tools, **chosen).apply(messages, layout=layout, **turn)
 
 
 class Request:
@@ -42,6 +50,7 @@ class Request:
         retries: int,
     ) -> None:
         self.messages, self.given, self.retries = messages, dict(options), retries
+        self._wishes = TemplateOptions(**TemplateOptions.take_from(dict(options)))
         self.applied = applied = apply_template(model, messages, options)
         self.options = options
         self._model = model
@@ -51,9 +60,10 @@ class Request:
         if applied.format.reasoning is not None:
             start, end = applied.format.reasoning
             if has_budget and not any(name in start + end for name in applied.template.end_tokens):
-                self._set_thoughts_apart(start, end)
+                if not constrained or self._may_think(start):
+                    self._set_thoughts_apart(start, end)
                 thinking = False
-            elif constrained and thinking:
+            elif thinking and (constrained or self._wishes.wants_thoughts is False):
                 # Nothing could keep the grammar off the thoughts, so there are none.
                 closing = model.vocab.tokenize(end, special=True)
                 self.applied = replace(
@@ -63,13 +73,24 @@ class Request:
         self._constrain()
         if not constrained:
             self._stop_at_turn_end()
-        pattern = turn_pattern(applied.format, applied.calls, thinking=thinking, constrained=constrained)
-        self.reader = Reader(pattern, applied.tools)
+        self.reader = applied.reader_for(thinking=thinking, constrained=constrained)
+
+    def _may_think(self, start: str) -> bool:
+        """If not, a grammar has the output to itself, and can force tokens from the first."""
+        asked = any(value is not None for name, value in self.options.items() if name.startswith(_REASONING))
+        if asked or self._wishes.wants_thoughts is not None or start in self.applied.prompt:
+            return True
+        return evidence(self._model, self.applied.template)[0]
 
     def _set_thoughts_apart(self, start: str, end: str) -> None:
         defaults: dict[str, Any] = {"reasoning_start": start, "reasoning_end": end}
         if self.options.get("reasoning_start") is None:
             defaults["reasoning_prefilled"] = self.applied.thinking
+        # Where answers have a marker of their own, thoughts are a message that may follow any other.
+        if not self.applied.format.answer_start.strip():
+            defaults["reasoning_opens"] = "first"
+        if self._wishes.wants_thoughts is False:
+            self.options["reasoning_opens"] = "never"
         self.options |= {name: value for name, value in defaults.items() if self.options.get(name) is None}
 
     def _constrain(self) -> None:
@@ -111,7 +132,9 @@ class Request:
             stops = tokenloom.GenerateOptions(stop=self.options.get("stop")).stop
             self.options["stop"] = [*(stops or ()), end]
 
-    def read(self, text: str, channels: Mapping[str, str]) -> list[Delta]:
+    def read(self, tokens: Sequence[int], text: str, channels: Mapping[str, str]) -> list[Delta]:
+        if self.reader.strays:
+            self.reader.strays.follow(tokens)
         thoughts = self.reader.think(channels[_REASONING]) if _REASONING in channels else []
         return [*thoughts, *self.reader.feed(text)]
 
@@ -120,6 +143,10 @@ class Request:
         complete, value = result.complete and turn.complete, result.value
         if self._answer is not None and complete and not turn.tool_calls and self._answer.parse:
             value = self._answer.parse(turn.content)
+        effort = self._wishes.reasoning_effort
+        if effort and effort != "none" and "reasoning_effort" not in self.applied.template.source:
+            note = f"{effort} had no effect: this model's template has no levels"
+            result = result.model_copy(update={"notes": {**result.notes, "reasoning_effort": note}})
         return Reply(
             **{**dict(turn), "complete": complete},
             value=value,
@@ -157,7 +184,7 @@ class _Deltas:
         return delta
 
     def _finish(self, result: tokenloom.Result) -> None:
-        self._deltas += self._request.reader.close()
+        self._deltas += self._request.reader.close(cut_short=not result.complete)
         self._outcome = self._request.reply(result)
 
     def _reply(self) -> Reply:
@@ -205,7 +232,7 @@ class ChatStream(_Deltas, Iterator[Delta]):
     def _read_one(self) -> None:
         with self._failing():
             if (event := next(self._events, None)) is not None:
-                self._deltas += self._request.read(event.text, event.channels)
+                self._deltas += self._request.read([event.token], event.text, event.channels)
             else:
                 self._finish(self._events.result)
 
@@ -244,7 +271,7 @@ class AsyncChatStream(_Deltas, AsyncIterator[Delta]):
         with self._failing():
             events = await self._events.read()
             for event in events:
-                self._deltas += self._request.read(event.text, event.channels)
+                self._deltas += self._request.read([event.token], event.text, event.channels)
             if not events:
                 self._finish(await self._events.result())
             return events

@@ -21,6 +21,9 @@ class ReasoningControl:
         self._asked = self._intervenes = False
         self._lock = threading.Lock()
         self._owner: weakref.ref[object] | None = None
+        self._constrained = False
+        self._willing: dict[int, bool] = {}
+        """By position, whether the model was heading for thoughts of its own accord."""
         notes.setdefault(NAME, {"blocks": []})
 
     @property

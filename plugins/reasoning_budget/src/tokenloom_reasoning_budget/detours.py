@@ -28,6 +28,7 @@ class Detours:
         self.thinking_mask = vocab.full_mask & ~vocab.end_mask
         self.thinking_mask.flags.writeable = False
         self._at = lru_cache(_CACHED_PLACES)(self._detour)
+        self.opening_mask = lru_cache(_CACHED_PLACES)(self._opening_mask)
 
     def mask(
         self, usual: tokenloom.Mask, inner: tokenloom.TrackedMatcher, place: Place, *, may_open: bool
@@ -53,6 +54,13 @@ class Detours:
         return self.thinking_mask & ~tokenloom.mask_of(unfinished, self.vocab.size)
 
     @cached_property
+    def marker_mask(self) -> tokenloom.Mask:
+        """The tokens that hold a whole marker."""
+        start, end, pieces = self.markers.start, self.markers.end, self.vocab.pieces
+        whole = [token for token in self._near_markers if start in pieces[token] or end in pieces[token]]
+        return tokenloom.mask_of(whole, self.vocab.size)
+
+    @cached_property
     def _near_markers(self) -> list[int]:
         start, end = self.markers.start, self.markers.end
         suffixes = [re.escape(marker[index:]) for marker in (start, end) for index in range(len(marker))]
@@ -63,6 +71,12 @@ class Detours:
             if piece and (near(piece) or piece.lstrip() in start or end in piece)
             if token not in self.vocab.end_tokens
         ]
+
+    def _opening_mask(self, held: bytes) -> tokenloom.Mask:
+        """The tokens that finish the start marker, after `held` and nothing else."""
+        place, pieces, scan = Place(False, held), self.vocab.pieces, self.markers.scan
+        tokens = [token for token in self._near_markers if ("open", b"") in scan(place, pieces[token])[1]]
+        return tokenloom.mask_of(tokens, self.vocab.size)
 
     def _detour(self, fields: tuple[bool, bytes, bool, int], may_open: bool) -> Detour | None:
         vocab, place = self.vocab, Place(*fields)

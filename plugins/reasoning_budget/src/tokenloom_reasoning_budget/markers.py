@@ -14,6 +14,7 @@ _MAX_BLANKS = 64
 Kind = Literal["text", "thought", "open", "close", "stray", "gap"]
 """`stray` is an end marker outside thoughts."""
 Part = tuple[Kind, bytes]
+Opens = Literal["anywhere", "first", "never"]
 
 
 class Place(NamedTuple):
@@ -29,8 +30,9 @@ class Place(NamedTuple):
 
 
 class Markers:
-    def __init__(self, start: bytes, end: bytes) -> None:
-        self.start, self.end = start, end
+    def __init__(self, start: bytes, end: bytes, *, keeps_breaks: bool = False) -> None:
+        """With `keeps_breaks`, the line breaks after a block in the middle of the answer are text."""
+        self.start, self.end, self._keeps_breaks = start, end, keeps_breaks
         self._first_bytes = start[0], end[0]
         self._either = re.compile(re.escape(start) + b"|" + re.escape(end))
         self._start_begun, self._end_begun, self._either_begun = (
@@ -57,6 +59,8 @@ class Markers:
                     return Place(True, data[stop:], blank, 0, seen), parts
                 parts.append(("close", b""))
                 data, thinking, gap = data[stop + len(self.end) :], False, MAX_GAP
+                if self._keeps_breaks and not blank:
+                    gap = 0
             elif gap:
                 count = min(gap, len(data) - len(data.lstrip(NEWLINES)))
                 if count:
@@ -74,12 +78,13 @@ class Markers:
                     return Place(False, data if blank else data[stop:], blank, 0, seen), parts
                 thinking = match[0] == self.start
                 parts.append(("open" if thinking else "stray", b""))
-                data, gap, seen = data[match.end() :], 0 if thinking else MAX_GAP, seen + 1
+                data, gap, seen = data[match.end() :], MAX_GAP if blank and not thinking else 0, seen + 1
         return Place(thinking, b"", blank, gap, seen), parts
 
     def is_opening(self, place: Place) -> bool:
         """Whether the output so far may be the beginning of thoughts, with no answer before them."""
-        return place.blank and not place.thinking and self._start_begun.search(place.held) is not None
+        begun = place.held.isspace() or self._start_begun.search(place.held) is not None
+        return place.blank and not place.thinking and begun
 
     def left_open(self, prompt: Sequence[int], vocab: tokenloom.Vocab) -> bool:
         """Whether the prompt ends inside thoughts. A marker in an earlier turn is only a mention."""

@@ -10,7 +10,7 @@ from tokenloom import TrackedMatcher
 from .budget import Budget, Meter, State, unfinished_in
 from .control import ReasoningControl
 from .detours import Detours
-from .markers import Part, Place
+from .markers import Opens, Part, Place
 
 _COUNTING = State.COUNTING
 
@@ -42,11 +42,18 @@ class ReasoningMatcher(tokenloom.Matcher):
     """Gives the grammar the answer alone, and forces the end of thoughts."""
 
     def __init__(
-        self, inner: TrackedMatcher, detours: Detours, budget: Budget, control: ReasoningControl, place: Place
+        self,
+        inner: TrackedMatcher,
+        detours: Detours,
+        budget: Budget,
+        control: ReasoningControl,
+        place: Place,
+        opens: Opens,
     ) -> None:
+        self._opens = opens
         self._inner, self._detours, self._budget, self._control = inner, detours, budget, control
         self._vocab, self._markers = inner.vocab, detours.markers
-        self._constrained = not isinstance(inner.inner, tokenloom.FreeMatcher)
+        self._constrained = control._constrained
         self._output = bytearray()
         self._plain_mask = (
             None if self._constrained and detours.end_fits_in_a_token else detours.thinking_mask
@@ -57,6 +64,7 @@ class ReasoningMatcher(tokenloom.Matcher):
     def mask(self) -> tokenloom.Mask:
         if self._is_plain and self._plain_mask is not None and not self._control._intervenes:
             return self._plain_mask
+        self._control._follows(self)  # after a replay, the gate must find this matcher
         meter, detours = self._meter(), self._detours
         _, _, _, place, _, answer = self._step
         if meter.closing:
@@ -139,13 +147,53 @@ class ReasoningMatcher(tokenloom.Matcher):
     def retreat(self) -> int:
         return 0 if self._step.place.thinking else min(self._inner.retreat(), self._step.answer.run)
 
+    @property
+    def place(self) -> Place:
+        return self._step.place
+
+    @property
+    def position(self) -> int:
+        return self._step.position
+
+    def offered(self) -> tokenloom.Mask | None:
+        """The tokens that are allowed here only as a way into thoughts. None where none can open."""
+        step = self._step
+        if step.place.thinking or step.meter.closing or not self._may_open():
+            return None
+        if not step.answer.in_step:
+            return self.mask()
+        return self.mask() & ~self._detours.mask(self._inner.mask(), self._inner, step.place, may_open=False)
+
+    def leads_to_thoughts(self, token: int) -> bool:
+        after, parts = self._markers.scan(self.place, self._vocab.pieces[token])
+        if token in self._vocab.end_tokens or not after.blank:
+            return False
+        return ("open", b"") in parts or self._markers.is_opening(after)
+
+    def n_unsure(self, back: int = 0) -> int:
+        """How many tokens in a row, `back` tokens ago, were only good as a part of the start marker."""
+        step, found = self._step, 0
+        for _ in range(back):
+            step = step.previous or step
+        while not step.answer.in_step and step.previous:
+            step, found = step.previous, found + 1
+        return found
+
+    def is_answering_after_cut(self) -> bool:
+        """Whether a marker that the model writes now, to end its thoughts, would land in the answer."""
+        step = self._step
+        return step.meter.was_cut and not step.place.thinking and not self._inner.is_accepting()
+
+    def _is_opening(self, place: Place) -> bool:
+        return self._markers.is_opening(place) and (self._may_open() or not place.held.isspace())
+
     def _may_detour(self) -> bool:
         step = self._step
         return self._constrained and (step.place.gap > 0 or not step.answer.in_step or self._may_open())
 
     def _may_open(self) -> bool:
         # A model that was cut short would often start thinking again, and never answer.
-        return self._step.place.blank and not self._step.meter.was_cut
+        return self._step.place.blank and not self._step.meter.was_cut and self._opens != "never"
 
     def _move_to(self, step: _Step) -> None:
         self._step = step
@@ -197,7 +245,7 @@ class ReasoningMatcher(tokenloom.Matcher):
             inner = self._inner.copy()
             if in_step and not before.thinking:
                 _take_back(inner, len(before.held))
-            fed = _feed(inner, parts, blank=before.blank, was_cut=was_cut)
+            fed = self._feed(inner, parts, was_cut=was_cut, has_quoted=bool(quoted))
             if fed is None:
                 return None
             if fed < len(parts):
@@ -206,7 +254,7 @@ class ReasoningMatcher(tokenloom.Matcher):
                 quoted |= {next(islice(numbers, earlier, None))}
                 continue
             in_step = place.thinking or inner.consume_text(place.held)
-            if not in_step and not self._markers.is_opening(place):
+            if not in_step and not self._is_opening(place):
                 return None
             answer = _Answer(int(not place.thinking), in_step, quoted, retired=self._inner)
             self._inner = inner
@@ -215,9 +263,34 @@ class ReasoningMatcher(tokenloom.Matcher):
             return place, parts, _Answer(0, True, quoted)
         if in_step and self._inner.consume(token):
             return place, parts, _Answer(run + 1, True, quoted)
-        if self._markers.is_opening(place):
+        if self._is_opening(place):
             return place, parts, _Answer(0, False, quoted, retired=self._retire_held(in_step))
         return None
+
+    def _feed(
+        self, matcher: TrackedMatcher, parts: list[Part], *, was_cut: bool, has_quoted: bool
+    ) -> int | None:
+        """How many parts come before a marker that belongs to the answer's text; None if text is refused.
+
+        A marker counts as one where the answer is empty or could end: not, say, in a JSON string.
+        """
+        blank, anywhere = self.place.blank, self._opens == "anywhere"
+        last = bytes(self._output[-len(self.place.held) - 1 :][:1])
+        for index, (kind, data) in enumerate(parts):
+            if kind == "text":
+                if not matcher.consume_text(data):
+                    return None
+                blank, last = False, data[-1:]
+            elif kind in ("open", "stray"):
+                if kind == "open":
+                    counts = blank or (anywhere and matcher.is_accepting())
+                elif was_cut:
+                    counts = blank or (matcher.is_accepting() and not has_quoted and last != b"`")
+                else:
+                    counts = blank and matcher.is_accepting()
+                if not counts:
+                    return index
+        return len(parts)
 
     def _retire_held(self, in_step: bool) -> TrackedMatcher | None:
         """Takes the held bytes out of a grammar that has refused to go on with them."""
@@ -237,21 +310,3 @@ def _take_back(matcher: TrackedMatcher, size: int) -> None:
     matcher.rollback(n_tokens)
     if not matcher.consume_text(taken[: len(taken) - size]):
         raise tokenloom.GenerationError("a reasoning marker cuts a token that the grammar takes only whole")
-
-
-def _feed(matcher: TrackedMatcher, parts: list[Part], *, blank: bool, was_cut: bool) -> int | None:
-    """How many parts come before a marker that belongs to the answer's text; None if text is refused.
-
-    A marker counts as one where the answer is empty or could end: not, say, in a JSON string.
-    """
-    for index, (kind, data) in enumerate(parts):
-        if kind == "text":
-            if not matcher.consume_text(data):
-                return None
-            blank = False
-        elif kind in ("open", "stray"):
-            # An end marker with no cut to explain it is dropped only where both hold.
-            enough = any if kind == "open" or was_cut else all
-            if not enough((blank, matcher.is_accepting())):
-                return index
-    return len(parts)

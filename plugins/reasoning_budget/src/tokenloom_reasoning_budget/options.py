@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, Literal
 
 import tokenloom
 from tokenloom import option
@@ -16,6 +16,7 @@ _FIELDS = {
     "reasoning_max_repeats": "max_repeats",
     "reasoning_reserve": "reserve",
     "reasoning_prefilled": "prefilled",
+    "reasoning_opens": "opens",
 }
 _KEYWORDS = {field: keyword for keyword, field in _FIELDS.items()}
 
@@ -36,6 +37,9 @@ class ReasoningOptions(tokenloom.RequestOptions):
     )
     reasoning_prefilled: bool | None = option(
         None, "whether the prompt ends inside thoughts (read from the prompt)"
+    )
+    reasoning_opens: Literal["anywhere", "first", "never"] | None = option(
+        None, "where thoughts may open: anywhere, first (before the answer) or never (anywhere)"
     )
 
     def configure(self, plan: tokenloom.Plan) -> None:

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, PlainValidator
 
@@ -9,7 +9,8 @@ import tokenloom
 from .budget import Budget
 from .control import NAME, ReasoningControl
 from .detours import detours_for
-from .markers import MAX_GAP, NEWLINES, Markers, Place
+from .gate import Gate
+from .markers import MAX_GAP, NEWLINES, Markers, Opens, Place
 from .matcher import ReasoningMatcher
 from .router import ReasoningRouter
 
@@ -79,9 +80,13 @@ class ReasoningBudget(tokenloom.Sampler):
     max_repeats: Annotated[int, AfterValidator(_off_or_several)] = 0
     reserve: int | None = Field(None, ge=0)
     prefilled: bool | None = None
+    opens: Opens = "anywhere"
 
-    def start(self, context: tokenloom.Context) -> None:
-        return None
+    def start(self, context: tokenloom.Context) -> Any:
+        control = context.controls[NAME]
+        if not control._constrained:
+            return None
+        return Gate(control, detours_for(context.vocab, self._markers(context.vocab)))
 
     def wrap(self, matcher: tokenloom.TrackedMatcher, context: tokenloom.Context) -> tokenloom.Matcher:
         vocab, markers = context.vocab, self._markers(context.vocab)
@@ -95,7 +100,7 @@ class ReasoningBudget(tokenloom.Sampler):
             vocab,
             markers.end,
             closing,
-            per_block=self.budget,
+            per_block=0 if self.opens == "never" else self.budget,
             total=self.total,
             grace=self.grace,
             max_repeats=self.max_repeats,
@@ -103,11 +108,15 @@ class ReasoningBudget(tokenloom.Sampler):
         )
         control = context.controls.setdefault(NAME, ReasoningControl(context.notes))
         detours = detours_for(vocab, markers)
-        return ReasoningMatcher(matcher, detours, budget, control, self._first_place(context, markers))
+        control._constrained = not isinstance(matcher.inner, tokenloom.FreeMatcher)
+        place = self._first_place(context, markers)
+        return ReasoningMatcher(matcher, detours, budget, control, place, self.opens)
 
     def route(self, context: tokenloom.Context) -> tokenloom.Router:
-        markers = self._markers(context.vocab)
-        return ReasoningRouter(markers, self._first_place(context, markers), context.controls[NAME])
+        usual, control = self._markers(context.vocab), context.controls[NAME]
+        # A grammar has not seen those line breaks, so its text cannot have them.
+        markers = Markers(usual.start, usual.end, keeps_breaks=not control._constrained)
+        return ReasoningRouter(markers, self._first_place(context, markers), control)
 
     def _markers(self, vocab: tokenloom.Vocab) -> Markers:
         start, end = (vocab.detokenize(self._tokens(name, vocab)) for name in ("start_marker", "end_marker"))
@@ -126,7 +135,7 @@ class ReasoningBudget(tokenloom.Sampler):
             raise tokenloom.OptionError(
                 f"{NAME}: forced: only {MAX_GAP} line breaks may follow the end marker"
             )
-        return (*message, *forced)
+        return tuple(forced if self.opens == "never" else message + forced)
 
     def _tokens(self, field: str, vocab: tokenloom.Vocab) -> list[int]:
         given = getattr(self, field)

@@ -53,7 +53,6 @@ class ChatBody(GenerationBody):
     messages: list[Any]
     logprobs: Alternatives | bool = False
     top_logprobs: Alternatives | None = None
-    reasoning_effort: str | None = Field(None, max_length=64)
 
     @property
     def alternatives(self) -> int | None:

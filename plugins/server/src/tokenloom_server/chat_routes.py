@@ -6,7 +6,6 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-import tokenloom
 from tokenloom_chat import CallDelta, ChatTemplate, Reply, template_of
 
 from .bodies import ChatBody, ControlBody
@@ -54,20 +53,7 @@ async def control(request: Request) -> Response:
 
 
 async def _job(request: Request, body: ChatBody, fields: Fields) -> Job:
-    effort = body.reasoning_effort
-    if effort == "none":
-        fields.setdefault("enable_thinking", False)
-    job = await service_of(request).job(request, body.model, fields, [body.messages], chat=True, n=body.n)
-    if effort in (None, "", "none"):
-        return job
-    if "reasoning_effort" in (await asyncio.to_thread(_template, job)).source:
-        variables = job.keywords.get("chat_template_kwargs", {})
-        job.keywords["chat_template_kwargs"] = {**variables, "reasoning_effort": effort}
-    elif effort != "medium":
-        raise tokenloom.OptionError(
-            "reasoning_effort: this model's template has no levels; use reasoning_budget"
-        )
-    return job
+    return await service_of(request).job(request, body.model, fields, [body.messages], chat=True, n=body.n)
 
 
 def _template(job: Job) -> ChatTemplate:
