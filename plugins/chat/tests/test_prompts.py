@@ -248,7 +248,7 @@ def test_a_schema_is_inlined_or_else_spelled_out():
     def listing(**parameters):
         return prompt("own schemas", turns("user"), tools=[{"name": "ship", "parameters": parameters}])
 
-    address = {"$defs": {"Addr": {"properties": {"city": {"type": "string"}}}}}
+    address = {"$defs": {"Addr": {"properties": {"city": {"type": "string"}}, "x-own": {"anyOf": 3}}}}
     assert listing(properties={"to": {"$ref": "#/$defs/Addr"}}, **address).startswith(
         "ship  to:object(city:string())[user]"
     )

@@ -15,7 +15,11 @@ from .tracing import Tracers
 
 _DEFINITIONS = ("$defs", "definitions")
 _NAMED = ("properties", *_DEFINITIONS)
-_DATA = ("const", "default", "enum", "examples")
+_APPLICATORS = (
+    *("allOf", "anyOf", "oneOf", "if", "then", "else", "not", "items", "prefixItems", "contains"),
+    *("additionalItems", "additionalProperties", "propertyNames", "unevaluatedItems"),
+    "unevaluatedProperties",
+)
 _MOST_INLINED = 1000
 _WORD = re.compile(r"\w+")
 
@@ -92,7 +96,7 @@ def _mapped(schema: Any, change: Callable[[Any], Any]) -> Any:
     def member(key: str, value: Any) -> Any:
         if key in (*_NAMED, "patternProperties", "dependentSchemas") and isinstance(value, dict):
             return {name: change(part) for name, part in value.items()}
-        return value if key in _DATA else change(value)
+        return change(value) if key in _APPLICATORS else value
 
     if isinstance(schema, dict):
         return {key: member(key, value) for key, value in schema.items()}
