@@ -105,6 +105,13 @@ def test_thinking_is_switched_for_each_request(connect, scripted, streamed):
     assert inline.content == "<think>hmm</think>Hello"
 
 
+def test_a_request_may_think_where_the_default_effort_is_none(connect, scripted, streamed):
+    client = connect(scripted("Hello", "<think>\nhmm</think>Hello"), defaults={"reasoning_effort": "none"})
+    assert not hasattr(completed(client, streamed).choices[0].message, "reasoning_content")
+    message = completed(client, streamed, extra_body={"enable_thinking": True}).choices[0].message
+    assert message.reasoning_content == "hmm"
+
+
 def test_the_reasoning_budget_leaves_a_valid_answer(connect, scripted, streamed):
     client = connect(scripted("<think>\n" + "x" * 200))
     fields = {"enable_thinking": True, "thinking_budget_tokens": 4, "grammar": 'root ::= "yes" | "no"'}

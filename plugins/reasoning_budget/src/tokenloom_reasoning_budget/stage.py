@@ -50,13 +50,18 @@ def _off_or_several(value: int) -> int:
 def _must_start_with(matcher: tokenloom.TrackedMatcher, tokens: list[int]) -> bool:
     if matcher.is_accepting() or matcher.validate(tokens) < len(tokens):
         return False
-    trial, pieces = matcher.copy(), matcher.vocab.pieces
-    for index, token in enumerate(tokens):
-        rest = matcher.vocab.detokenize(tokens[index:])
-        allowed = (pieces[other] for other in tokenloom.tokens_in(trial.mask()))
-        if not all(rest.startswith(piece) or piece.startswith(rest) for piece in allowed):
-            return False
-        trial.consume(token)
+    pieces, marker = matcher.vocab.pieces, matcher.vocab.detokenize(tokens)
+    reached = {0: matcher}
+    for done in range(len(marker)):
+        if (trial := reached.get(done)) is None:
+            continue
+        for token in tokenloom.tokens_in(trial.mask()):
+            piece, rest = pieces[token], marker[done:]
+            if not (rest.startswith(piece) or piece.startswith(rest)):
+                return False
+            if done + len(piece) not in reached:
+                reached[done + len(piece)] = after = trial.copy()
+                after.consume(token)
     return True
 
 

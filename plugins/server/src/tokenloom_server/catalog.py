@@ -51,6 +51,8 @@ class Catalog:
         keywords = {name: value for name, value in self._defaults.items() if name in known}
         if "samplers" in keywords and "samplers" not in asked:
             keywords["samplers"] = self._default_chain(model, self.share("sampling", asked))
+        if "enable_thinking" in asked and keywords.get("reasoning_effort") == "none":
+            del keywords["reasoning_effort"]
         if variables := keywords.get("chat_template_kwargs"):
             switches = ("enable_thinking", "thinking") if "enable_thinking" in asked else ()
             kept = {name: value for name, value in variables.items() if name not in switches}
