@@ -19,8 +19,9 @@ export UV_CONSTRAINT := constraints.txt
 PROJECTS := pyproject.toml $(wildcard core/pyproject.toml native/pyproject.toml plugins/*/pyproject.toml)
 NATIVE_SOURCES := $(wildcard native/*.py native/csrc/*.* native/csrc/*/* plugins/*/*.py plugins/*/csrc/*)
 INSTALLED := .venv/.installed-$(notdir $(WHEELS))
+CONVERT := .venv/.convert
 
-.PHONY: install demo test lint bench dist independence installations constraints
+.PHONY: install demo test test-models lint bench dist independence installations constraints
 
 install: $(INSTALLED)
 
@@ -30,13 +31,16 @@ demo: install
 test: install
 	$(BIN)/pytest -q
 
+test-models: $(CONVERT)
+	TOKENLOOM_TEST_MODELS=1 $(BIN)/pytest -q tests/models $(ARGS)
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-logo --no-cache
 	$(BIN)/mypy core/src native/src $(wildcard plugins/*/src)
 
-bench: install
+bench: $(CONVERT)
 	$(UV) pip install -q --python .venv --group bench
 	$(BIN)/python benchmarks/$(or $(BENCH),generation).py $(ARGS)
 
@@ -80,3 +84,10 @@ $(INSTALLED): $(PROJECTS) $(NATIVE_SOURCES) constraints.txt $(WHEELS)/.built | $
 		--editable '.[mcp,ray,server]' --group dev
 	rm -f .venv/.installed-*
 	touch $@
+
+# pip, because uv ignores pip's configuration, which may name a CPU build of torch that is gigabytes smaller.
+$(CONVERT): plugins/hub/pyproject.toml constraints.txt | $(INSTALLED)
+	$(BIN)/python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["optional-dependencies"]["convert"], sep="\n")' \
+		< $< > $@.txt
+	$(BIN)/python -m pip install -q --constraint constraints.txt --requirement $@.txt
+	mv $@.txt $@

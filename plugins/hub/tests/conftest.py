@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
@@ -13,7 +14,7 @@ COMMIT = "c" * 40
 
 
 class Handler(BaseHTTPRequestHandler):
-    """The two routes of the Hugging Face Hub that the plugin uses, over a folder of repositories."""
+    """The two routes of the Hugging Face Hub that the plugin uses, over folders `owner/name[@revision]`."""
 
     def do_GET(self):
         self.wfile.write(self.do_HEAD())
@@ -26,6 +27,10 @@ class Handler(BaseHTTPRequestHandler):
         repo = self.server.root / owner / name
         if not repo.is_dir():
             return self.answer(404, b"", {"X-Error-Code": "RepoNotFound"})
+        revision = rest[1]
+        commit = COMMIT if revision == "main" else hashlib.sha1(revision.encode()).hexdigest()
+        if revision != "main" and not (repo := repo.with_name(f"{name}@{revision}")).is_dir():
+            return self.answer(404, b"", {"X-Error-Code": "RevisionNotFound"})
         if listing:
             files = [file for file in repo.rglob("*") if file.is_file()]
             entries = [
@@ -36,7 +41,7 @@ class Handler(BaseHTTPRequestHandler):
         if not file.is_file():
             return self.answer(404, b"", {"X-Error-Code": "EntryNotFound"})
         body = file.read_bytes()
-        return self.answer(200, body, {"ETag": hashlib.sha256(body).hexdigest(), "X-Repo-Commit": COMMIT})
+        return self.answer(200, body, {"ETag": hashlib.sha256(body).hexdigest(), "X-Repo-Commit": commit})
 
     def answer(self, status, body, headers):
         self.send_response(status)
@@ -59,7 +64,16 @@ class Hub(ThreadingHTTPServer):
         return folder
 
     def generate(self, model, **environment):
-        """Runs the command in a new process, as huggingface_hub reads its settings on import."""
+        command = ["-m", "tokenloom", "generate", "-m", model, "-p", "a", "-t", "1"]
+        return self.python(*command, "--grammar", "root ::= [a-z]{3}", **environment)
+
+    def path(self, model, **environment):
+        done = self.python("-c", f"import tokenloom; print(tokenloom.model_path({model!r}))", **environment)
+        assert done.returncode == 0, done.stderr
+        return Path(done.stdout.strip())
+
+    def python(self, *words, **environment):
+        """Runs in a new process, as huggingface_hub reads its settings on import."""
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
         endpoint = f"http://127.0.0.1:{self.server_port}"
         own = {
@@ -68,9 +82,9 @@ class Hub(ThreadingHTTPServer):
             "HF_HUB_DISABLE_TELEMETRY": "1",
             **environment,
         }
-        command = [sys.executable, "-m", "tokenloom", "generate", "-m", model, "-p", "a", "-t", "1"]
-        command += ["--grammar", "root ::= [a-z]{3}"]
-        return subprocess.run(command, env=inherited | own, capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, *map(str, words)], env=inherited | own, capture_output=True, text=True
+        )
 
 
 @pytest.fixture

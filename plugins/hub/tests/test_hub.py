@@ -1,4 +1,8 @@
+import hashlib
 import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import requires
 
 import gguf
 import numpy as np
@@ -8,8 +12,10 @@ from tiny_models import write_tiny_model
 
 import tokenloom
 from tokenloom_hub.checkpoint import Checkpoint
-from tokenloom_hub.choose import choose, gguf_models
+from tokenloom_hub.choose import candidates, choose, gguf_models
 from tokenloom_hub.convert import convert
+from tokenloom_hub.converter_source import PIN
+from tokenloom_hub.steps import run
 
 FILES = [
     "README.md",
@@ -180,7 +186,6 @@ def test_a_checkpoint_is_converted_once(hub):
     assert len(hub.generate("hf:acme/plain", HF_HUB_OFFLINE="1").stdout) == 4
     assert len(hub.generate("hf:acme/plain:Q8_0").stdout) == 4
     assert converted.stat().st_mtime_ns == written
-    assert "run: tokenloom quantize hf:acme/plain" in hub.generate("hf:acme/plain:Q4_K_M").stderr
 
 
 def test_a_failed_conversion_leaves_no_file(hub):
@@ -193,9 +198,11 @@ def test_a_failed_conversion_leaves_no_file(hub):
     assert [*hub.home.rglob("*.gguf"), *hub.home.rglob("*.partial")] == []
 
 
-def test_an_unsupported_checkpoint_is_refused_before_its_weights_download(hub):
+def test_without_the_extra_the_error_names_it_before_any_weights_download(hub, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['torch'] = None")
     write_checkpoint(hub.repo("acme/other"), CONFIG | {"architectures": ["GPT2LMHeadModel"]})
-    assert "GPT2LMHeadModel" in hub.generate("hf:acme/other").stderr
+    refusal = hub.generate("hf:acme/other", PYTHONPATH=str(tmp_path)).stderr
+    assert "GPT2LMHeadModel needs the extra tokenloom[convert]" in refusal
     assert not any("safetensors" in path for path in hub.requests)
 
 
@@ -219,3 +226,145 @@ def test_a_missing_repository_and_a_malformed_name(hub):
     assert "offline" in hub.generate("hf:acme/none", HF_HUB_OFFLINE="1").stderr.lower()
     with pytest.raises(tokenloom.ModelError, match="expected hf:owner/repo"):
         tokenloom.load("hf:../x")
+
+
+@pytest.mark.parametrize("head", ["eagle3-m", "mtp-m", "dflash-m", "dspark-m", "m-EAGLE3", "m-mtp", "MTP/m"])
+def test_a_draft_head_is_taken_only_by_its_name_or_from_a_repository_of_heads(head):
+    def chosen(files, quant=None):
+        return choose(candidates(gguf_models(files), quant, heads_will_do=True), quant)
+
+    file = f"{head}-Q8_0.gguf"
+    assert chosen([file, "m-MXFP4.gguf"]) == ["m-MXFP4.gguf"]
+    assert chosen([file, "m-MXFP4.gguf"], "Q8_0") is None
+    assert chosen([file, "m-MTP-Q8_0.gguf"], "Q8_0") == ["m-MTP-Q8_0.gguf"]
+    assert chosen([file, "m-MXFP4.gguf"], file) == chosen([file]) == [file]
+
+
+def store_as_released(hub, repo, path):
+    link = hub.home / "assets/tokenloom" / repo / "resolved/default"
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.write_text(json.dumps([str(path)]))
+
+
+def test_a_name_that_was_resolved_to_a_draft_head_is_resolved_again(hub):
+    repo = hub.repo("acme/drafted")
+    for name in ("m-MXFP4.gguf", "eagle3-m-Q8_0.gguf"):
+        (repo / name).write_text(name)
+    store_as_released(hub, "acme--drafted", repo / "eagle3-m-Q8_0.gguf")
+    assert hub.path("hf:acme/drafted").read_text() == "m-MXFP4.gguf"
+
+
+def test_revisions_are_kept_apart_and_found_offline(hub):
+    for name in ("acme/m", "acme/m@v1"):
+        (hub.repo(name) / "m-Q8_0.gguf").write_text(name)
+    assert hub.path("hf:acme/m").read_text() == "acme/m"
+    assert hub.path("hf:acme/m@v1").read_text() == "acme/m@v1"
+    for revision in ("v1", hashlib.sha1(b"v1").hexdigest()):
+        assert hub.path(f"hf:acme/m@{revision}:Q8_0", HF_HUB_OFFLINE="1").read_text() == "acme/m@v1"
+    assert "acme/m has no branch, tag or commit v2" in hub.generate("hf:acme/m@v2").stderr
+
+
+def test_offline_finds_what_another_program_downloaded(hub):
+    repo = hub.repo("acme/m")
+    for quant in ("Q4_K_M", "Q8_0"):
+        (repo / f"m-{quant}.gguf").write_text(quant)
+    write_checkpoint(hub.repo("acme/plain"))
+    hub.python(
+        "-c",
+        "from huggingface_hub import hf_hub_download as get; get('acme/m', 'm-Q8_0.gguf')\n"
+        "for file in ['config.json', 'tokenizer.json', 'model.safetensors']: get('acme/plain', file)",
+    )
+    hub.requests.clear()
+    assert hub.path("hf:acme/m", HF_HUB_OFFLINE="1").read_text() == "Q8_0"
+    assert "the cache has: m-Q8_0" in hub.generate("hf:acme/m:Q4_K_M", HF_HUB_OFFLINE="1").stderr
+    assert len(hub.generate("hf:acme/plain", HF_HUB_OFFLINE="1").stdout) == 4
+    assert hub.requests == []
+    assert hub.path("hf:acme/m").read_text() == "Q4_K_M"
+
+
+def test_conversion_keeps_sampling_settings_and_named_templates(hub):
+    write_checkpoint(repo := hub.repo("acme/set"))
+    settings = {"temperature": 0.6, "top_k": 20, "top_p": None, "repetition_penalty": 2}
+    (repo / "generation_config.json").write_text(json.dumps(settings))
+    (repo / "chat_template.jinja").write_text("plain")
+    (repo / "additional_chat_templates").mkdir()
+    for name in ("tool_use", "rag"):
+        (repo / f"additional_chat_templates/{name}.jinja").write_text(name)
+    fields = gguf.GGUFReader(hub.path("hf:acme/set")).fields
+    assert {key: field.contents() for key, field in fields.items() if "sampl" in key or "templ" in key} == {
+        "general.sampling.temp": pytest.approx(0.6),
+        "general.sampling.top_k": 20,
+        "general.sampling.penalty_repeat": 2,
+        "tokenizer.chat_template": "plain",
+        "tokenizer.chat_template.rag": "rag",
+        "tokenizer.chat_template.tool_use": "tool_use",
+        "tokenizer.chat_templates": ["rag", "tool_use"],
+    }
+
+
+def convert_as_released(repo, target):
+    """The hash is that of the first release's output, so this is also what a user's cache holds."""
+    write_checkpoint(repo)
+    (repo / "chat_template.jinja").write_text("plain")
+    checkpoint = Checkpoint({file.name: file for file in repo.iterdir()})
+    convert(checkpoint, [repo / "model.safetensors"], target, name="acme/old", quant="Q8_0")
+    digest = hashlib.sha256(target.read_bytes()).hexdigest()
+    assert digest == "100fce363a0600176498f693cb46ab7e0623c0a6b9b68966eb1b50874d45031c"
+
+
+def test_a_batch_job_begun_with_a_released_conversion_resumes(hub, tmp_path):
+    old = hub.home / "assets/tokenloom/acme--old/converted-1-Q8_0.gguf"
+    store_as_released(hub, "acme--old", old)
+    convert_as_released(repo := hub.repo("acme/old"), old)
+    (repo / "generation_config.json").write_text('{"temperature": 0.6}')
+    rows, output = tmp_path / "rows.jsonl", tmp_path / "out.jsonl"
+    rows.write_text('{"prompt": "a"}\n{"prompt": "b"}\n')
+    batch = ["-m", "tokenloom", "batch", rows, "-o", output, "-t", 1, "-n", 2, "-m"]
+    assert hub.python(*batch, old).returncode == 0
+    whole = output.read_text().splitlines(keepends=True)
+    output.unlink()
+    (unfinished := tmp_path / "out.jsonl.partial").mkdir()
+    (unfinished / "records.jsonl").write_text(whole[0])
+    assert hub.python(*batch, "hf:acme/old").returncode == 0
+    resumed = output.read_text().splitlines(keepends=True)
+    assert [json.loads(line)["fingerprint"] for line in resumed] == [
+        json.loads(line)["fingerprint"] for line in whole
+    ]
+    assert hub.requests == []
+    assert hub.path("hf:acme/old:Q8_0") == old
+    assert "general.sampling.temp" in gguf.GGUFReader(hub.path("hf:acme/old@main")).fields
+    assert hub.path("hf:acme/old") == old
+
+
+def test_two_processes_quantize_a_checkpoint_and_clear_what_a_killed_one_left(hub):
+    write_checkpoint(hub.repo("acme/plain"))
+    folder = hub.home / "assets/tokenloom/acme--plain"
+    (folder / "work-killed.partial").mkdir(parents=True)
+    with ThreadPoolExecutor() as pool:
+        (path,) = set(pool.map(hub.path, ["hf:acme/plain:q4_0"] * 2))
+    assert "Q4_0" in {tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
+    assert {each.name for each in folder.iterdir()} - {"lock"} == {"resolved", path.name}
+    assert len(hub.generate("hf:acme/plain:Q4_0").stdout) == 4
+
+
+@pytest.mark.parametrize(("quant", "cause"), [("Q4_KM", "Q4_K_M"), ("IQ2_XS", "importance matrix")])
+def test_a_type_that_cannot_be_made_is_refused_before_any_download(hub, quant, cause):
+    write_checkpoint(hub.repo("acme/plain"))
+    assert cause in hub.generate(f"hf:acme/plain:{quant}").stderr
+    assert not any("resolve" in path for path in hub.requests)
+
+
+def test_the_converter_is_that_of_the_pinned_llama_cpp():
+    assert PIN in requires("tokenloom-native")
+
+
+@pytest.mark.parametrize(
+    ("program", "cause"),
+    [
+        ("print('Writing:  50%'); exit('no room')", "it failed:\n  no room$"),
+        ("import os; os.kill(os.getpid(), 9)", "killed by signal 9"),
+    ],
+)
+def test_a_failed_step_says_why(program, cause):
+    with pytest.raises(tokenloom.ModelError, match=cause):
+        run("Step", [sys.executable, "-c", program], failure="it failed")

@@ -1,8 +1,8 @@
-"""What a Transformers checkpoint says of its model and tokenizer, checked for what can be converted."""
+"""What a Transformers checkpoint says of its model and tokenizer, checked for what converts without torch."""
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import tokenloom
@@ -20,6 +20,25 @@ _PRE_TOKENIZERS = {
 }
 
 
+class UnsupportedError(tokenloom.ModelError):
+    """The checkpoint needs llama.cpp's converter. The message says what it has that does."""
+
+
+def read_json(files: Mapping[str, Path], name: str) -> dict[str, Any]:
+    """Empty if the checkpoint has no such file."""
+    try:
+        return dict(json.loads(files[name].read_bytes())) if name in files else {}
+    except (TypeError, ValueError) as error:
+        raise tokenloom.ModelError(f"{name} is not a JSON object: {error}") from None
+
+
+def precision(config: Mapping[str, Any]) -> str:
+    """The smallest GGUF type that holds the weights exactly."""
+    both = {**(config.get("text_config") or {}), **config}
+    dtype = both.get("dtype") or both.get("torch_dtype")
+    return {"bfloat16": "BF16", "float16": "F16"}.get(str(dtype), "F32")
+
+
 class Checkpoint:
     def __init__(self, files: Mapping[str, Path]) -> None:
         self._files = files
@@ -31,13 +50,7 @@ class Checkpoint:
         self.pre_tokenizer = self._name_pre_tokenizer()
 
     def json(self, name: str) -> dict[str, Any]:
-        return dict(json.loads(self._files[name].read_bytes())) if name in self._files else {}
-
-    @property
-    def precision(self) -> str:
-        """The smallest GGUF type that holds the weights exactly."""
-        dtype = self.config.get("dtype") or self.config.get("torch_dtype")
-        return {"bfloat16": "BF16", "float16": "F16"}.get(str(dtype), "F32")
+        return read_json(self._files, name)
 
     @property
     def head_size(self) -> int:
@@ -62,34 +75,39 @@ class Checkpoint:
     @property
     def chat_template(self) -> Any:
         """Text, a list of named templates, or None."""
-        if file := self._files.get("chat_template.jinja"):
-            return file.read_text(encoding="utf-8-sig")
-        return self.tokenizer_config.get("chat_template")
+        if "chat_template.jinja" not in self._files:
+            return (self.json("chat_template.json") or self.tokenizer_config).get("chat_template")
+        named = {"default": self._files["chat_template.jinja"]} | {
+            PurePosixPath(name).stem: file
+            for name, file in sorted(self._files.items())
+            if PurePosixPath(name).match("additional_chat_templates/*.jinja")
+        }
+        return [{"name": name, "template": file.read_text("utf-8-sig")} for name, file in named.items()]
 
     def _check_model(self) -> None:
         config = self.config
         if config.get("architectures") != [_ARCHITECTURE]:
             named = ", ".join(config.get("architectures") or [config.get("model_type", "unknown")])
-            raise _unsupported(f"the architecture {named} (only {_ARCHITECTURE})")
+            raise UnsupportedError(f"the architecture {named}")
         if "quantization_config" in config:
-            raise _unsupported(f"weights quantized by {config['quantization_config'].get('quant_method')}")
+            raise UnsupportedError(
+                f"weights quantized by {config['quantization_config'].get('quant_method')}"
+            )
         if config.get("hidden_act", "silu") != "silu":
-            raise _unsupported(f"the activation {config['hidden_act']}")
+            raise UnsupportedError(f"the activation {config['hidden_act']}")
         if self.rope_type not in ("default", "linear", "llama3"):
-            raise _unsupported(f"RoPE scaling of type {self.rope_type}")
+            raise UnsupportedError(f"RoPE scaling of type {self.rope_type}")
 
     def _name_pre_tokenizer(self) -> str:
         model = self.tokenizer.get("model", {})
         if model.get("type") != "BPE" or model.get("byte_fallback"):
-            raise _unsupported(
-                "a SentencePiece or WordPiece tokenizer (only byte-level BPE in tokenizer.json)"
-            )
+            raise UnsupportedError("a SentencePiece or WordPiece tokenizer")
         if normalizer := self.tokenizer.get("normalizer"):
-            raise _unsupported(f"a tokenizer with the normalizer {normalizer['type']}")
+            raise UnsupportedError(f"a tokenizer with the normalizer {normalizer['type']}")
         whole = self.tokenizer.get("pre_tokenizer") or {"type": "none"}
         steps = tuple(map(_describe_step, whole.get("pretokenizers", [whole])))
         if steps not in _PRE_TOKENIZERS:
-            raise _unsupported(f"the pre-tokenizer {' + '.join(steps)}")
+            raise UnsupportedError(f"the pre-tokenizer {' + '.join(steps)}")
         return _PRE_TOKENIZERS[steps]
 
 
@@ -104,7 +122,3 @@ def _describe_step(step: Mapping[str, Any]) -> str:
         case {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": pattern}}:
             return f"Split {pattern}"
     return str(step["type"])
-
-
-def _unsupported(what: str) -> tokenloom.ModelError:
-    return tokenloom.ModelError(f"cannot convert a checkpoint with {what}; use a GGUF of this model")

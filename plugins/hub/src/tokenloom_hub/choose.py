@@ -11,6 +11,25 @@ _PREFERRED = {None: ("Q4_K_M", "Q8_0"), UNQUANTIZED: ("BF16", "F16", "FP16", "F3
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 # A model made with an importance matrix may say so in its name, but it also names its quantization.
 _NOT_MODELS = re.compile(r"mmproj|^(?!.*q\d_).*imatrix", re.IGNORECASE)
+_HEADS = "eagle3?|dflash|dspark"
+_LEADING_HEAD = re.compile(rf"(^|/)({_HEADS}|mtp)[-._/]", re.IGNORECASE)
+# Inside a name, llama.cpp takes only a lower-case mtp for a head: "MTP" marks a whole model that has one.
+_INNER_HEAD = re.compile(rf"[-._]((?i:{_HEADS})|mtp)($|[-._])")
+
+
+def is_draft_head(name: str) -> bool:
+    return bool(_LEADING_HEAD.search(name) or _INNER_HEAD.search(name))
+
+
+def candidates(
+    models: dict[str, list[str]], quant: str | None, *, heads_will_do: bool
+) -> dict[str, list[str]]:
+    """Leaves out draft heads, unless `quant` names one or the repository is one of heads."""
+    named = {name: files for name, files in models.items() if quant in (name, *files)}
+    whole = {name: files for name, files in models.items() if not is_draft_head(name)}
+    if named or whole or not heads_will_do:
+        return named or whole
+    return {name: files for name, files in models.items() if not _LEADING_HEAD.search(name)} or models
 
 
 def gguf_models(files: Iterable[str]) -> dict[str, list[str]]:

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 import tokenloom
 
-from .checkpoint import Checkpoint
+from .checkpoint import Checkpoint, UnsupportedError
 from .vocabulary import write_vocabulary
 
 FILE_TYPES = {
@@ -23,21 +23,29 @@ FILE_TYPES = {
     "F16": gguf.LlamaFileType.MOSTLY_F16,
     "F32": gguf.LlamaFileType.ALL_F32,
 }
+_INT, _FLOAT = gguf.GGUFValueType.INT32, gguf.GGUFValueType.FLOAT32
+_TAKES: dict[gguf.GGUFValueType, tuple[type, ...]] = {_INT: (int,), _FLOAT: (int, float)}
+# The settings of generation_config.json that llama.cpp's converter keeps.
+_SAMPLING = {
+    "sequence": gguf.GGUFValueType.STRING,
+    **dict.fromkeys(["top_k", "penalty_last_n", "mirostat"], _INT),
+    **dict.fromkeys(["temperature", "top_p", "min_p", "penalty_repeat"], _FLOAT),
+    **dict.fromkeys(["xtc_probability", "xtc_threshold", "mirostat_tau", "mirostat_eta"], _FLOAT),
+}
 
 
 def convert(checkpoint: Checkpoint, shards: Sequence[Path], target: Path, *, name: str, quant: str) -> None:
-    """`target` appears only when it is whole."""
     kind = gguf.GGMLQuantizationType[quant]
     block, _ = gguf.GGML_QUANT_SIZES[kind]
-    partial = target.with_suffix(".partial")
     # With a temporary file the writer keeps no tensor in memory.
-    writer = gguf.GGUFWriter(partial, "llama", use_temp_file=True)
+    writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
     # It goes beside the target, as the system's folder for such files is often small, or in memory.
     writer.temp_file = SpooledTemporaryFile(1 << 20, dir=str(target.parent))  # noqa: SIM115 (closed below)
     try:
         writer.add_name(name)
         writer.add_file_type(FILE_TYPES[quant])
         _write_shape(writer, checkpoint)
+        _write_sampling(writer, checkpoint)
         write_vocabulary(writer, checkpoint)
         for tensor_name, tensor in _tensors(checkpoint, shards):
             if tensor.ndim == 2 and tensor.shape[1] % block == 0:
@@ -47,12 +55,9 @@ def convert(checkpoint: Checkpoint, shards: Sequence[Path], target: Path, *, nam
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
-        writer.close()
-        partial.replace(target)
     finally:
         writer.close()
         writer.temp_file.close()
-        partial.unlink(missing_ok=True)
 
 
 def _write_shape(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
@@ -75,6 +80,17 @@ def _write_shape(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
         writer.add_rope_scaling_factor(checkpoint.rope["factor"])
 
 
+def _write_sampling(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
+    given = checkpoint.json("generation_config.json")
+    given.setdefault("penalty_repeat", given.get("repetition_penalty"))
+    for name, kind in _SAMPLING.items():
+        if (value := given.get(name)) is None:
+            continue
+        if not isinstance(value, _TAKES.get(kind, str)):
+            raise tokenloom.ModelError(f"generation_config.json has {value!r:.80} for {name}")
+        writer.add_key_value(f"general.sampling.{name.replace('temperature', 'temp')}", value, kind)
+
+
 def _tensors(checkpoint: Checkpoint, shards: Sequence[Path]) -> Iterator[tuple[str, NDArray[Any]]]:
     if checkpoint.rope_type == "llama3":
         yield "rope_freqs.weight", _llama_3_rope_divisors(checkpoint)
@@ -85,7 +101,7 @@ def _tensors(checkpoint: Checkpoint, shards: Sequence[Path]) -> Iterator[tuple[s
             for key in tqdm(keys, desc=f"Converting {shard.name}", unit="tensor", leave=False, disable=None):
                 name = names.get_name(key, try_suffixes=(".weight", ".bias"))
                 if name is None:
-                    raise tokenloom.ModelError(f"cannot convert a checkpoint with the tensor {key}")
+                    raise UnsupportedError(f"the tensor {key}")
                 tensor = file.get_tensor(key).astype(np.float32)
                 if ".q_proj." in key or ".k_proj." in key:
                     tensor = _pair_rotary_rows(tensor, checkpoint.head_size)

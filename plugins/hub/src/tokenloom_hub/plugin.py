@@ -5,7 +5,7 @@ import tokenloom
 
 
 def _hugging_face(name: str) -> Path:
-    """hf:owner/repo[:quant], a GGUF from the Hugging Face Hub or a checkpoint converted to one."""
+    """hf:owner/repo[@revision][:quant], a GGUF from the Hugging Face Hub or a checkpoint converted to one."""
     from .fetch import fetch
 
     return fetch(name)

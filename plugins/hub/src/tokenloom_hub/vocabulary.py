@@ -33,6 +33,9 @@ def write_vocabulary(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
         place(token)
     if template := checkpoint.chat_template:
         writer.add_chat_template(template)
+    # gguf lists the names in a set's order, and the same checkpoint must give the same bytes.
+    if names := writer.kv_data[0].get(gguf.Keys.Tokenizer.CHAT_TEMPLATES):
+        names.value.sort()
 
 
 def _special_ids(checkpoint: Checkpoint, role: str, texts: tuple[str, ...]) -> list[int]:
