@@ -21,7 +21,7 @@ NATIVE_SOURCES := $(wildcard native/*.py native/csrc/*.* native/csrc/*/* plugins
 INSTALLED := .venv/.installed-$(notdir $(WHEELS))
 CONVERT := .venv/.convert
 
-.PHONY: install demo test test-models lint bench dist independence installations constraints
+.PHONY: install demo test test-models lint bench dist independence installations constraints signatures
 
 install: $(INSTALLED)
 
@@ -38,7 +38,11 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-logo --no-cache
+	$(BIN)/python .ci/signatures.py --check
 	$(BIN)/mypy core/src native/src $(wildcard plugins/*/src)
+
+signatures: install
+	$(BIN)/python .ci/signatures.py
 
 bench: $(CONVERT)
 	$(UV) pip install -q --python .venv --group bench

@@ -7,8 +7,7 @@ import numpy as np
 from harness import corpus_vocab, interleaved_medians, print_table
 
 import tokenloom
-from tokenloom.chooser import Chooser
-from tokenloom.plan import make_plan
+from tokenloom.loop.chooser import Chooser
 from tokenloom.testing import scripted_model
 from tokenloom_native import LlamaSampler, select_kernels
 from tokenloom_samplers import TopA
@@ -30,9 +29,9 @@ def ours(
     vocab: tokenloom.Vocab, rows: list[np.ndarray], mask: tokenloom.Mask | None, samplers: object
 ) -> Callable:
     """What the loop runs for each choice: the mask, the chain with its checks, and the draw."""
-    plan = make_plan(scripted_model(vocab, lambda tokens: rows[0]), {"samplers": samplers})
+    plan = scripted_model(vocab, lambda tokens: rows[0]).plan(samplers=samplers)
     context = tokenloom.Context(vocab, [0], [], seed=1, max_tokens=1)
-    chooser = Chooser(plan, context, tokenloom.Candidates(vocab.size), streamed=False)
+    chooser = Chooser(plan, context, tokenloom.Candidates(vocab.size), inspected=False)
     turns = itertools.cycle(rows)
     return lambda: chooser.draw(next(turns), mask)
 

@@ -7,7 +7,6 @@ import pytest
 
 import tokenloom
 from tokenloom import Candidates, GenerationError, LogitsProcessor, OptionError
-from tokenloom.plan import make_plan
 from tokenloom.testing import prefers, random_logits, scripted_model, toy_vocab
 from tokenloom.testing.conformance import SamplerSuite
 from tokenloom_native import LlamaSampler
@@ -115,7 +114,7 @@ def test_infill_never_ends_where_the_grammar_cannot():
 
 def stages(metadata=None, **options):
     """The planned chain, as each stage's class name and the options that were set."""
-    plan = make_plan(fixed([1], metadata=metadata), options)
+    plan = fixed([1], metadata=metadata).plan(**options)
     return [(type(stage).__name__, stage.model_dump(exclude_unset=True)) for stage in plan.samplers]
 
 

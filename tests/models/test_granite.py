@@ -74,10 +74,10 @@ def test_a_later_system_message_is_read(granite, user):
     messages = [
         *user("Hi."),
         {"role": "assistant", "content": "Hello."},
-        {"role": "system", "content": "The user's locker number is 4172."},
-        *user("What is my locker number?"),
+        {"role": "system", "content": "The user's cat is called Biscuit."},
+        *user("What is my cat called?"),
     ]
-    assert "4172" in granite.chat(messages, temperature=0, max_tokens=40).content
+    assert "Biscuit" in granite.chat(messages, temperature=0, max_tokens=40).content
 
 
 def test_doctor(names, capsys):

@@ -5,15 +5,14 @@ import re
 from pathlib import Path
 from typing import Any
 
-import tokenloom_native
-
-from .errors import ModelError, OptionError, native_errors
-from .fitting import Fit, MemoryUse, estimate, fit_options
-from .llama_backend import LlamaBackend
-from .load_options import LoadOptions
+from .api.errors import ModelError, OptionError
+from .api.native import native_errors
+from .api.vocab import Vocab
+from .llama.backend import LlamaBackend, vocab_of
+from .llama.fitting import Fit, MemoryUse, estimate, fit_options
+from .llama.load_options import LoadOptions
 from .model import Model
-from .registry import Registry
-from .vocab import Vocab
+from .request.registry import Registry
 
 _SOURCE = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
 
@@ -22,8 +21,8 @@ def load(model: str | os.PathLike[str], *, registry: Registry | None = None, **o
     """Loads a GGUF file, or a model by a plugin's prefix such as `hf:`. See `LoadOptions`."""
     checked = LoadOptions(**options)
     registry = registry or Registry.discover()
-    if not checked.fit and (unused := {"fit_margin", "fit_min_ctx"} & options.keys()):
-        raise OptionError(f"{min(unused)} has no effect without fit")
+    if not checked.fit and (ignored := {"fit_margin", "fit_min_ctx"} & options.keys()):
+        raise OptionError(f"{min(ignored)} has no effect without fit")
     path = model_path(model, registry)
     with native_errors():
         if checked.fit:
@@ -58,8 +57,7 @@ def memory_use(
 
 def load_vocab(model: str | os.PathLike[str], *, registry: Registry | None = None) -> Vocab:
     """Loads a model's tokenizer without its weights."""
-    with native_errors():
-        return Vocab(tokenloom_native.Model(model_path(model, registry), vocab_only=True))
+    return vocab_of(model_path(model, registry))
 
 
 def model_path(model: str | os.PathLike[str], registry: Registry | None = None) -> Path:
@@ -71,8 +69,3 @@ def model_path(model: str | os.PathLike[str], registry: Registry | None = None) 
         return Path(os.path.expanduser(model))  # noqa: PTH111 (as does Path.expanduser on bad ones)
     fetch = (registry or Registry.discover()).get("model_sources", source[1].lower())
     return Path(fetch(source[2]))
-
-
-def list_devices() -> "list[tokenloom_native.Device]":
-    with native_errors():
-        return tokenloom_native.list_devices()

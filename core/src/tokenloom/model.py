@@ -1,23 +1,30 @@
-from __future__ import annotations
+"""The front door. `signatures.pyi` has each method's keywords and result, as type checkers see them."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from collections.abc import Sequence as Items
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from typing import Any, Self
 
-from .backend import Backend
-from .driver import Driver
-from .errors import Error, OptionError
-from .plan import Plan, make_plan
-from .registry import Registry
-from .results import Result
-from .scheduler import Activity, Scheduler, as_error
-from .sequence import Sequence
-from .streams import AsyncStream, Stream, cancel, result_of
-
-Prompt = str | Items[int]
+from . import signatures
+from .api.backend import Backend, BatchBackend
+from .api.errors import Error, OptionError, as_error
+from .api.plan import Plan
+from .api.results import Result
+from .llama.candidates import Candidates
+from .loop.driver import Driver
+from .loop.generation import Generation
+from .loop.plain_backend import as_batch_backend
+from .loop.running import Running, Shared
+from .loop.scheduler import Activity, Scheduler
+from .loop.searching import Searching
+from .replies import ChatProvider, Label, Scores
+from .request.planning import make_plan
+from .request.prompts import Prompt, entries_of
+from .request.registry import Registry
+from .signatures import typed_as
+from .streams import AsyncStream, Stream, result_of
 
 # How far `generate_many` reads ahead, in prompts for each slot: one slow item should not idle the rest.
 _READ_AHEAD = 4
@@ -28,39 +35,46 @@ class Model:
 
     def __init__(
         self,
-        backend: Backend,
+        backend: Backend | BatchBackend,
         registry: Registry | None = None,
         load_options: Mapping[str, Any] | None = None,
     ) -> None:
         self.backend = backend
-        self.load_options = load_options or {}
+        self.load_options: Mapping[str, Any] = load_options or {}
         self.registry = registry or Registry.discover()
         self.vocab = backend.vocab
         self.metadata = backend.metadata
         self.n_ctx = backend.n_ctx
-        self._scheduler = Scheduler(backend)
+        self._shared = Shared(as_batch_backend(backend), Candidates(backend.vocab.size))
+        self._scheduler = Scheduler(self._shared)
         self._driver = Driver(self._scheduler)
 
+    @typed_as(signatures.generate)
     def generate(self, prompt: Prompt, **options: Any) -> Result:
         """Continues `prompt`. The keywords are `GenerateOptions` and those that plugins add."""
         return result_of(self._complete(self._submit(self._plan(options), prompt)))
 
+    @typed_as(signatures.stream)
     def stream(self, prompt: Prompt, **options: Any) -> Stream:
         """Like `generate`, as one event for each token. A bad request raises here, at once."""
         return Stream(self._submit(self._plan(options), prompt, streamed=True), self._driver)
 
+    @typed_as(signatures.agenerate)
     async def agenerate(self, prompt: Prompt, **options: Any) -> Result:
         """`generate` for asyncio. Cancelling the task cancels the request."""
         return await (await self._start(prompt, options, streamed=False)).result()
 
+    @typed_as(signatures.astream)
     async def astream(self, prompt: Prompt, **options: Any) -> AsyncStream:
         """`stream` for asyncio. A bad request raises from this await, before any event."""
         return await self._start(prompt, options, streamed=True)
 
     def plan(self, **options: Any) -> Plan:
         """Checks a request's keywords, and gives the chain, grammar and drafter that it would run."""
-        return self._plan(options)
+        plan = self._plan(options)
+        return replace(plan, grammar=plan.wrapped(), wrappers=[])
 
+    @typed_as(signatures.generate_many)
     def generate_many(
         self, prompts: Iterable[Prompt | Mapping[str, Any]], **options: Any
     ) -> Iterator[Result | Error]:
@@ -69,37 +83,42 @@ class Model:
         An item may be a dict with `prompt` and options of its own. An `Error` is passed on in its place.
         """
         if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
-            raise OptionError("prompts: expected an iterable of prompts")
+            raise OptionError("expected an iterable of prompts", option="prompts")
         return self._generate_each(iter(prompts), self._plan(options), options)
 
-    def chat(self, messages: Items[Any], **options: Any) -> Any:
+    @typed_as(signatures.chat)
+    def chat(self, messages: Sequence[Any], **options: Any) -> Any:
         """Answers a conversation, through the installed chat plugin."""
-        return self.registry.get("chat", "chat").chat(self, messages, **options)
+        return self._chat.chat(self, messages, **options)
 
-    async def achat(self, messages: Items[Any], **options: Any) -> Any:
+    @typed_as(signatures.achat)
+    async def achat(self, messages: Sequence[Any], **options: Any) -> Any:
         """`chat` for asyncio."""
-        return await self.registry.get("chat", "chat").achat(self, messages, **options)
+        return await self._chat.achat(self, messages, **options)
 
+    @typed_as(signatures.chat_many)
     def chat_many(self, conversations: Iterable[Any], **options: Any) -> Iterator[Any]:
         """A reply or an error for each conversation, lazily and in order, from shared batches.
 
         An item may be a dict with `messages` and options of its own. An `Error` is passed on in its place.
         """
-        replies: Iterator[Any] = self.registry.get("chat", "chat").chat_many(self, conversations, **options)
-        return replies
+        return self._chat.chat_many(self, conversations, **options)
 
-    def score(self, prompt: Prompt, continuations: Items[str]) -> Any:
+    def score(self, prompt: Prompt, continuations: Collection[Label]) -> Scores[Label]:
         """The model's probability for each whole continuation, through an installed plugin."""
-        return self.registry.get("model_methods", "score")(self, prompt, continuations)
+        scores: Scores[Label] = self.registry.get("model_methods", "score")(self, prompt, continuations)
+        return scores
 
-    def choose(self, messages: Items[Any], labels: Items[str], **options: Any) -> Any:
+    def choose(self, messages: Sequence[Any], labels: Iterable[Label], **options: Any) -> Scores[Label]:
         """Like `score`, for labels as the whole answer to a conversation."""
-        return self.registry.get("model_methods", "choose")(self, messages, labels, **options)
+        scores: Scores[Label] = self.registry.get("model_methods", "choose")(
+            self, messages, labels, **options
+        )
+        return scores
 
-    def chat_prompt(self, messages: Items[Any], **options: Any) -> list[int]:
+    def chat_prompt(self, messages: Sequence[Any], **options: Any) -> list[int]:
         """A conversation in the model's template, as a prompt for `generate` or `stream`."""
-        prompt: list[int] = self.registry.get("chat", "chat").prompt(self, messages, **options)
-        return prompt
+        return self._chat.prompt(self, messages, **options)
 
     @property
     def activity(self) -> Activity:
@@ -120,58 +139,46 @@ class Model:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @property
+    def _chat(self) -> ChatProvider:
+        provider: ChatProvider = self.registry.get("chat", "chat")
+        return provider
+
     def _plan(self, options: Mapping[str, Any]) -> Plan:
         self._driver.require_open()
         with _as_errors():
             return make_plan(self, options)
 
-    def _sequence(self, plan: Plan, prompt: Any, *, streamed: bool) -> Sequence:
+    def _request(self, plan: Plan, prompt: Any, *, streamed: bool) -> Generation | Searching:
         with _as_errors():
-            return Sequence(plan, self._prompt_tokens(prompt), self._scheduler, streamed=streamed)
+            entries = entries_of(prompt, self._shared.backend)
+            if plan.search is not None:
+                return Searching(plan, entries, self._shared, streamed=streamed)
+            generation = Generation(plan, entries, self._shared, streamed=streamed)
+            generation.begin()
+            return generation
 
-    def _submit(self, plan: Plan, prompt: Any, *, streamed: bool = False) -> Sequence:
-        sequence = self._sequence(plan, prompt, streamed=streamed)
-        self._scheduler.waiting.append(sequence)
-        return sequence
+    def _submit(self, plan: Plan, prompt: Any, *, streamed: bool = False) -> Running:
+        request = self._request(plan, prompt, streamed=streamed)
+        self._scheduler.submit(request)
+        return request
 
     async def _start(self, prompt: Any, options: Mapping[str, Any], *, streamed: bool) -> AsyncStream:
         import asyncio
 
-        sequence = await asyncio.to_thread(
-            lambda: self._sequence(self._plan(options), prompt, streamed=streamed)
+        request = await asyncio.to_thread(
+            lambda: self._request(self._plan(options), prompt, streamed=streamed)
         )
         # Queued only now, so that a task cancelled while it was compiling leaves nothing behind.
-        self._scheduler.waiting.append(sequence)
-        stream = AsyncStream(sequence, self._driver)
-        self._driver.watch(sequence)
+        self._scheduler.submit(request)
+        stream: AsyncStream = AsyncStream(request, self._driver)
+        self._driver.watch(request)
         return stream
-
-    def _prompt_tokens(self, prompt: Any) -> list[int]:
-        vocab = self.vocab
-        if isinstance(prompt, str):
-            vocab.refuse_far_too_long(prompt, self.n_ctx)
-            tokens = vocab.tokenize(prompt, prompt=True, special=True)
-            if vocab.bos is not None and tokens[:1] != [vocab.bos] and (vocab.add_bos or not tokens):
-                tokens.insert(0, vocab.bos)
-        elif isinstance(prompt, Iterable) and not isinstance(prompt, bytes | Mapping):
-            tokens = list(map(vocab.check, islice(prompt, 8 * self.n_ctx)))
-            if len(tokens) == 8 * self.n_ctx:
-                raise OptionError(f"the prompt is too long: it fills the context of {self.n_ctx} many times")
-        else:
-            raise OptionError(f"prompt: expected text or token ids, got {type(prompt).__name__}")
-        if not tokens:
-            raise OptionError("the prompt is empty")
-        if len(tokens) >= self.n_ctx:
-            raise OptionError(
-                f"the prompt is too long: its {len(tokens)} tokens leave no room in the context of "
-                f"{self.n_ctx}; shorten it or raise n_ctx"
-            )
-        return tokens
 
     def _generate_each(
         self, prompts: Iterator[Any], plan: Plan, options: Mapping[str, Any]
     ) -> Iterator[Result | Error]:
-        window: deque[Sequence | Error] = deque()
+        window: deque[Running | Error] = deque()
         try:
             while True:
                 for item in islice(prompts, _READ_AHEAD * self.backend.n_slots - len(window)):
@@ -181,11 +188,11 @@ class Model:
                 first = window.popleft()
                 yield first if isinstance(first, Error) else self._complete(first)
         finally:
-            for sequence in window:
-                if isinstance(sequence, Sequence):
-                    cancel(sequence)
+            for request in window:
+                if isinstance(request, Running):
+                    request.cancel()
 
-    def _submit_item(self, item: Any, plan: Plan, options: Mapping[str, Any]) -> Sequence | Error:
+    def _submit_item(self, item: Any, plan: Plan, options: Mapping[str, Any]) -> Running | Error:
         if isinstance(item, Error):
             return item
         try:
@@ -197,12 +204,12 @@ class Model:
         except Error as error:
             return error
 
-    def _complete(self, sequence: Sequence) -> Result | Error:
+    def _complete(self, request: Running) -> Result | Error:
         try:
-            self._driver.run_until(lambda: sequence.outcome is not None)
+            self._driver.run_until(lambda: request.outcome is not None)
         finally:
-            outcome = cancel(sequence)
-        return outcome
+            request.cancel()
+        return request.settle()
 
 
 @contextmanager

@@ -1,25 +1,24 @@
 """A running request as its caller sees it, from a thread or from a coroutine."""
 
 from collections.abc import AsyncIterator, Iterator
-from typing import Self
+from typing import Generic, Self
 
-from .driver import Driver
-from .errors import Error, GenerationError
-from .results import Event, Result
-from .sequence import Sequence
+from .api.errors import Error
+from .api.results import Event, Result, Value
+from .loop.driver import Driver
+from .loop.running import Running
 
 
-class _Running:
-    def __init__(self, sequence: Sequence, driver: Driver) -> None:
-        self._sequence, self._driver = sequence, driver
-        self._events = sequence.output.events
+class _Events:
+    def __init__(self, request: Running, driver: Driver) -> None:
+        self._request, self._driver, self._events = request, driver, request.events
         self._closed = False
-        self.controls = sequence.context.controls
+        self.controls = request.controls
         """Live objects of the request's plugins, by name."""
 
     def close(self) -> None:
         self._closed = True
-        cancel(self._sequence)
+        self._request.cancel()
 
     def __del__(self) -> None:
         self.close()
@@ -28,24 +27,24 @@ class _Running:
         """Called after waiting. At the end of a failed request it raises, once."""
         if not self._events and not self._closed:
             self._closed = True
-            result_of(cancel(self._sequence))
+            result_of(self._request.settle())
         return not self._closed
 
 
-class Stream(_Running, Iterator[Event]):
+class Stream(_Events, Iterator[Event], Generic[Value]):
     """The events of one request. Closing it, or dropping it, cancels the request."""
 
     def __next__(self) -> Event:
-        self._driver.run_until(lambda: bool(self._events) or self._sequence.outcome is not None)
+        self._driver.run_until(lambda: bool(self._events) or self._request.outcome is not None)
         if not self._has_event():
             raise StopIteration
         return self._events.popleft()
 
     @property
-    def result(self) -> Result:
+    def result(self) -> Result[Value]:
         """The whole result, after generating what is left of it."""
-        self._driver.run_until(lambda: self._sequence.outcome is not None)
-        return result_of(cancel(self._sequence))
+        self._driver.run_until(lambda: self._request.outcome is not None)
+        return result_of(self._request.settle())
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +53,7 @@ class Stream(_Running, Iterator[Event]):
         self.close()
 
 
-class AsyncStream(_Running, AsyncIterator[Event]):
+class AsyncStream(_Events, AsyncIterator[Event], Generic[Value]):
     """Like `Stream`, but it runs ahead of its reader. Cancelling a task that waits on it cancels it too."""
 
     async def __anext__(self) -> Event:
@@ -68,9 +67,9 @@ class AsyncStream(_Running, AsyncIterator[Event]):
         await self._wait(for_events=True)
         return [self._events.popleft() for _ in range(len(self._events))] if self._has_event() else []
 
-    async def result(self) -> Result:
+    async def result(self) -> Result[Value]:
         await self._wait(for_events=False)
-        return result_of(cancel(self._sequence))
+        return result_of(self._request.settle())
 
     async def __aenter__(self) -> Self:
         return self
@@ -79,18 +78,21 @@ class AsyncStream(_Running, AsyncIterator[Event]):
         self.close()
 
     async def _wait(self, *, for_events: bool) -> None:
+        import asyncio
+
+        request = self._request
         try:
-            await self._driver.wait(self._sequence, for_events=for_events)
+            await self._driver.wait(request, for_events=for_events)
+            if (
+                request.finishers
+                and isinstance(request.outcome, Result)
+                and not (for_events and self._events)
+            ):
+                # A slow validator must not hold up the event loop either.
+                await asyncio.to_thread(request.settle)
         except BaseException:
             self.close()
             raise
-
-
-def cancel(sequence: Sequence) -> Result | Error:
-    """Ends a sequence if it still runs, and returns its outcome. The next step frees its slot."""
-    if sequence.outcome is None:
-        sequence.outcome = GenerationError("the request was cancelled")
-    return sequence.outcome
 
 
 def result_of(outcome: Result | Error) -> Result:

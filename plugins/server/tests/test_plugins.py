@@ -3,11 +3,13 @@
 import importlib
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from typing import Annotated
 
 import pytest
+from fastapi import APIRouter, Body, Request
 
 import tokenloom
-from tokenloom_server import create_app
+from tokenloom_server import create_app, model_for
 
 
 @pytest.fixture
@@ -151,3 +153,26 @@ def test_a_slow_compile_stalls_no_other_request(connect, scripted, until):
         assert (client.said(), client.said(grammar='root ::= "quick"')) == ("Hello", "quick")
         state.may_finish = True
         assert slow.result() == "slow"
+
+
+def test_a_plugins_route_takes_a_body_and_stands_behind_the_key(connect, scripted):
+    router = APIRouter()
+
+    @router.post("/shout")
+    async def shout(request: Request, prompt: Annotated[str, Body(embed=True)]):
+        result = await (await model_for(request)).agenerate(prompt)
+        return {"text": result.text.upper()}
+
+    router.post("/health")(lambda: "open to all")
+
+    class Plugin:
+        @tokenloom.hookimpl
+        def tokenloom_routes(self):
+            return {"shout": router}
+
+    registry = tokenloom.Registry.discover()
+    registry.register(Plugin(), "shouting")
+    client, body = connect(scripted("Hello", registry=registry), api_keys="k"), {"prompt": "[assistant]\n"}
+    client.refusal(client.post("/shout", json=body), 401)
+    client.refusal(client.post("/health"), 401)
+    assert client.post("/shout", json=body, headers={"X-Api-Key": "k"}).json() == {"text": "HELLO"}

@@ -25,7 +25,7 @@ class Clock:
             return decode(tokens, slots, positions, wanted)
 
         monkeypatch.setattr(model.backend, "decode", timed)
-        monkeypatch.setattr("tokenloom.scheduler.time", self)
+        monkeypatch.setattr("tokenloom.loop.scheduler.time", self)
 
     def perf_counter(self):
         return self.now

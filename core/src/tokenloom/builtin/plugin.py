@@ -7,36 +7,37 @@ import tokenloom
 
 @tokenloom.hookimpl
 def tokenloom_samplers() -> dict[str, type[tokenloom.Sampler]]:
-    from . import cuts, llama_samplers, logit_bias
+    from ..llama import cuts, logit_bias, samplers, sampling_options
 
     return {
+        "default": sampling_options.DefaultChain,
         "greedy": cuts.Greedy,
         "top_k": cuts.TopK,
         "top_p": cuts.TopP,
         "nucleus": cuts.TopP,
         "min_p": cuts.MinP,
-        "temperature": llama_samplers.Temperature,
-        "temp": llama_samplers.Temperature,
-        "dynatemp": llama_samplers.Temperature,
-        "typical": llama_samplers.Typical,
-        "typical_p": llama_samplers.Typical,
-        "typ_p": llama_samplers.Typical,
-        "typ": llama_samplers.Typical,
-        "top_n_sigma": llama_samplers.TopNSigma,
-        "xtc": llama_samplers.Xtc,
-        "penalties": llama_samplers.Penalties,
-        "dry": llama_samplers.Dry,
-        "mirostat": llama_samplers.Mirostat,
-        "mirostat_v2": llama_samplers.MirostatV2,
-        "adaptive_p": llama_samplers.AdaptiveP,
-        "infill": llama_samplers.Infill,
+        "temperature": samplers.Temperature,
+        "temp": samplers.Temperature,
+        "dynatemp": samplers.Temperature,
+        "typical": samplers.Typical,
+        "typical_p": samplers.Typical,
+        "typ_p": samplers.Typical,
+        "typ": samplers.Typical,
+        "top_n_sigma": samplers.TopNSigma,
+        "xtc": samplers.Xtc,
+        "penalties": samplers.Penalties,
+        "dry": samplers.Dry,
+        "mirostat": samplers.Mirostat,
+        "mirostat_v2": samplers.MirostatV2,
+        "adaptive_p": samplers.AdaptiveP,
+        "infill": samplers.Infill,
         "logit_bias": logit_bias.LogitBias,
     }
 
 
 @tokenloom.hookimpl
 def tokenloom_request_options() -> dict[str, type[tokenloom.RequestOptions]]:
-    from .sampling_options import SamplingOptions
+    from ..llama.sampling_options import SamplingOptions
 
     return {"sampling": SamplingOptions}
 

@@ -8,15 +8,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from ..engine import JSON_SCHEMA, GrammarSource
-from ..errors import GrammarError, OptionError
-from ..grammar import MAX_GRAMMAR_BYTES
-from ..load_options import LoadOptions
+from ..api.engine import JSON_SCHEMA, GrammarSource
+from ..api.errors import GrammarError, OptionError
+from ..api.options import Options
+from ..api.plan import GenerateOptions
+from ..llama.load_options import LoadOptions
 from ..loading import load
-from ..model import Model, Prompt
-from ..options import Options
-from ..plan import GenerateOptions, option_groups
-from ..registry import Registry
+from ..model import Model
+from ..request.grammar import MAX_GRAMMAR_BYTES
+from ..request.planning import option_groups
+from ..request.prompts import Prompt
+from ..request.registry import Registry
 
 MAX_FILE_CHARACTERS = 8 * MAX_GRAMMAR_BYTES
 
@@ -116,7 +118,9 @@ def grammar_from(arguments: Namespace) -> Any:
 
 
 def add_model_arguments(parser: ArgumentParser, *, required: bool = True) -> None:
-    parser.add_argument("-m", "--model", required=required, help="a GGUF file, or hf:owner/repo[:quant]")
+    parser.add_argument(
+        "-m", "--model", required=required, help="a GGUF file, or hf:owner/repo[@revision][:quant]"
+    )
     parser.add_argument("-v", "--verbose", action="store_true", help="show llama.cpp's log")
     add_options(parser, "model", LoadOptions)
 

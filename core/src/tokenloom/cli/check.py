@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 from unicodedata import combining, east_asian_width
 
-from ..errors import GrammarError, line_and_column
-from ..grammar import compile_grammar
+from ..api.errors import GrammarError, line_and_column
+from ..api.masks import allows, tokens_in
+from ..api.matcher import TrackedMatcher
+from ..api.vocab import Vocab
 from ..loading import load_vocab
-from ..masks import allows, tokens_in
-from ..matcher import TrackedMatcher
-from ..registry import Registry
-from ..vocab import Vocab
+from ..request.grammar import compile_grammar
+from ..request.registry import Registry
 from . import arguments as shared
 
 _MOST_EXPECTED = 20

@@ -1,9 +1,7 @@
 from argparse import ArgumentParser, Namespace
 
-import tokenloom_native
-
-from ..loading import list_devices
-from ..registry import Registry
+from ..llama.installation import describe_device, list_devices
+from ..request.registry import Registry
 
 
 def add_arguments(parser: ArgumentParser, registry: Registry) -> None:
@@ -12,10 +10,5 @@ def add_arguments(parser: ArgumentParser, registry: Registry) -> None:
 
 def run(arguments: Namespace, registry: Registry) -> int:
     for device in list_devices():
-        print(describe(device))
+        print(describe_device(device))
     return 0
-
-
-def describe(device: "tokenloom_native.Device") -> str:
-    memory = f"{device.free_bytes >> 20} of {device.total_bytes >> 20} MiB free"
-    return f"{device.name}: {device.description} ({device.kind}, {memory})"

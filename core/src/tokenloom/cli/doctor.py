@@ -5,12 +5,10 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
-import tokenloom_native
-
-from ..errors import Error
-from ..registry import KINDS, Registry
+from ..api.errors import Error
+from ..llama.installation import check_fitting, describe_build, describe_device, list_devices
+from ..request.registry import KINDS, Registry
 from .arguments import add_model_arguments, model_from
-from .devices import describe
 
 
 def add_arguments(parser: ArgumentParser, registry: Registry) -> None:
@@ -27,14 +25,10 @@ def run(arguments: Namespace, registry: Registry) -> int:
     }
     devices = []
     try:
-        build, devices = tokenloom_native.describe_build(), tokenloom_native.list_devices()
-        report["llama.cpp"] = f"{build.version}, commit {build.commit}, from {build.carrier}"
-        report["library"] = str(build.library)
-        report |= {f"{name} features": features for name, features in build.features.items()}
-        report["kernels"] = tokenloom_native.select_kernels()
-        # Fitting has a library of its own, which loads with its first name.
-        _ = tokenloom_native.fit_memory
-    except tokenloom_native.NativeError as error:
+        report |= describe_build()
+        devices = list_devices()
+        check_fitting()
+    except Error as error:
         problems.append(str(error))
     report["plugins"] = [plugin.distribution for plugin in registry.plugins if not plugin.problem]
     findings = _check_model(arguments, registry, problems) if arguments.model else {}
@@ -42,7 +36,11 @@ def run(arguments: Namespace, registry: Registry) -> int:
         report |= {"devices": list(map(asdict, devices)), **({"model": findings} if findings else {})}
         print(json.dumps(report | {"problems": problems}, indent=2))
     else:
-        lines = [*report.items(), *(("device", describe(device)) for device in devices), *findings.items()]
+        lines = [
+            *report.items(),
+            *(("device", describe_device(device)) for device in devices),
+            *findings.items(),
+        ]
         for title, said in lines + ([("PROBLEM", problem) for problem in problems] or [("problems", "none")]):
             print(f"{title:<13} {' '.join(said) if isinstance(said, list) else said}")
     return 1 if problems else 0

@@ -4,10 +4,10 @@ import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from ..fitting import Fit, MemoryUse
-from ..load_options import LoadOptions
+from ..llama.fitting import Fit, MemoryUse
+from ..llama.load_options import LoadOptions
 from ..loading import fit, load, memory_use
-from ..registry import Registry
+from ..request.registry import Registry
 from .arguments import add_options, given_options
 
 
@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser, registry: Registry) -> None:
     parser.epilog = (
         "Exits with 1 if the model does not fit. With --no-fit, the options are taken as they are."
     )
-    parser.add_argument("model", metavar="MODEL", help="a GGUF file, or hf:owner/repo[:quant]")
+    parser.add_argument("model", metavar="MODEL", help="a GGUF file, or hf:owner/repo[@revision][:quant]")
     parser.add_argument("--load", action="store_true", help="load the model, and show what it really holds")
     parser.add_argument("--json", action="store_true", help="print one JSON object, with sizes in bytes")
     add_options(parser, "model", LoadOptions)

@@ -1,8 +1,8 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ..registry import Registry
-from ..results import Result
+from ..api.results import Result
+from ..request.registry import Registry
 from . import arguments as shared
 
 

@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..errors import Error
-from ..registry import Registry
+from ..api.errors import Error
+from ..request.registry import Registry
 
 BAD_INPUT = 2
 INTERRUPTED = 130

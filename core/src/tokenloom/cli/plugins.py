@@ -5,10 +5,11 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from typing import Any
 
-from ..engine import GrammarEngine
-from ..hooks import Command
-from ..options import Options, RequestOptions
-from ..registry import KINDS, Plugin, Registry
+from ..api.engine import GrammarEngine
+from ..api.hooks import Command
+from ..api.options import Options
+from ..api.plan import RequestOptions
+from ..request.registry import KINDS, Plugin, Registry
 
 
 def add_arguments(parser: ArgumentParser, registry: Registry) -> None:

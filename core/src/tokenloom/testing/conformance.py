@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from ..drafter import DraftContext, Drafter, DraftRoom, DraftState
-from ..errors import Error
-from ..grammar import compile_grammar
-from ..masks import Mask, allows, mask_of, tokens_in
-from ..matcher import Grammar, Matcher, TrackedMatcher
+from ..api.drafter import DraftContext, Drafter, DraftRoom, DraftState
+from ..api.errors import Error
+from ..api.masks import Mask, allows, mask_of, tokens_in
+from ..api.matcher import Grammar, Matcher, TrackedMatcher
+from ..api.results import Result
+from ..api.sampler import Sampler
+from ..api.vocab import Vocab
 from ..model import Model
-from ..registry import Registry
-from ..results import Result
-from ..sampler import Sampler
-from ..vocab import Vocab
+from ..request.grammar import compile_grammar
+from ..request.registry import Registry
 from .scripted import scripted_model
 from .scripts import random_logits, toy_vocab
 

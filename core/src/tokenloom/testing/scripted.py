@@ -1,14 +1,17 @@
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import count
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..backend import Logits, SlotState
-from ..errors import ModelError
+from ..api import backend
+from ..api.backend import Cell, Logits, SlotState
+from ..api.errors import ModelError
+from ..api.vocab import Vocab
 from ..model import Model
-from ..registry import Registry
-from ..vocab import Vocab
+from ..request.registry import Registry
 
 Script = Callable[[Sequence[int]], ArrayLike]
 """From a sequence's tokens, prompt included, to the logits of the next."""
@@ -22,7 +25,13 @@ class Batch(NamedTuple):
 
 class ScriptedBackend:
     """A backend whose logits come from a function. It keeps a real cache of tokens and is as strict
-    as llama.cpp about positions and room, so a loop that mishandles the cache gets wrong logits."""
+    as llama.cpp about positions and room, so a loop that mishandles the cache gets wrong logits.
+
+    To the script, the cell of a `PromptItem` is the token that its embedding starts with. An entry's
+    hidden state is its token and its position.
+    """
+
+    takes_items = True
 
     def __init__(
         self,
@@ -35,15 +44,37 @@ class ScriptedBackend:
         cache_ram: int | None = None,
         trim_obstacle: str | None = None,
         metadata: Mapping[str, str] | None = None,
+        rollback_depth: int = 0,
+        steady_width: int = 0,
     ) -> None:
+        """`rollback_depth` counts only with a `trim_obstacle`."""
         self.vocab, self.script = vocab, script
         self.n_ctx, self.n_batch, self.n_slots = n_ctx, n_batch, n_slots
         self.cache_ram, self.trim_obstacle = cache_ram, trim_obstacle
         self.metadata: Mapping[str, str] = metadata or {}
         self.batches: list[Batch] = []
         """Every pass so far."""
+        self.last_batch = backend.Batch()
+        self.steady_width, self._depth = steady_width, rollback_depth
+        self._removable = [0] * n_slots
+        self._has_items = False
         self._held: list[list[int]] = [[] for _ in range(n_slots)]
         self._cells: list[list[object]] = [[] for _ in range(n_slots)]
+
+    @property
+    def rollback_depth(self) -> int | None:
+        return self._depth if self.trim_obstacle else None
+
+    def run_batch(self, batch: backend.Batch) -> list[Logits] | None:
+        self.last_batch, positions, tokens = batch, batch.positions, cast(list[int], batch.entries)
+        self._has_items = self._has_items or Cell in map(type, tokens)
+        if self._has_items:
+            tokens = [e if isinstance(e, int) else int(e.item.embeddings()[e.row, 0]) for e in batch.entries]
+            cells = [count(len(held)) for held in self._held]
+            positions = [next(cells[slot]) for slot in batch.slots]
+        if batch.wants_hidden:
+            batch.hidden = np.array([tokens, batch.positions], np.float32).T
+        return self.decode(tokens, batch.slots, positions, batch.wanted)
 
     def decode(
         self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
@@ -62,13 +93,16 @@ class ScriptedBackend:
             self._cells[slot].append(object())
             if flag:
                 rows.append(np.array(self.script(held), np.float32))
+        for slot, fed in Counter(slots).items() if self._depth else ():
+            self._removable[slot] = fed - 1 if fed <= self._depth + 1 else 0
         return rows
 
     def truncate(self, slot: int, length: int) -> int:
         return self.share(slot, slot, length)
 
     def share(self, source: int, slot: int, length: int) -> int:
-        if self.trim_obstacle and length != len(self._held[source]):
+        removable, self._removable[slot] = self._removable[slot] * (slot == source), 0
+        if self.trim_obstacle and not 0 <= len(self._held[source]) - length <= removable:
             length = 0
         self._held[slot] = self._held[source][:length]
         self._cells[slot] = self._cells[source][:length]
@@ -94,9 +128,9 @@ class ScriptedBackend:
 
 
 def scripted_model(
-    vocab: Vocab, script: Script, *, registry: Registry | None = None, **backend: Any
+    vocab: Vocab, script: Script, *, registry: Registry | None = None, **settings: Any
 ) -> Model:
     """A `Model` over a `ScriptedBackend`. With `n_batch=1` it is the plain loop: one token a pass."""
     return Model(
-        ScriptedBackend(vocab, script, **backend), registry or vocab.memo(Registry, Registry.discover)
+        ScriptedBackend(vocab, script, **settings), registry or vocab.memo(Registry, Registry.discover)
     )

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from ..backend import Logits
-from ..vocab import Vocab
+from ..api.backend import Logits
+from ..api.vocab import Vocab
 from .scripted import Script
 
 _WORDS = "the a is and one two three red green blue very good nice yes no name note ok odd even think"

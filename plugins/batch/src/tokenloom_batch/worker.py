@@ -82,9 +82,8 @@ class Worker:
 
     def _plan(self, options: dict[str, Any]) -> None:
         if self._requests.always_chat:
-            (reply,) = self._model.chat_many(
-                [[{"role": "user", "content": "."}]], **options | {"max_tokens": 0}
-            )
+            options = {**options, "max_tokens": 0}
+            (reply,) = self._model.chat_many([[{"role": "user", "content": "."}]], **options)
             if isinstance(reply, tokenloom.Error):
                 raise reply
         else:
@@ -101,8 +100,9 @@ def _fields(outcome: Any) -> Record:
         # A plugin's message may quote half of a surrogate pair, which UTF-8 cannot hold.
         return {"error": str(outcome).encode(errors="backslashreplace").decode(), **refused}
     fields = dict(outcome) if isinstance(outcome, tokenloom.Result) else _reply_fields(outcome)
-    if fields["events"] is None:
-        del fields["events"]
+    for name in ("events", "prompt_logprobs"):
+        if fields[name] is None:
+            del fields[name]
     try:
         plain: Record = to_jsonable_python(fields, by_alias=True, inf_nan_mode="null")
     except ValueError as error:

@@ -18,40 +18,32 @@ def answer_grammar(
     )
 
 
-class _Opened(tokenloom.Matcher):
-    def __init__(self, opening: Sequence[int], inner: tokenloom.TrackedMatcher, done: int = 0) -> None:
-        self._opening, self._inner, self._done = opening, inner, done
+class _Opened(tokenloom.MatcherWrapper):
+    def __init__(self, opening: Sequence[int], inner: tokenloom.TrackedMatcher) -> None:
+        super().__init__(inner)
+        self._opening, self._done = opening, 0
 
     @property
     def _left(self) -> list[int]:
         return list(self._opening[self._done :])
 
     def mask(self) -> tokenloom.Mask:
-        return tokenloom.mask_of(self._left[:1], self._inner.vocab.size) if self._left else self._inner.mask()
+        return tokenloom.mask_of(self._left[:1], self.inner.vocab.size) if self._left else self.inner.mask()
 
     def consume(self, token: int) -> bool:
         if not self._left:
-            return self._inner.consume(token)
+            return self.inner.consume(token)
         fits = token == self._opening[self._done]
         self._done += fits
         return fits
 
     def is_accepting(self) -> bool:
-        return not self._left and self._inner.is_accepting()
+        return not self._left and self.inner.is_accepting()
 
     def forced_tokens(self) -> list[int]:
-        return self._left or self._inner.forced_tokens()
+        return self._left or self.inner.forced_tokens()
 
     def rollback(self, count: int) -> None:
-        inside = min(count, len(self._inner.tokens))
-        self._inner.rollback(inside)
+        inside = min(count, len(self.inner.tokens))
+        self.inner.rollback(inside)
         self._done -= count - inside
-
-    def copy(self) -> tokenloom.Matcher:
-        return _Opened(self._opening, self._inner.copy(), self._done)
-
-    def held(self) -> int:
-        return self._inner.held()
-
-    def retreat(self) -> int:
-        return self._inner.retreat()

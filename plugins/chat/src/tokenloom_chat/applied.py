@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 import tokenloom
 from tokenloom_json_schema import SchemaGrammar, guard_embedded
@@ -17,13 +19,13 @@ from .formats import Calls, Format
 from .peg import Json, to_grammar
 from .peg.grammar import Engine, Rewrite
 from .reader import Reader, turn_pattern
+from .renderer import Renderer
 from .reply import Turn
 from .schemas import Schema, closed
 from .strays import Strays
 from .tools import Tool
 
-if TYPE_CHECKING:
-    from .template import ChatTemplate
+Template = TypeVar("Template", bound=Renderer, default=Any)
 
 _ENGINES: tuple[Engine, ...] = ("llg", "gbnf")
 # A format that writes lists in a notation of its own never shows these to an engine.
@@ -31,10 +33,10 @@ _LIST_KEYWORDS = re.compile(r'"(uniqueItems|contains)": ')
 
 
 @dataclass(frozen=True)
-class Applied:
+class Applied(Generic[Template]):
     """A template applied to a conversation."""
 
-    template: ChatTemplate
+    template: Template
     prompt: str
     tokens: list[int]
     """Empty if the template has no vocabulary."""

@@ -1,6 +1,7 @@
 """What `tokenloom doctor -m` says of a model as a chat partner."""
 
 import json
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -11,7 +12,7 @@ from .formats import GENERIC
 from .template import template_of
 
 # Thoughts are for the model to show, but a check should not take minutes.
-_BRIEF = {"temperature": 0, "max_tokens": 128, "enable_thinking": False}
+_BRIEF: dict[str, Any] = {"temperature": 0, "max_tokens": 128, "enable_thinking": False}
 
 
 class City(BaseModel):

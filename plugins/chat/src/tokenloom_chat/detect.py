@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .formats import GENERIC, Calls, Format, generic_call, generic_calls, json_arguments, one_of
 from .habits import ANSWER, IDS, KEYS, NAMES, QUESTION, THOUGHT, TOOLS, USER, VALUES, calling
@@ -15,11 +15,9 @@ from .jinja import TemplateError
 from .messages import Message
 from .peg import Chars, Choice, Markup, ParseError, Pattern, Seq, Tag, optional, parse
 from .peg.terminals import ATOM
+from .renderer import Renderer
 from .tagged import ArgumentTags
 from .tools import Tool
-
-if TYPE_CHECKING:
-    from .template import ChatTemplate
 
 # For templates that drop the thoughts from a turn, and so show a probe nothing.
 _USUAL_MARKERS = (
@@ -69,7 +67,7 @@ def _around(text: str, *words: str) -> list[str]:
 
 
 class _Probe:
-    def __init__(self, template: ChatTemplate) -> None:
+    def __init__(self, template: Renderer) -> None:
         self._template = template
         self._tools = [tool.as_openai() for tool in TOOLS] if template.habits.shows_tools else None
         self.opening = self._after_question([USER], prompt=True)
@@ -96,7 +94,7 @@ class _Probe:
         return text.removeprefix(_prefix(text, self.opening)).removeprefix("".join(self._markers[-1:]))
 
 
-def detect(template: ChatTemplate) -> Format:
+def detect(template: Renderer) -> Format:
     probe = _Probe(template)
     before, _, after = probe.written({"role": "assistant", "content": ANSWER}).partition(ANSWER)
     reasoning = _reasoning(probe, before) or _usual_reasoning(template)
@@ -153,7 +151,7 @@ def _reasoning(probe: _Probe, before_answer: str) -> tuple[str, str] | None:
     return (start, end) if start and end else None
 
 
-def _usual_reasoning(template: ChatTemplate) -> tuple[str, str] | None:
+def _usual_reasoning(template: Renderer) -> tuple[str, str] | None:
     for start, end in _USUAL_MARKERS:
         if end in template.source or (
             template.vocab and len(template.vocab.tokenize(end, special=True)) == 1
@@ -217,7 +215,7 @@ class _Layout:
         return Seq(*(holes.get(part) or Markup(part) for part in _HOLE.split(text) if part))
 
 
-def _layout(probe: _Probe, template: ChatTemplate, plain: Format, after_answer: str) -> _Layout:
+def _layout(probe: _Probe, template: Renderer, plain: Format, after_answer: str) -> _Layout:
     arguments = {KEYS[0]: VALUES[0]}
     one = probe.written(calling(arguments))
     tags = None if _json_span(one, arguments) else _argument_tags(probe)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .detect import detect
 from .formats import GENERIC, Calls, Format, as_json, json_arguments, one_of
@@ -26,17 +26,15 @@ from .peg import (
     Until,
     optional,
 )
+from .renderer import Renderer
 from .schemas import Schema, alternatives, closed, members, standalone
 from .tagged import ANY_KEY, ArgumentTags, guess_tag
 from .tools import Tool
 
-if TYPE_CHECKING:
-    from .template import ChatTemplate
-
 _EXAMPLE = {"name": "function_name", "arguments": {"argument_name": "value"}}
 
 
-def _has(template: ChatTemplate, *texts: str) -> bool:
+def _has(template: Renderer, *texts: str) -> bool:
     return all(text in template.source for text in texts)
 
 
@@ -44,7 +42,7 @@ def _name(tool: Tool) -> Pattern:
     return Tag("name", tool.name)
 
 
-def harmony(template: ChatTemplate) -> Format | None:
+def harmony(template: Renderer) -> Format | None:
     if not _has(template, "<|channel|>", "<|message|>", "functions."):
         return None
     next_message = "<|end|><|start|>assistant"
@@ -71,7 +69,7 @@ def harmony(template: ChatTemplate) -> Format | None:
     )
 
 
-def muse(template: ChatTemplate) -> Format | None:
+def muse(template: Renderer) -> Format | None:
     if not _has(template, "<atem:invoke", "<|message|>"):
         return None
     next_message = "<|eom|><|start|>assistant"
@@ -91,7 +89,7 @@ def muse(template: ChatTemplate) -> Format | None:
     return Format("muse", calls, (" to=self<|message|>", next_message), to_user, markup)
 
 
-def kimi_k3(template: ChatTemplate) -> Format | None:
+def kimi_k3(template: Renderer) -> Format | None:
     if not _has(template, "<|open|>", "<|close|>", "<|sep|>"):
         return None
     start, close = "<|open|>tools<|sep|>", "<|close|>call<|sep|>"
@@ -117,7 +115,7 @@ def kimi_k3(template: ChatTemplate) -> Format | None:
     return Format("kimi_k3", calls, thinking, response[0], (response[1], last))
 
 
-def inkling(template: ChatTemplate) -> Format | None:
+def inkling(template: Renderer) -> Format | None:
     invoke, header, end = "<|content_invoke_tool_json|>", "<|message_model|>", "<|end_message|>"
     if not _has(template, invoke):
         return None
@@ -143,7 +141,7 @@ def inkling(template: ChatTemplate) -> Format | None:
     )
 
 
-def functionary(template: ChatTemplate) -> Format | None:
+def functionary(template: Renderer) -> Format | None:
     if not _has(template, ">>>all"):
         return None
 
@@ -155,7 +153,7 @@ def functionary(template: ChatTemplate) -> Format | None:
     return Format("functionary", calls, answer_start="all\n", markup=(">>>all\n",))
 
 
-def gemma4(template: ChatTemplate) -> Format | None:
+def gemma4(template: Renderer) -> Format | None:
     if not _has(template, "<|tool_call>", '<|"|>'):
         return None
 
@@ -168,7 +166,7 @@ def gemma4(template: ChatTemplate) -> Format | None:
     return Format("gemma4", calls, ("<|channel>thought", "<channel|>"))
 
 
-def pythonic(template: ChatTemplate) -> Format | None:
+def pythonic(template: Renderer) -> Format | None:
     start, end = "<|tool_call_start|>", "<|tool_call_end|>"
     # The earlier templates list the tools, and leave the calls to the text of a turn.
     lists_only = _has(template, "List of tools: ", "<|im_start|>") and not _has(template, "tool_calls")
@@ -195,7 +193,7 @@ def pythonic(template: ChatTemplate) -> Format | None:
     return replace(form, name="pythonic", calls=calls, example=write([_EXAMPLE]), write_calls=write)
 
 
-def granite3(template: ChatTemplate) -> Format | None:
+def granite3(template: Renderer) -> Format | None:
     start = "<|tool_call|>"
     if not _has(template, start, "<|start_of_role|>") or (form := detect(template)).name != GENERIC:
         return None
@@ -216,7 +214,7 @@ def granite3(template: ChatTemplate) -> Format | None:
 _NAMESPACE = "]<]minimax[>["
 
 
-def minimax_m3(template: ChatTemplate) -> Format | None:
+def minimax_m3(template: Renderer) -> Format | None:
     if not _has(template, _NAMESPACE):
         return None
     start = f"{_NAMESPACE}<tool_call>"
@@ -270,7 +268,7 @@ def _elements(root: Schema) -> Pattern:
     return Seq(Commit(), of_one_type(root))
 
 
-KNOWN_FORMATS: dict[str, Callable[[ChatTemplate], Format | None]] = {
+KNOWN_FORMATS: dict[str, Callable[[Renderer], Format | None]] = {
     claim.__name__: claim
     for claim in (functionary, gemma4, granite3, harmony, inkling, kimi_k3, minimax_m3, muse, pythonic)
 }

@@ -4,25 +4,21 @@ import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from pydantic_core import to_json
 
 import tokenloom
 
+from . import signatures
 from .messages import checked_messages
 from .reply import Delta, Reply, ToolCall
+from .signatures import typed_as
+from .tool_run import ToolRun
 from .tools import Tool, as_tools
 
 
-class ToolRun(NamedTuple):
-    reply: Reply
-    """The last one. If it has calls, a limit ended the loop and they were not run."""
-    messages: list[Any]
-    """The conversation, with every reply and result appended."""
-    turns: int
-
-
+@typed_as(signatures.run_tools)
 def run_tools(
     model: tokenloom.Model,
     messages: Sequence[Any],

@@ -7,22 +7,20 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from cachetools import LRUCache
 
-from .formats import GENERIC, GENERIC_TRIGGER
+from .formats import GENERIC, GENERIC_TRIGGER, Format
 from .habits import USER
 from .instructions import with_calls_as_text, with_results_as_text, with_tools_described
 from .jinja import TemplateError
 from .listing import listed
 from .messages import Message
+from .renderer import Renderer
 from .rewrites import Rewrite, rewrites
 from .tools import MAX_TOOLS, Tool
 from .tracing import StandIn, is_ordinary, needed_rewrites, rewritten, shows_texts, with_odd_role_named
-
-if TYPE_CHECKING:
-    from .template import ChatTemplate
 
 T = TypeVar("T")
 
@@ -33,8 +31,8 @@ _LEAST_ENTRY_SIZE = _CACHE_SIZE // (2 * MAX_TOOLS)
 class Prompts:
     """Makes one template's prompts, and remembers what each tool and each shape of conversation needed."""
 
-    def __init__(self, template: ChatTemplate) -> None:
-        self._template, self._habits, self._form = template, template.habits, template.format
+    def __init__(self, template: Renderer, form: Format) -> None:
+        self._template, self._habits, self._form = template, template.habits, form
         self._known: LRUCache[bytes, Any] = LRUCache(
             _CACHE_SIZE, getsizeof=lambda entry: max(len(repr(entry)), _LEAST_ENTRY_SIZE)
         )

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import tokenloom
@@ -108,8 +109,12 @@ class Request:
             return
         self._answer = self._compiled_answer()
         calls = applied.compile(lazy=False)
-        required = calls is not None and not applied.lazy
-        options["grammar"] = calls if required else answer_grammar(self._answer, opening, calls)
+        if calls is not None and not applied.lazy:
+            options["grammar"] = calls
+            return
+        turn = tokenloom.Wrapper(tokenloom.Phase.TURN, partial(answer_grammar, opening=opening, calls=calls))
+        others = tokenloom.GenerateOptions(wrappers=options.get("wrappers", ())).wrappers
+        options |= {"grammar": self._answer, "wrappers": [*others, turn]}
 
     def _compiled_answer(self) -> tokenloom.Grammar:
         grammar = self.options["grammar"]

@@ -18,7 +18,7 @@ _SAMPLE_TOOL = {
 
 def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
     parser.add_argument("file", nargs="?", help="a Jinja file, in place of --chat-template-file")
-    parser.add_argument("-m", "--model", help="a GGUF file, or hf:owner/repo[:quant]")
+    parser.add_argument("-m", "--model", help="a GGUF file, or hf:owner/repo[@revision][:quant]")
     parser.add_argument("-p", "--prompt", default="Hello", metavar="TEXT", help="the sample's user turn")
     parser.add_argument(
         "--tools", dest="tools_file", metavar="F", help="a JSON list of tools (a sample tool)"

@@ -56,7 +56,7 @@ class Algebra:
             shapes = ANYTHING
             for part in term:
                 if isinstance(part, Not):
-                    shapes = [shape._replace(unless=(*shape.unless, part)) for shape in shapes]
+                    shapes = [shape._replace(excluded=(*shape.excluded, part)) for shape in shapes]
                 else:
                     shapes = self._product(shapes, self._node_shapes(part), (part, ""))
             shapes = self._of_term[term] = [piece for shape in shapes for piece in self._settle(shape, term)]
@@ -146,7 +146,7 @@ class Algebra:
         return shapes
 
     def _settle(self, shape: Shape, term: Term) -> list[Shape]:
-        if shape.values is None and not shape.unless:
+        if shape.values is None and not shape.excluded:
             return [shape]
         if shape.values is not None or shape.kind in _FEW_VALUES:
             values = shape.values or _FEW_VALUES[shape.kind]
@@ -157,8 +157,8 @@ class Algebra:
             if len(values) == len(_FEW_VALUES.get(shape.kind, ())):
                 return [BARE[shape.kind]] if values else []
             return [Shape(shape.kind, values)] if values else []
-        pieces = [shape._replace(unless=())]
-        for node, origin in shape.unless:
+        pieces = [shape._replace(excluded=())]
+        for node, origin in shape.excluded:
             rivals = self._peek(term_of(node))
             left: list[Shape] | None = None if rivals is None else pieces
             for rival in rivals or ():
@@ -177,7 +177,7 @@ class Algebra:
 
 
 def _except(shapes: list[Shape], *rivals: Not) -> list[Shape]:
-    return [shape._replace(unless=shape.unless + rivals) for shape in shapes]
+    return [shape._replace(excluded=shape.excluded + rivals) for shape in shapes]
 
 
 def _has_room(shape: Shape) -> bool:

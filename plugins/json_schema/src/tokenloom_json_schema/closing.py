@@ -1,6 +1,5 @@
 """Keeps a valid ending within reach of `max_tokens`, and writes it when the room runs out."""
 
-import copy
 from typing import ClassVar, NamedTuple, Self
 
 import tokenloom
@@ -17,14 +16,13 @@ _MAX_REFUSALS = 16
 
 
 class Closing(tokenloom.Sampler):
-    layer: ClassVar[int] = 1000
+    layer: ClassVar[int] = tokenloom.Phase.VALUE
 
     rewriting: Rewriting
 
-    def start(self, context: tokenloom.Context) -> None:
-        return None
-
-    def wrap(self, matcher: tokenloom.TrackedMatcher, context: tokenloom.Context) -> tokenloom.Matcher:
+    def wrap(
+        self, matcher: tokenloom.TrackedMatcher, context: tokenloom.SequenceContext
+    ) -> tokenloom.Matcher:
         return _ClosingMatcher(matcher, Endings(self.rewriting, context.vocab), context)
 
 
@@ -38,9 +36,12 @@ class _Place(NamedTuple):
         return self.ending is not None and len(self.ending) + _SLACK >= self.room
 
 
-class _ClosingMatcher(tokenloom.Matcher):
-    def __init__(self, inner: tokenloom.TrackedMatcher, endings: Endings, context: tokenloom.Context) -> None:
-        self._inner, self._endings, self._context = inner, endings, context
+class _ClosingMatcher(tokenloom.MatcherWrapper):
+    def __init__(
+        self, inner: tokenloom.TrackedMatcher, endings: Endings, context: tokenloom.SequenceContext
+    ) -> None:
+        super().__init__(inner)
+        self._endings, self._context = endings, context
         self._places: list[_Place] = []
         self._is_copy = False
         self._refusals = 0
@@ -48,7 +49,7 @@ class _ClosingMatcher(tokenloom.Matcher):
 
     @property
     def _place(self) -> _Place:
-        if not self._inner.tokens:
+        if not self.inner.tokens:
             # Reasoning or free text may come first, and take some of the room.
             room = self._context.max_tokens - len(self._context.history)
             if not self._places or self._places[0].room != room:
@@ -58,24 +59,24 @@ class _ClosingMatcher(tokenloom.Matcher):
     def mask(self) -> tokenloom.Mask:
         place = self._place
         if place.ending is None:
-            return self._inner.mask()
-        first = tokenloom.mask_of(place.ending[:1], self._inner.vocab.size)
+            return self.inner.mask()
+        first = tokenloom.mask_of(place.ending[:1], self.inner.vocab.size)
         if not place.must_end and self._refusals < _MAX_REFUSALS:
-            return first | self._inner.mask()
-        if not place.ending and not self._inner.is_finished():
+            return first | self.inner.mask()
+        if not place.ending and not self.inner.is_finished():
             self._note(place)
         return first
 
     def consume(self, token: int) -> bool:
         place, endings = self._place, self._endings
         follows = place.ending is not None and place.ending[:1] == [token]
-        if (place.must_end and not follows) or not self._inner.consume(token):
+        if (place.must_end and not follows) or not self.inner.consume(token):
             return False
         old, room = place.ending or [], place.room - 1
         try:
-            cursor = endings.reader.feed(place.cursor, self._inner.vocab.pieces[token], 0)
+            cursor = endings.reader.feed(place.cursor, self.inner.vocab.pieces[token], 0)
         except Refusal:
-            self._inner.rollback(1)
+            self.inner.rollback(1)
             return False
         if follows:
             new = _Place(cursor, room, old[1:])
@@ -88,42 +89,33 @@ class _ClosingMatcher(tokenloom.Matcher):
             self._note(place)
         self._refusals = self._refusals + 1 if stranded else 0
         if stranded:
-            self._inner.rollback(1)
+            self.inner.rollback(1)
         else:
             self._places.append(new)
         return not stranded
 
-    def is_accepting(self) -> bool:
-        return self._inner.is_accepting()
-
     def forced_tokens(self) -> list[int]:
         place = self._place
-        return list(place.ending or ()) if place.must_end else self._inner.forced_tokens()
+        return list(place.ending or ()) if place.must_end else self.inner.forced_tokens()
 
     def rollback(self, count: int) -> None:
-        self._inner.rollback(count)
+        self.inner.rollback(count)
         self._refusals = 0
         del self._places[len(self._places) - count :]
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._inner, twin._places, twin._is_copy = self._inner.copy(), self._places.copy(), True
+        twin = super().copy()
+        twin._places, twin._is_copy = self._places.copy(), True
         return twin
-
-    def held(self) -> int:
-        return self._inner.held()
-
-    def retreat(self) -> int:
-        return self._inner.retreat()
 
     def _place_at(self, cursor: Cursor, room: int, old: list[int]) -> _Place:
         if self._endings.is_far(cursor, room):
             return _Place(cursor, room, None)
         if old and len(old) + _SLACK < room:
-            trial = self._inner.copy()
+            trial = self.inner.copy()
             if all(map(trial.consume, old)) and trial.is_accepting():
                 return _Place(cursor, room, old)
-        return _Place(cursor, room, self._endings.find(self._inner, cursor, room))
+        return _Place(cursor, room, self._endings.find(self.inner, cursor, room))
 
     def _note(self, place: _Place) -> None:
         position = self._context.max_tokens - place.room

@@ -67,7 +67,7 @@ class Shape(NamedTuple):
     required: tuple[str, ...] = ()
     others: tuple[Others, ...] = ()
     names: Term = ()
-    unless: tuple[Not, ...] = ()
+    excluded: tuple[Not, ...] = ()
     """Schemas that are yet to be taken away."""
     loose: tuple[Origin, ...] = ()
     """Keywords that the fields above leave out, so that the shape holds too much."""
@@ -214,7 +214,7 @@ def meet(a: Shape, b: Shape) -> Shape | None:
         both(a.required, b.required),
         both(a.others, b.others),
         both(a.names, b.names),
-        both(a.unless, b.unless),
+        both(a.excluded, b.excluded),
         both(a.loose, b.loose),
     )
     return shape if values != {} and is_possible(shape) else None

@@ -1,4 +1,5 @@
 import re
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator
@@ -12,7 +13,7 @@ def _one_as_many(value: object) -> object:
 
 
 class LazyOptions(tokenloom.RequestOptions):
-    # After the groups that build a grammar, so that the trigger guards all of it.
+    # After the groups that may set a grammar.
     order: ClassVar[int] = 50
 
     grammar_triggers: Annotated[tuple[Any, ...], BeforeValidator(_one_as_many)] | None = option(
@@ -42,9 +43,10 @@ class LazyOptions(tokenloom.RequestOptions):
 
         if len(patterns) > MAX_PATTERNS:
             raise tokenloom.OptionError(f"a lazy grammar takes at most {MAX_PATTERNS} patterns")
-        plan.grammar = lazy_grammar(
-            plan.grammar,
-            [*(self.grammar_triggers or ()), *map(pattern_from, patterns), *tokens],
+        asleep = partial(
+            lazy_grammar,
+            triggers=[*(self.grammar_triggers or ()), *map(pattern_from, patterns), *tokens],
             repeat=self.grammar_repeat,
             after_trigger=self.grammar_after_trigger,
         )
+        plan.wrappers.append(tokenloom.Wrapper(tokenloom.Phase.TRIGGER, asleep))

@@ -53,8 +53,7 @@ class ReasoningOptions(tokenloom.RequestOptions):
         try:
             filled = ReasoningBudget(**{**own, **given})
         except tokenloom.OptionError as error:
-            field, _, reason = str(error).partition(": ")
-            raise tokenloom.OptionError(f"{_KEYWORDS[field]}: {reason}") from None
+            raise tokenloom.OptionError(error.reason, option=_KEYWORDS.get(error.option or "")) from None
         for field, value in own.items():
             if getattr(filled, field) != value:
                 raise tokenloom.OptionError(f"{_KEYWORDS[field]} is given in samplers too")

@@ -73,7 +73,7 @@ _Limit = Annotated[int, AfterValidator(_count_or_unlimited)]
 class ReasoningBudget(tokenloom.Sampler):
     """Keeps thoughts out of the text and away from the grammar, and ends them at a budget."""
 
-    layer: ClassVar[int] = 10
+    layer: ClassVar[int] = tokenloom.Phase.THOUGHTS
 
     budget: _Limit = -1
     start_marker: _Marker = "<think>"
@@ -87,13 +87,15 @@ class ReasoningBudget(tokenloom.Sampler):
     prefilled: bool | None = None
     opens: Opens = "anywhere"
 
-    def start(self, context: tokenloom.Context) -> Any:
+    def start(self, context: tokenloom.SequenceContext) -> Any:
         control = context.controls[NAME]
         if not control._constrained:
             return None
         return Gate(control, detours_for(context.vocab, self._markers(context.vocab)))
 
-    def wrap(self, matcher: tokenloom.TrackedMatcher, context: tokenloom.Context) -> tokenloom.Matcher:
+    def wrap(
+        self, matcher: tokenloom.TrackedMatcher, context: tokenloom.SequenceContext
+    ) -> tokenloom.Matcher:
         vocab, markers = context.vocab, self._markers(context.vocab)
         closing = self._closing(vocab, markers)
         if _must_start_with(matcher, vocab.tokenize(markers.start, special=True)):
@@ -117,7 +119,7 @@ class ReasoningBudget(tokenloom.Sampler):
         place = self._first_place(context, markers)
         return ReasoningMatcher(matcher, detours, budget, control, place, self.opens)
 
-    def route(self, context: tokenloom.Context) -> tokenloom.Router:
+    def route(self, context: tokenloom.SequenceContext) -> tokenloom.Router:
         usual, control = self._markers(context.vocab), context.controls[NAME]
         # A grammar has not seen those line breaks, so its text cannot have them.
         markers = Markers(usual.start, usual.end, keeps_breaks=not control._constrained)
@@ -155,7 +157,7 @@ class ReasoningBudget(tokenloom.Sampler):
             raise tokenloom.OptionError(f"{NAME}: {field} holds an end token, so no answer could follow")
         return tokens
 
-    def _first_place(self, context: tokenloom.Context, markers: Markers) -> Place:
+    def _first_place(self, context: tokenloom.SequenceContext, markers: Markers) -> Place:
         if self.prefilled is not None:
             return Place(thinking=self.prefilled)
         return Place(thinking=markers.left_open(context.prompt, context.vocab))

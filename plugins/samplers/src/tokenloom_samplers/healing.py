@@ -10,21 +10,20 @@ import tokenloom
 class TokenHealing(tokenloom.Sampler):
     """Lets the model replace the prompt's last token with any that starts alike, as `:` with `://`."""
 
-    def start(self, context: tokenloom.Context) -> None:
-        return None
-
-    def trim_prompt(self, context: tokenloom.Context) -> int:
+    def trim_prompt(self, context: tokenloom.SequenceContext) -> int:
         return int(bool(_owed(context)))
 
-    def wrap(self, matcher: tokenloom.TrackedMatcher, context: tokenloom.Context) -> tokenloom.Matcher:
+    def wrap(
+        self, matcher: tokenloom.TrackedMatcher, context: tokenloom.SequenceContext
+    ) -> tokenloom.Matcher:
         owed = _owed(context)
         return _HealingMatcher(matcher, _repayments(owed, matcher)) if owed else matcher
 
-    def route(self, context: tokenloom.Context) -> tokenloom.Router:
+    def route(self, context: tokenloom.SequenceContext) -> tokenloom.Router:
         return _Skip(len(_owed(context)))
 
 
-def _owed(context: tokenloom.Context) -> bytes:
+def _owed(context: tokenloom.SequenceContext) -> bytes:
     """The bytes that are kept from the model, and that its first token must start with."""
     last = context.prompt[-1]
     healable = len(context.prompt) > 1 and last not in context.vocab.control_tokens

@@ -11,7 +11,7 @@ class NoRepeatNgram(tokenloom.Sampler):
     n: int = Field(3, ge=1, le=256)
     prompt: bool = True
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         stage = _Stage(self.n)
         for token in context.prompt if self.prompt else ():
             stage.accept(token)

@@ -35,7 +35,7 @@ class BanPhrases(tokenloom.Sampler):
     def fold(self, text: str) -> str:
         return text.casefold() if self.ignore_case else text
 
-    def start(self, context: tokenloom.Context) -> Any:
+    def start(self, context: tokenloom.SequenceContext) -> Any:
         return _Stage(self, context.vocab) if self.phrases else None
 
 

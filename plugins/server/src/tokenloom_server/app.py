@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
@@ -56,6 +56,11 @@ def create_app(
     async def playground(request: Request) -> Response:
         return await files.get_response("index.html", request.scope)
 
+    # Last, so that none can take the place of a route that needs no key.
+    for name, router in registry.all("routes").items():
+        if not isinstance(router, APIRouter):
+            raise tokenloom.PluginError(f"the routes {name!r} must be a fastapi.APIRouter")
+        app.include_router(router)
     app.add_middleware(Guard, options=checked)
     if checked.cors_origins:
         app.add_middleware(

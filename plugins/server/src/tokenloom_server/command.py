@@ -47,7 +47,7 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
         "--model",
         action="append",
         required=True,
-        help="a GGUF file, or hf:owner/repo[:quant]; may be repeated",
+        help="a GGUF file, or hf:owner/repo[@revision][:quant]; may be repeated",
     )
     parser.add_argument("-a", "--alias", action="append", help="the model's name in the API; one for each -m")
     parser.add_argument(

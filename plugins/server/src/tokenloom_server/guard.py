@@ -78,7 +78,8 @@ class Guard:
 
     def _check_key(self, scope: Scope, headers: Headers) -> None:
         keys = self._options.api_keys
-        if not keys or _OPEN_PATHS.fullmatch(scope["path"].removeprefix(scope.get("root_path", ""))):
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        if not keys or (scope["method"] in ("GET", "HEAD") and _OPEN_PATHS.fullmatch(path)):
             return
         scheme, _, given = headers.get("authorization", "").partition(" ")
         given = given.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")
@@ -86,8 +87,10 @@ class Guard:
             raise ApiError(401, "the API key is missing or wrong", "invalid_api_key")
 
     async def _run_while_connected(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def never() -> Message:
-            return await asyncio.Future[Message]()
+        unread: list[Message] = [{"type": "http.request", "body": scope["state"]["body"]}]
+
+        async def body_once() -> Message:
+            return unread.pop() if unread else await asyncio.Future[Message]()
 
         answered = False
 
@@ -96,7 +99,7 @@ class Guard:
             answered = message["type"] == "http.response.body" and not message.get("more_body")
             await send(message)
 
-        route = asyncio.ensure_future(self._app(scope, never, send_noting_end))
+        route = asyncio.ensure_future(self._app(scope, body_once, send_noting_end))
         # With the body read, the only message left is the disconnect.
         gone = asyncio.ensure_future(receive())
         try:

@@ -65,6 +65,11 @@ def service_of(request: Request) -> Service:
     return service
 
 
+async def model_for(request: Request, name: str | None = None, sequences: int = 1) -> tokenloom.Model:
+    """For a plugin's route: the model, with places in its queue until the response is over."""
+    return await service_of(request).model_for(request, name, sequences)
+
+
 class Progress(NamedTuple):
     choice: int
     events: list[tokenloom.Event]

@@ -10,7 +10,7 @@ from .acceptance import Acceptance
 from .base import Follower, consume_forced
 from .costs import LARGEST, PassCosts
 from .guesses import TAIL, Guess, guesses_at
-from .replay import SETTLING_PASSES, Replay
+from .replay import SETTLING_PASSES, GraphReplay
 from .text_index import TextIndex
 
 # Estimates are noisy and a draft takes time to make, so a smaller gain is not worth having.
@@ -42,7 +42,7 @@ class _State(Follower):
         self._index = TextIndex(self._vocab)
         self._index.extend(self.tokens)
         self._costs: PassCosts = context.model_state.setdefault(PassCosts, PassCosts())
-        self._replay: Replay = context.model_state.setdefault(Replay, Replay())
+        self._replay: GraphReplay = context.model_state.setdefault(GraphReplay, GraphReplay())
         self._acceptance = Acceptance(context.tables.setdefault(Acceptance, Acceptance.prior_weights()))
         # The path last looked along, drafted or not, with the guesses at each token: free to check.
         self._path: list[tuple[int, list[Guess]]] = []

@@ -25,7 +25,7 @@ class DraftModel(tokenloom.Drafter):
             context.model_state[key] = _checked(self._load(context.model), context.model)
         return _State(context, context.model_state[key], self)
 
-    def _load(self, target: tokenloom.Model) -> tokenloom.Model:
+    def _load(self, target: tokenloom.ModelView) -> tokenloom.Model:
         if isinstance(self.model, tokenloom.Model):
             return self.model
         options = {**target.load_options, "n_ctx": target.n_ctx}
@@ -35,7 +35,7 @@ class DraftModel(tokenloom.Drafter):
             raise tokenloom.OptionError(f"draft model: {error}") from error
 
 
-def _checked(draft: tokenloom.Model, target: tokenloom.Model) -> tokenloom.Model:
+def _checked(draft: tokenloom.Model, target: tokenloom.ModelView) -> tokenloom.Model:
     ours, theirs = draft.vocab, target.vocab
     if draft is target:
         raise tokenloom.OptionError("a model cannot be its own draft model")
@@ -67,7 +67,7 @@ class _State(Follower):
         self.catch_up()
         guess: list[int] = []
         chosen = 0
-        request = {
+        request: dict[str, Any] = {
             "grammar": self._grammar,
             "samplers": "greedy",
             "drafter": "none",

@@ -8,7 +8,7 @@ SETTLING_PASSES = 2
 _CLEAR_SAVING = 0.75
 
 
-class Replay:
+class GraphReplay:
     """How much cheaper a pass gets once its shape has repeated.
 
     CUDA records the second pass of a shape and replays it from the third, which can be several times

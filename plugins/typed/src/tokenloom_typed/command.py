@@ -26,7 +26,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     if arguments.json:
         print(scores.model_dump_json())
         return 0
-    for label in sorted(scores.logprobs, key=scores.logprobs.get, reverse=True):
+    for label in sorted(scores.logprobs, key=scores.logprobs.__getitem__, reverse=True):
         print(f"{scores.probabilities[label]:.4f}\t{label}")
     print(f"the model gave these labels {scores.mass:.2%} of its probability", file=sys.stderr)
     return 0

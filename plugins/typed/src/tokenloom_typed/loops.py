@@ -13,12 +13,12 @@ _WINDOW = 1024
 class EndLoops(tokenloom.Sampler):
     """Closes a JSON string once it ends in the same passage over and over."""
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         return _Stage(context)
 
 
 class _Stage:
-    def __init__(self, context: tokenloom.Context) -> None:
+    def __init__(self, context: tokenloom.SequenceContext) -> None:
         self._context, self._vocab = context, context.vocab
         self._run = b""
         self._closing = False

@@ -7,11 +7,10 @@ import tokenloom
 
 
 @tokenloom.hookimpl
-def tokenloom_grammar_transforms() -> dict[str, tokenloom.GrammarTransform]:
-    from .type_schema import tighten
+def tokenloom_type_schemas() -> dict[str, Callable[[Any], dict[str, Any] | None]]:
+    from .type_schema import schema_of
 
-    # Transforms run in order of name, and this one must come before any that reads the schema.
-    return {"classes": tighten}
+    return {"typed": schema_of}
 
 
 @tokenloom.hookimpl

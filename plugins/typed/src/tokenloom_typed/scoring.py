@@ -2,35 +2,23 @@
 
 import math
 from collections.abc import Collection, Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel
 
 import tokenloom
+from tokenloom import Scores as Scores
 
 MAX_LABELS = 10_000
 
 
-class Scores(BaseModel):
-    probabilities: dict[str, float]
-    """They sum to 1, in the order given."""
-    logprobs: dict[str, float]
-    """The model's own."""
-    mass: float
-    """The model's probability for all of them together. If it is low, the model wanted none."""
-
-    @property
-    def best(self) -> str:
-        return max(self.logprobs, key=self.logprobs.__getitem__)
-
-
-def score(model: tokenloom.Model, prompt: str | Sequence[int], continuations: Collection[str]) -> Scores:
+def score(model: tokenloom.Model, prompt: tokenloom.Prompt, continuations: Collection[Any]) -> Scores:
     return _scores(model, prompt, continuations, then_end=False)
 
 
 def choose(
-    model: tokenloom.Model, messages: Sequence[Any], labels: Collection[str], **options: Any
+    model: tokenloom.Model, messages: Sequence[Any], labels: Collection[Any], **options: Any
 ) -> Scores:
     """The turn must end after the label, or a label would also count for all that it starts."""
     # A model that is asked to think first gives every label next to nothing.
@@ -39,10 +27,9 @@ def choose(
 
 
 def _scores(
-    model: tokenloom.Model, prompt: str | Sequence[int], labels: Collection[str], *, then_end: bool
+    model: tokenloom.Model, prompt: tokenloom.Prompt, labels: Collection[Any], *, then_end: bool
 ) -> Scores:
-    _check(labels)
-    spellings = [tuple(model.vocab.tokenize(label)) for label in labels]
+    spellings = [tuple(model.vocab.tokenize(text)) for text in _texts(labels)]
     requests = (
         {
             "prompt": prompt,
@@ -65,27 +52,31 @@ def _scores(
     return Scores(probabilities=probabilities, logprobs=logprobs, mass=math.exp(total))
 
 
-def _check(labels: Collection[str]) -> None:
+def _texts(labels: Collection[Any]) -> list[str]:
+    """A member of an enum is written as its value if that is text, and else as its name."""
     if isinstance(labels, str) or not isinstance(labels, Collection) or not 0 < len(labels) <= MAX_LABELS:
         raise tokenloom.OptionError(f"expected a list of 1 to {MAX_LABELS} labels")
-    seen = set()
+    texts: dict[str, None] = {}
     for index, label in enumerate(labels):
+        if isinstance(label, Enum):
+            label = label.value if isinstance(label.value, str) else label.name
         if not isinstance(label, str) or not label:
             raise tokenloom.OptionError(f"label {index} is {'empty' if label == '' else 'not text'}")
-        if label in seen:
+        if label in texts:
             raise tokenloom.OptionError(f"the label {label!r:.80} is given twice")
-        seen.add(label)
+        texts[label] = None
+    return list(texts)
 
 
 class _Follow(tokenloom.Sampler):
     tokens: tuple[int, ...]
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         return _Following(self.tokens, context)
 
 
 class _Following:
-    def __init__(self, tokens: tuple[int, ...], context: tokenloom.Context) -> None:
+    def __init__(self, tokens: tuple[int, ...], context: tokenloom.SequenceContext) -> None:
         self._tokens, self._context = tokens, context
         self._logprobs: list[float] = context.notes.setdefault("score", [])
 

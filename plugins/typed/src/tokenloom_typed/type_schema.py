@@ -1,8 +1,5 @@
 """A Python type as a JSON Schema that is tighter than pydantic's own: what fits it also validates."""
 
-import json
-from collections.abc import Callable
-from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -31,18 +28,8 @@ def schema_of(python_type: Any) -> Schema:
     except (PydanticUserError, _Unconstrained) as error:
         reason = getattr(error, "message", error)
         name = getattr(python_type, "__name__", python_type)
-        raise tokenloom.GrammarError(f"{name} cannot be constrained: {reason}", pointer="") from None
-
-
-def tighten(
-    source: tokenloom.GrammarSource,
-    vocab: tokenloom.Vocab,
-    compile_next: Callable[[tokenloom.GrammarSource], tokenloom.Grammar],
-) -> tokenloom.Grammar:
-    """Gives a Python type a schema with every key, and with its own rules for dates, decimals and URLs."""
-    if source.python_type is not None:
-        source = replace(source, text=json.dumps(schema_of(source.python_type), ensure_ascii=False))
-    return compile_next(source)
+        problem = "cannot be constrained" if isinstance(error, _Unconstrained) else "has no JSON Schema"
+        raise tokenloom.GrammarError(f"{name} {problem}: {reason}", pointer="") from None
 
 
 class _Unconstrained(Exception):

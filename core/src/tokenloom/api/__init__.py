@@ -1,0 +1,1 @@
+"""What a plugin sees. It imports no other folder of core."""

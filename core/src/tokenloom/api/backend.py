@@ -1,0 +1,103 @@
+"""What the decode loop needs of a model."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .vocab import Vocab
+
+Logits = NDArray[np.float32]
+SlotState = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class PromptItem:
+    """A part of a prompt that is no token, such as a picture. A token is one cell and one position."""
+
+    key: Hashable
+    """Items with equal keys share their cells in the cache."""
+    cells: int
+    positions: int
+    embeddings: Callable[[], NDArray[np.float32]] = field(compare=False)
+    """A row for each cell. It is not called for an item that the cache holds."""
+
+
+class Cell(NamedTuple):
+    item: PromptItem
+    row: int
+
+
+Entry = int | Cell
+"""What one cell of the cache holds."""
+
+
+@dataclass(slots=True)
+class Batch:
+    """One pass. The four lists have an element for each cell."""
+
+    entries: list[Entry] = field(default_factory=list)
+    slots: list[int] = field(default_factory=list)
+    positions: list[int] = field(default_factory=list)
+    """All cells of an item have its first position."""
+    wanted: list[bool] = field(default_factory=list)
+    """Whether logits are needed."""
+    padding: int = 0
+    """How many of the last entries only fill the pass. The loop cuts them off again."""
+    wants_hidden: bool = False
+    hidden: NDArray[np.float32] | None = None
+    """If they are wanted, a backend that has hidden states sets a row for each entry."""
+
+
+class _Cache(Protocol):
+    """A cache of `n_ctx` cells, shared by `n_slots` sequences. Lengths count cells."""
+
+    vocab: Vocab
+    metadata: Mapping[str, str]
+    n_ctx: int
+    n_batch: int
+    n_slots: int
+    cache_ram: int | None
+    """Bytes for the states of earlier prompts. None allows `n_ctx` tokens' worth."""
+    trim_obstacle: str | None
+    """Why the cache cannot be cut at any length, if it cannot."""
+
+    def truncate(self, slot: int, length: int) -> int:
+        """Keeps a slot's first `length` cells, or fewer where that is impossible. Returns the count."""
+
+    def share(self, source: int, slot: int, length: int) -> int:
+        """Like `truncate`, with the cells taken from another slot."""
+
+    def save(self, slot: int, most_bytes: int) -> SlotState | None:
+        """A copy of a slot's state, unless it would be larger than `most_bytes`."""
+
+    def restore(self, slot: int, state: SlotState) -> bool:
+        """Replaces a slot with a saved state. Without room for it, empties the slot and returns False."""
+
+    def close(self) -> None: ...
+
+
+class Backend(_Cache, Protocol):
+    """The least that a model offers: it takes tokens, and with a `trim_obstacle` gets no drafts."""
+
+    def decode(
+        self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
+    ) -> list[Logits] | None:
+        """As `BatchBackend.run_batch`."""
+
+
+class BatchBackend(_Cache, Protocol):
+    takes_items: bool
+    """Whether a batch may hold the cells of a `PromptItem`."""
+    steady_width: int
+    """Narrower passes are padded to this, for a device that replays a repeated shape. 0 is off."""
+
+    @property
+    def rollback_depth(self) -> int | None:
+        """How many tokens it can take back, after a pass that gave the slot at most one more. None is all."""
+
+    def run_batch(self, batch: Batch) -> list[Logits] | None:
+        """Returns logits for the wanted entries, good until the next call, or None if the cache has
+        no room, in which case nothing was changed."""

@@ -1,0 +1,84 @@
+"""A request without its prompt, and the options through which plugins edit it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar
+
+from .drafter import Drafter
+from .engine import Layout
+from .matcher import FreeMatcher, Grammar, Matcher
+from .model_view import ModelView
+from .options import Options, Texts, option
+from .results import Result
+from .sampler import Sampler, SequenceContext
+from .search import Search
+from .wrappers import Relaying, Wrapper
+
+
+class GenerateOptions(Options):
+    grammar: Any = option(None, "grammar text, a JSON Schema dict, a type or a Grammar", flags=[])
+    grammar_root: str | None = option(None, "the rule that a GBNF grammar starts from")
+    layout: Layout = option("auto", "the whitespace of JSON output")
+    wrappers: tuple[Wrapper, ...] = option((), "grammars around the request's own", flags=[], local=True)
+    samplers: Any = option(None, "the chain, such as top_k:40,temperature:0.8")
+    drafter: Any = option("auto", "auto, none, or a drafter with its options")
+    search: Any = option(None, "a search with its options, such as beam:4")
+    seed: int | None = option(None, "random if absent or -1", flags=["-s", "--seed"], ge=-1, lt=2**64)
+    max_tokens: int | None = option(
+        None, "until the context is full if absent or -1", flags=["-n", "--n-predict", "--max-tokens"], ge=-1
+    )
+    stop: Texts | None = option(None, "text that ends the output and is cut from it", max_length=256)
+    logprobs: int | None = option(
+        None, "report log-probabilities, with this many alternatives", ge=0, le=1000
+    )
+    prompt_logprobs: int | None = option(None, "the same for the prompt's tokens", ge=0, le=100)
+    trace: bool = option(False, "record what the grammar and each stage removed", flags=[])
+    fuse: bool = option(True, "let the chain's first cut read the logits directly", flags=[])
+
+
+@dataclass
+class Plan:
+    """`RequestOptions.configure` may replace or edit its fields."""
+
+    model: ModelView
+    options: GenerateOptions
+    samplers: list[Sampler]
+    grammar: Grammar | None
+    drafter: Drafter | None
+    finishers: list[Callable[[Result], Result]] = field(default_factory=list)
+    """Each gets the result on the caller's side, and returns it or a changed copy."""
+    wrappers: list[Wrapper] = field(default_factory=list)
+    search: Search | None = None
+
+    def wrapped(self, context: SequenceContext | None = None) -> Grammar | None:
+        """The grammar in its wrappers, which judges text. With a context, in the stages' too, for tokens."""
+        stages = [stage for stage in self.samplers if context and type(stage).wrap is not Sampler.wrap]
+        wrappers = [
+            *(Wrapper(each.layer, partial(_in_stage, each, context)) for each in stages),
+            *self.wrappers,
+        ]
+        grammar, vocab = self.grammar, self.model.vocab
+        for wrapper in sorted(wrappers, key=lambda wrapper: wrapper.layer)[::-1]:
+            grammar = wrapper.wrap(grammar or Grammar(vocab, partial(FreeMatcher, vocab)))
+        return grammar
+
+
+def _in_stage(stage: Sampler, context: Any, inner: Grammar) -> Grammar:
+    def new_matcher() -> Matcher:
+        given = inner.matcher()
+        wrapper = stage.wrap(given, context)
+        return Relaying(wrapper, given) if type(wrapper).held is Matcher.held else wrapper
+
+    return Grammar(inner.vocab, new_matcher)
+
+
+class RequestOptions(Options):
+    """Each field is a keyword of `generate` and a flag of the command line."""
+
+    order: ClassVar[int] = 0
+    """Groups configure a request from the lowest order up."""
+
+    def configure(self, plan: Plan) -> None:
+        """Changes the request. Runs for every request, whether or not a field was given."""
+        raise NotImplementedError

@@ -1,0 +1,78 @@
+"""What a search implements, and the branches that it steers."""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+from .backend import Logits
+from .errors import Error
+from .options import Options
+from .results import Result
+from .sampler import SequenceContext
+
+
+class Choice(NamedTuple):
+    token: int
+    logprob: float
+    """The model's own."""
+    chain_logprob: float
+    """After the grammar and the chain."""
+
+
+class Branch(Protocol):
+    """A sequence that pauses at each choice. It is *settled* while it is paused or has an outcome."""
+
+    context: SequenceContext
+    outcome: Result | Error | None
+    """Its result has no `value` yet: validators run for the winner, on the caller's side."""
+    finishers: list[Callable[[Result], Result]]
+    """They edit its result if it wins."""
+
+    @property
+    def logprob(self) -> float:
+        """The model's own, of all its output and of its end token."""
+
+    @property
+    def logits(self) -> Logits:
+        """The model's, where it is paused."""
+
+    def choices(self, count: int) -> list[Choice]:
+        """Where it is paused, the likeliest tokens that the grammar and the chain leave. Never none."""
+
+    def draw(self) -> Choice:
+        """Where it is paused, a token drawn by its own seed."""
+
+    def push(self, *tokens: int) -> None:
+        """Writes tokens, and then what the grammar forces. One that is refused ends it with an error."""
+
+    def fork(self) -> Self:
+        """A copy with a seed of its own. They share their cells."""
+
+    def run_on(self) -> None:
+        """From now on it draws by itself, with drafts, to its end."""
+
+    def drop(self) -> None: ...
+
+    def start(self, prompt: Sequence[int], *, aside: bool = False, **changes: Any) -> Self:
+        """A branch from another prompt. `changes` replace fields of the `Plan` or of its `options`.
+
+        One that is `aside` cannot win, so a stream does not wait for it to agree.
+        """
+
+
+Ranking = Sequence[tuple[Branch, float]]
+"""Ended branches with their scores. The first is the winner."""
+SearchSteps = Generator[Iterable[Branch], None, Ranking]
+
+
+class Search(Options):
+    scores: ClassVar[bool] = True
+    """Whether forced tokens count in `Branch.logprob`. They then need logits, which takes some time."""
+
+    @property
+    def breadth(self) -> int:
+        """How many branches run at once. A server counts them toward its queue."""
+        return 1
+
+    def run(self, root: Branch) -> SearchSteps:
+        """Runs inside the loop. `yield branches` goes on once they are all settled, after shared passes."""
+        raise NotImplementedError(f"{type(self).__name__} does not define run()")

@@ -1,0 +1,117 @@
+"""Matchers around matchers, and the one order in which they stand."""
+
+import copy
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+from .masks import Mask
+from .matcher import Grammar, Matcher, TrackedMatcher
+
+
+class Phase(IntEnum):
+    """From the outside in: a wrapper gets what the earlier phases pass on. Other numbers lie between."""
+
+    TOKENS = 0
+    """The model's tokens as they come."""
+    THOUGHTS = 10
+    """Sets thoughts apart."""
+    TRIGGER = 10_000
+    """Keeps free text from the grammar."""
+    TURN = 20_000
+    """What a chat's format puts around the answer, or in its place."""
+    VALUE = 30_000
+    """Only the text that the request's grammar describes."""
+
+
+class Wrapper(NamedTuple):
+    """A grammar around a request's own. One that needs the sequence's context is a `Sampler.wrap`."""
+
+    layer: int
+    wrap: Callable[[Grammar], Grammar]
+
+
+class MatcherWrapper(Matcher):
+    """Forwards everything to `inner`. A subclass overrides what it changes.
+
+    `inner.tokens` is the text so far. A subclass with state of its own also overrides `rollback`,
+    and `copy` unless a shallow copy will do; otherwise they are done by replay.
+    """
+
+    def __init__(self, inner: TrackedMatcher) -> None:
+        self.inner = inner
+
+    def mask(self) -> Mask:
+        return self.inner.mask()
+
+    def consume(self, token: int) -> bool:
+        return self.inner.consume(token)
+
+    def is_accepting(self) -> bool:
+        return self.inner.is_accepting()
+
+    def forced_tokens(self) -> list[int]:
+        # What the inner matcher forces need not be in a narrower mask.
+        narrows = self._overrides("mask") or self._overrides("is_accepting")
+        return [] if narrows else self.inner.forced_tokens()
+
+    def validate(self, tokens: Sequence[int]) -> int:
+        if self._overrides("consume"):
+            raise NotImplementedError
+        return self.inner.validate(tokens)
+
+    def rollback(self, count: int) -> None:
+        if self._overrides("consume") and not self._overrides("rollback"):
+            raise NotImplementedError
+        self.inner.rollback(count)
+
+    def copy(self) -> Self:
+        if self._overrides("consume") and not (self._overrides("rollback") or self._overrides("copy")):
+            raise NotImplementedError
+        twin = copy.copy(self)
+        twin.inner = self.inner.copy()
+        return twin
+
+    def held(self) -> int:
+        return self.inner.held()
+
+    def retreat(self) -> int:
+        return self.inner.retreat()
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(MatcherWrapper, method)
+
+
+class Relaying(Matcher):
+    """A wrapper that knows nothing of rewinds, with those of the matcher that it was given."""
+
+    def __init__(self, wrapper: Matcher, given: TrackedMatcher) -> None:
+        self._wrapper, self._given = wrapper, given
+
+    def mask(self) -> Mask:
+        return self._wrapper.mask()
+
+    def consume(self, token: int) -> bool:
+        return self._wrapper.consume(token)
+
+    def is_accepting(self) -> bool:
+        return self._wrapper.is_accepting()
+
+    def forced_tokens(self) -> list[int]:
+        return self._wrapper.forced_tokens()
+
+    def validate(self, tokens: Sequence[int]) -> int:
+        return self._wrapper.validate(tokens)
+
+    def rollback(self, count: int) -> None:
+        self._wrapper.rollback(count)
+
+    def copy(self) -> Matcher:
+        """A copy only looks ahead, and is never asked to rewind."""
+        return self._wrapper.copy()
+
+    def held(self) -> int:
+        return self._given.held()
+
+    def retreat(self) -> int:
+        return self._given.retreat()

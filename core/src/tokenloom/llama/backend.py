@@ -1,0 +1,68 @@
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import cast
+
+import tokenloom_native
+from tokenloom_native import CacheFullError
+
+from ..api.backend import Batch, Logits, SlotState
+from ..api.native import native_errors
+from ..api.vocab import Vocab
+from .fitting import MemoryUse, memory_table
+from .load_options import LoadOptions, context_settings, context_size, placement_of
+
+
+class LlamaBackend:
+    takes_items, steady_width = False, 0
+
+    def __init__(self, path: Path, options: LoadOptions) -> None:
+        weights = tokenloom_native.Model(path, placement_of(options))
+        settings = context_settings(options, context_size(options, weights.n_ctx_train))
+        self._context = context = tokenloom_native.Context(weights, settings)
+        self.vocab = Vocab(weights)
+        self.metadata: Mapping[str, str] = weights.metadata
+        self.n_ctx, self.n_batch, self.n_slots = context.n_ctx, context.n_batch, context.n_slots
+        self.cache_ram = None if options.cache_ram is None else options.cache_ram << 20
+        self.trim_obstacle = context.trim_obstacle
+        self.rollback_depth = 0 if context.trim_obstacle else None
+
+    def run_batch(self, batch: Batch) -> list[Logits] | None:
+        return self.decode(cast(list[int], batch.entries), batch.slots, batch.positions, batch.wanted)
+
+    def decode(
+        self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
+    ) -> list[Logits] | None:
+        with native_errors():
+            try:
+                return self._context.decode(tokens, slots, positions, wanted)
+            except CacheFullError:
+                return None
+
+    def truncate(self, slot: int, length: int) -> int:
+        with native_errors():
+            return self._context.truncate(slot, length)
+
+    def share(self, source: int, slot: int, length: int) -> int:
+        with native_errors():
+            return self._context.share(source, slot, length)
+
+    def save(self, slot: int, most_bytes: int) -> SlotState | None:
+        with native_errors():
+            return self._context.save(slot, most_bytes)
+
+    def restore(self, slot: int, state: SlotState) -> bool:
+        with native_errors():
+            return self._context.restore(slot, state)
+
+    def memory(self) -> list[MemoryUse]:
+        with native_errors():
+            return memory_table(tokenloom_native.measure_memory(self._context))
+
+    def close(self) -> None:
+        self._context.close()
+        self.vocab.close()
+
+
+def vocab_of(path: Path) -> Vocab:
+    with native_errors():
+        return Vocab(tokenloom_native.Model(path, vocab_only=True))

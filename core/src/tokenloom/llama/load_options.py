@@ -1,0 +1,116 @@
+from __future__ import annotations
+
+import os
+from dataclasses import fields
+from typing import Annotated, Literal
+
+import psutil
+from pydantic import Field, field_validator
+
+import tokenloom_native
+
+from ..api.options import Options, Texts, option
+
+DEFAULT_N_CTX = 4096
+CacheType = Literal["f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0"]
+
+
+class LoadOptions(Options):
+    n_ctx: int | None = option(
+        None,
+        f"cache cells, shared by all sequences; 0 is the model's own, the default at most {DEFAULT_N_CTX}",
+        flags=["-c", "--ctx-size"],
+        ge=0,
+        le=2**24,
+    )
+    n_threads: int | None = option(None, "one a core if absent", flags=["-t", "--threads"], ge=1, le=512)
+    n_batch: int = option(512, "the most tokens in one pass", flags=["-b", "--batch-size"], ge=1, le=2**16)
+    n_parallel: int = option(8, "the most sequences in one pass", flags=["-np", "--parallel"], ge=1, le=256)
+    cache_ram: int | None = option(
+        None,
+        "MiB for earlier prompts; as much as the context takes if absent",
+        flags=["-cram", "--cache-ram"],
+        ge=0,
+    )
+    flash_attn: bool | None = option(None, "llama.cpp decides if absent")
+    swa_full: bool = option(True, "keep all of a sliding-window cache, so that it can be cut anywhere")
+    n_gpu_layers: int = option(
+        -1, "layers to offload; -1 is all", flags=["-ngl", "--n-gpu-layers"], ge=-1, le=2**16
+    )
+    devices: Texts | None = option(None, "a GPU to use, by name", flags=["-dev", "--device"])
+    split_mode: Literal["none", "layer", "row"] = option(
+        "layer", "how GPUs share the model", flags=["-sm", "--split-mode"]
+    )
+    main_gpu: int = option(0, "the GPU for split mode none", flags=["-mg", "--main-gpu"], ge=0, le=255)
+    tensor_split: tuple[Annotated[float, Field(ge=0)], ...] | None = option(
+        None, "the GPUs' shares of the model, such as 3,1", flags=["-ts", "--tensor-split"]
+    )
+    override_tensor: Texts | None = option(
+        None, "REGEX=DEVICE puts the matching tensors on the CPU or a GPU", flags=["-ot", "--override-tensor"]
+    )
+    load_mode: Literal["auto", "none", "mmap", "mlock", "mmap_mlock", "direct_io"] = option(
+        "auto", "how the file is read; none copies it into memory"
+    )
+    cache_type_k: CacheType = option("f16", "the type of cached keys", flags=["-ctk", "--cache-type-k"])
+    cache_type_v: CacheType = option("f16", "the type of cached values", flags=["-ctv", "--cache-type-v"])
+    rope_scaling: Literal["none", "linear", "yarn"] | None = option(None, "the model's own if absent")
+    rope_freq_base: float | None = option(None, "the model's own if absent", gt=0, le=1e12)
+    rope_scale: float | None = option(None, "how many times the context is stretched", ge=1e-3, le=1e6)
+    yarn_orig_ctx: int | None = option(None, "the context that YaRN stretches", ge=1, le=2**24)
+    fit: bool = option(False, "choose the context size and GPU layers for the free memory")
+    fit_margin: int = option(
+        1024,
+        "MiB that fitting leaves free on each device",
+        flags=["--fit-margin", "--fit-target"],
+        ge=0,
+        le=2**30,
+    )
+    fit_min_ctx: int = option(
+        DEFAULT_N_CTX,
+        "the smallest context that fitting chooses",
+        flags=["--fit-min-ctx", "--fit-ctx"],
+        ge=256,
+        le=2**24,
+    )
+
+    @field_validator("devices", "tensor_split", mode="before")
+    @classmethod
+    def _split_at_commas(cls, given: object) -> object:
+        """llama.cpp's flags take lists such as `3,1`."""
+        items = [given] if isinstance(given, str) else given
+        if not isinstance(items, list | tuple):
+            return given
+        return [part for item in items for part in (item.split(",") if isinstance(item, str) else [item])]
+
+
+def placement_of(options: LoadOptions) -> tokenloom_native.Placement:
+    placement = tokenloom_native.Placement
+    return placement(**{field.name: getattr(options, field.name) for field in fields(placement)})
+
+
+def context_size(options: LoadOptions, trained: int) -> int:
+    trained = trained or DEFAULT_N_CTX
+    return min(trained, DEFAULT_N_CTX) if options.n_ctx is None else options.n_ctx or trained
+
+
+def context_settings(options: LoadOptions, n_ctx: int) -> tokenloom_native.ContextSettings:
+    return tokenloom_native.ContextSettings(
+        n_ctx=n_ctx,
+        n_slots=min(options.n_parallel, options.n_batch, n_ctx),
+        n_batch=options.n_batch,
+        n_threads=options.n_threads or _usable_cores(),
+        flash_attn=options.flash_attn,
+        swa_full=options.swa_full,
+        cache_type_k=options.cache_type_k,
+        cache_type_v=options.cache_type_v,
+        rope_scaling=options.rope_scaling,
+        rope_freq_base=options.rope_freq_base,
+        rope_scale=options.rope_scale,
+        yarn_orig_ctx=options.yarn_orig_ctx,
+    )
+
+
+def _usable_cores() -> int:
+    """Hyper-threads only slow llama.cpp down, and so do more threads than the process may run."""
+    cores = psutil.cpu_count(logical=False) or 1
+    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores

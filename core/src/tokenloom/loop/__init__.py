@@ -1,0 +1,1 @@
+"""The one decode loop. It imports only `api`."""

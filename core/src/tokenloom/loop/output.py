@@ -1,0 +1,128 @@
+"""From released tokens to text: channels, whole characters, stop strings and events."""
+
+import codecs
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..api.results import Event, Origin
+from ..api.sampler import Router
+from ..api.vocab import Vocab
+
+TEXT = "text"
+
+_Decoder = codecs.getincrementaldecoder("utf-8")
+
+
+@dataclass(slots=True)
+class Step:
+    """A committed token on its way to becoming an event."""
+
+    token: int
+    origin: Origin
+    fields: dict[str, Any]
+    texts: dict[str, str] = field(default_factory=dict)
+
+
+class StopStrings:
+    """Holds back text that may turn out to be the start of a stop string."""
+
+    def __init__(self, stops: Sequence[str]) -> None:
+        self._stops = stops
+        self.held = ""
+        self.hit = False
+
+    def feed(self, text: str) -> str:
+        if self.hit or not self._stops:
+            return "" if self.hit else text
+        text = self.held + text
+        found = [index for stop in self._stops if (index := text.find(stop)) >= 0]
+        if found:
+            self.hit, self.held = True, ""
+            return text[: min(found)]
+        starts = (i for i in range(len(text)) if any(stop.startswith(text[i:]) for stop in self._stops))
+        safe = next(starts, len(text))
+        self.held = text[safe:]
+        return text[:safe]
+
+
+class Output:
+    def __init__(
+        self, vocab: Vocab, routers: Sequence[Router], stops: Sequence[str], *, streamed: bool
+    ) -> None:
+        self._pieces = vocab.pieces
+        self._routers = routers
+        self._stops = StopStrings(stops)
+        self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(lambda: _Decoder("replace"))
+        self._streamed = streamed
+        self._sent = 0
+        self.steps: list[Step] = []
+        self.events: deque[Event] = deque()
+        self.channel_tokens: Counter[str] = Counter()
+
+    @property
+    def stopped(self) -> bool:
+        return self._stops.hit
+
+    def release(self, step: Step) -> None:
+        self.steps.append(step)
+        parts = self._route([(TEXT, self._pieces[step.token])], flush=False)
+        if self._routers:
+            self.channel_tokens.update({channel for channel, _ in parts if channel != TEXT})
+        self._write(parts)
+        if self._streamed:
+            # While text is held the last event waits, as the end of the output would add to it.
+            self._send(len(self.steps) - self._holding())
+
+    def close(self, *, cut_short: bool) -> None:
+        """Writes what was held. A character that a length limit cut in two is left out."""
+        if self.steps and not self.stopped:
+            self._write(self._route([], flush=True))
+            if not cut_short:
+                self._write([(channel, b"") for channel in self._decoders], final=True)
+            self._append(TEXT, self._stops.held)
+        if self._streamed:
+            self._send(len(self.steps))
+
+    def texts(self) -> dict[str, str]:
+        parts = defaultdict(list)
+        for step in self.steps:
+            for channel, text in step.texts.items():
+                parts[channel].append(text)
+        return {channel: "".join(texts) for channel, texts in parts.items()}
+
+    def _route(self, parts: list[tuple[str, bytes]], *, flush: bool) -> list[tuple[str, bytes]]:
+        for router in self._routers:
+            routed: list[tuple[str, bytes]] = []
+            for channel, data in parts:
+                routed += router.feed(data) if channel == TEXT else [(channel, data)]
+            parts = [*routed, *router.flush()] if flush else routed
+        return parts
+
+    def _write(self, parts: list[tuple[str, bytes]], *, final: bool = False) -> None:
+        for channel, data in parts:
+            text = self._decoders[channel].decode(data, final)
+            self._append(channel, self._stops.feed(text) if channel == TEXT else text)
+
+    def _append(self, channel: str, text: str) -> None:
+        if text:
+            texts = self.steps[-1].texts
+            texts[channel] = texts.get(channel, "") + text
+
+    def _holding(self) -> bool:
+        return (
+            bool(self._stops.held)
+            or any(decoder.getstate()[0] for decoder in self._decoders.values())
+            or any(router.holding() for router in self._routers)
+        )
+
+    def _send(self, count: int) -> None:
+        self.events.extend(map(event_of, self.steps[self._sent : count]))
+        self._sent = count
+
+
+def event_of(step: Step) -> Event:
+    channels = dict(step.texts)
+    text = channels.pop(TEXT, "")
+    return Event(token=step.token, origin=step.origin, text=text, channels=channels, **step.fields)

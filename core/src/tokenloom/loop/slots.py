@@ -1,0 +1,102 @@
+from collections.abc import Collection
+
+from ..api.backend import BatchBackend, Entry, Logits
+from ..api.tokens import common_prefix
+from .prefixes import SavedPrefixes
+
+# Fewer tokens are quicker to compute again than their slot is to copy.
+_WORTH_SAVING = 32
+
+
+class Slots:
+    """What each slot of the model's cache holds, and which of it a new prompt can reuse."""
+
+    def __init__(self, backend: BatchBackend) -> None:
+        self._backend = backend
+        self.entries: list[list[Entry]] = [[] for _ in range(backend.n_slots)]
+        self.idle = list(range(backend.n_slots))
+        self._saved = SavedPrefixes(backend)
+        self._last_prompt: tuple[list[Entry], Logits] | None = None
+
+    def remember_logits(self, prompt: list[Entry], logits: Logits) -> None:
+        """A long pass rounds differently from a short one, so a prompt that comes again would get
+        other logits from feeding only its last token, and a seed would not repeat."""
+        self._last_prompt = prompt.copy(), logits.copy()
+
+    def logits_after(self, prompt: list[Entry]) -> Logits | None:
+        return self._last_prompt[1] if self._last_prompt and self._last_prompt[0] == prompt else None
+
+    def best_match(self, entries: list[Entry]) -> tuple[int, int]:
+        """The slot that shares the longest prefix with `entries`, idle if it can be, and that length."""
+        cuts_anywhere = self._backend.rollback_depth is None
+        length, _, slot = max(
+            (shared, slot in self.idle, -slot)
+            for slot, held in enumerate(self.entries)
+            if (shared := common_prefix(held, entries)) == len(held) or cuts_anywhere or slot in self.idle
+        )
+        return -slot, length
+
+    def take(self, entries: list[Entry], *, saves: bool) -> int:
+        """Claims an idle slot, holding as much of the start of `entries` as is known.
+
+        Without `saves`, what the slot held is not worth keeping, as with a branch that lost.
+        """
+        source, length = self.best_match(entries)
+        if prefix := self._saved.find(entries, least=length + _WORTH_SAVING):
+            self.clear_idle()
+            slot = self.idle.pop(0)
+            if self._backend.restore(slot, prefix.state):
+                self.entries[slot] = prefix.entries.copy()
+                self.cut(slot, common_prefix(prefix.entries, entries))
+            return slot
+        if source in self.idle:
+            self.idle.remove(source)
+            if saves:
+                self._save(source, kept=length)
+            self.cut(source, length)
+            return source
+        slot = self.idle.pop(0)
+        if saves:
+            self._save(slot, kept=common_prefix(self.entries[slot], entries))
+        self.entries[slot] = entries[: self._backend.share(source, slot, length)]
+        return slot
+
+    def give_back(self, slot: int) -> None:
+        self.idle.append(slot)
+
+    def cut(self, slot: int, length: int) -> int:
+        """Keeps at most `length` tokens of a slot, and returns how many that is."""
+        held = self.entries[slot]
+        if length < len(held):
+            del held[self._backend.truncate(slot, length) :]
+        return len(held)
+
+    def wipe(self, slot: int) -> None:
+        self.entries[slot].clear()
+        self._backend.truncate(slot, 0)
+
+    def reset(self, taken: Collection[int]) -> None:
+        """Empties every slot, even if `entries` is out of step with the cache, as after a failed pass."""
+        self.idle = [slot for slot in range(len(self.entries)) if slot not in taken]
+        for slot in range(len(self.entries)):
+            self.wipe(slot)
+
+    def clear_idle(self) -> bool:
+        """Frees the cells of finished sequences. False if there were none."""
+        filled = [slot for slot in self.idle if self.entries[slot]]
+        for slot in filled:
+            others = (entries for other, entries in enumerate(self.entries) if other != slot)
+            self._save(slot, kept=max((common_prefix(self.entries[slot], t) for t in others), default=0))
+            self.wipe(slot)
+        return bool(filled)
+
+    def forget(self) -> None:
+        """Drops all that finished sequences left."""
+        for slot in self.idle:
+            self.wipe(slot)
+        self._saved.clear()
+
+    def _save(self, slot: int, kept: int) -> None:
+        """Called before a slot is dropped, of which `kept` tokens stay known anyway."""
+        if len(self.entries[slot]) - kept >= _WORTH_SAVING:
+            self._saved.save(slot, self.entries[slot])

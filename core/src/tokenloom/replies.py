@@ -1,0 +1,138 @@
+"""What `chat`, `score` and `choose` return. Plugins do their work."""
+
+import json
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from typing import Any, ClassVar, Generic, Literal, Protocol, Self
+
+from pydantic import BaseModel
+from typing_extensions import TypeVar
+
+from .api.options import Options
+from .api.results import Event, Record, Result, Stats, Value
+
+Label = TypeVar("Label", default=Any)
+
+
+class ToolCall(Record):
+    """A finished call whose arguments fit the tool's schema."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class CallDelta(Record):
+    index: int
+    id: str
+    name: str
+    arguments: str = ""
+    """The next piece of the arguments, as JSON text."""
+    finished: bool = False
+    """True in a call's last delta, which comes only if the call is whole and valid."""
+
+
+class Delta(Record):
+    """What is new in a reply. One of the three fields is set."""
+
+    reasoning: str = ""
+    content: str = ""
+    call: CallDelta | None = None
+
+
+class Turn(Record):
+    """What an assistant's text says."""
+
+    content: str
+    reasoning: str
+    tool_calls: list[ToolCall]
+    unfinished_call: CallDelta | None
+    """A call that was cut off, with its arguments so far."""
+    complete: bool
+
+    @property
+    def message(self) -> dict[str, Any]:
+        """In OpenAI's form, to be appended to the conversation."""
+        message: dict[str, Any] = {"role": "assistant", "content": self.content}
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
+        if self.tool_calls:
+            message["tool_calls"] = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {
+                        "name": call.name,
+                        "arguments": json.dumps(call.arguments, ensure_ascii=False),
+                    },
+                }
+                for call in self.tool_calls
+            ]
+        return message
+
+
+class Reply(Turn, Generic[Value]):
+    value: Value | None = None
+    """For a schema or a type, and only when the content is complete."""
+    finish_reason: Literal["stop", "length", "tool_calls"]
+    prompt: str
+    """The text that the model was given."""
+    result: Result
+    """The output before it was parsed."""
+
+    @property
+    def stats(self) -> Stats:
+        return self.result.stats
+
+
+class _ReplyStream(Protocol):
+    prompt: str
+    controls: dict[str, Any]
+
+    @property
+    def partial(self) -> Any:
+        """The JSON data in the content so far, or None."""
+
+    def close(self) -> None: ...
+
+
+class ChatStream(_ReplyStream, Protocol[Value]):
+    def __iter__(self) -> Iterator[Delta]: ...
+    def __next__(self) -> Delta: ...
+    @property
+    def reply(self) -> Reply[Value]: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+
+class AsyncChatStream(_ReplyStream, Protocol[Value]):
+    def __aiter__(self) -> AsyncIterator[Delta]: ...
+    async def __anext__(self) -> Delta: ...
+    async def read(self) -> tuple[list[Event], list[Delta]]: ...
+    async def reply(self) -> Reply[Value]: ...
+    async def __aenter__(self) -> Self: ...
+    async def __aexit__(self, *exception: object) -> None: ...
+
+
+class ChatProvider(Protocol):
+    """What the hook `tokenloom_chat` gives. Each method gets the `Model` first."""
+
+    option_groups: ClassVar[dict[str, type[Options]]]
+
+    def prompt(self, model: Any, messages: Sequence[Any], **options: Any) -> list[int]: ...
+    def prompt_text(self, model: Any, messages: Sequence[Any], **options: Any) -> str: ...
+    async def achat(self, model: Any, messages: Sequence[Any], **options: Any) -> Any: ...
+    def chat(self, model: Any, messages: Sequence[Any], **options: Any) -> Any: ...
+    def chat_many(self, model: Any, conversations: Iterable[Any], **options: Any) -> Iterator[Any]: ...
+
+
+class Scores(BaseModel, Generic[Label]):
+    probabilities: dict[Label, float]
+    """They sum to 1, in the order given."""
+    logprobs: dict[Label, float]
+    """The model's own."""
+    mass: float
+    """The model's probability for all of them together. If it is low, the model wanted none."""
+
+    @property
+    def best(self) -> Label:
+        return max(self.logprobs, key=self.logprobs.__getitem__)

@@ -1,0 +1,1 @@
+"""From a request's keywords to its plan."""

@@ -1,0 +1,120 @@
+"""Batches, prompt items, rollback depths and padding, on scripted logits."""
+
+import numpy as np
+import pytest
+
+import tokenloom
+from tokenloom import OptionError, PromptItem
+from tokenloom.testing import ScriptedBackend, random_logits, scripted_model, toy_vocab
+from tokenloom.testing.conformance import Oracle
+
+VOCAB = toy_vocab()
+OPTIONS = {"max_tokens": 40, "ignore_eos": True, "seed": 3}
+
+
+def rambler(**backend):
+    return scripted_model(VOCAB, random_logits(VOCAB), **backend)
+
+
+PLAIN = rambler(n_batch=1).generate("abc", drafter="none", **OPTIONS).tokens
+
+
+def picture(key, token, calls):
+    return PromptItem(key, 6, 2, lambda: calls.append(key) or np.full((6, 4), token, np.float32))
+
+
+class OnlyDecodes:
+    """A backend with the least that is asked."""
+
+    def __init__(self):
+        self._inner = ScriptedBackend(VOCAB, random_logits(VOCAB))
+        names = "vocab metadata n_ctx n_batch n_slots cache_ram trim_obstacle"
+        for name in f"{names} decode truncate share save restore close".split():
+            setattr(self, name, getattr(self._inner, name))
+
+
+def test_a_backend_with_only_decode_runs_and_refuses_items():
+    model = tokenloom.Model(OnlyDecodes())
+    assert model.generate("abc", drafter=Oracle(tokens=PLAIN), **OPTIONS).tokens == PLAIN
+    with pytest.raises(OptionError, match="takes only tokens"):
+        model.generate([picture("a", 7, []), 1])
+
+
+@pytest.mark.parametrize("n_batch", [512, 4])
+def test_an_item_fills_its_cells(n_batch):
+    model = rambler(n_batch=n_batch)
+    result = model.generate([1, picture("a", 7, []), 2], **OPTIONS)
+    assert result.tokens == rambler().generate([1, *[7] * 6, 2], **OPTIONS).tokens
+    assert result.stats.prompt_tokens == 8
+
+
+def test_an_item_takes_its_own_count_of_positions():
+    model = rambler()
+    stream = model.stream([1, picture("a", 7, []), 2], drafter="none", **OPTIONS)
+    next(stream)
+    assert model.backend.last_batch.positions == [0, 1, 1, 1, 1, 1, 1, 3]
+    next(stream)
+    assert model.backend.last_batch.positions == [4]
+
+
+def test_items_share_cells_by_their_keys():
+    model, calls = rambler(), []
+    model.generate([1, picture("a", 7, []), 2], max_tokens=1)
+    assert model.generate([1, picture("a", 7, calls), 3], max_tokens=1).stats.cached_tokens == 7
+    assert calls == []
+    assert model.generate([1, picture("b", 7, calls), 3], max_tokens=1).stats.cached_tokens == 1
+
+
+def test_a_prompt_cannot_end_with_an_item():
+    with pytest.raises(OptionError, match="must end with a token"):
+        rambler().generate([1, picture("a", 7, [])])
+
+
+def test_drafts_stay_within_the_rollback_depth():
+    model = rambler(trim_obstacle="recurrent", rollback_depth=3)
+    result = model.generate("abc", drafter=Oracle(tokens=PLAIN, wrong_every=3), **OPTIONS)
+    assert (result.tokens, result.stats.accepted > 20) == (PLAIN, True)
+    assert max(len(batch.tokens) for batch in model.backend.batches) == 4
+
+
+def test_padding_keeps_one_shape_and_changes_no_token():
+    model = rambler(steady_width=12)
+    assert model.generate("abc", drafter=Oracle(tokens=PLAIN), **OPTIONS).tokens == PLAIN
+    assert {(len(b.tokens), sum(b.wanted)) for b in model.backend.batches[1:]} == {(12, 12)}
+    together = rambler(steady_width=12, n_ctx=90).generate_many(["abc"] * 3, **OPTIONS)
+    assert [result.tokens for result in together] == [PLAIN] * 3
+
+
+class ReadsHidden(tokenloom.Drafter):
+    seen: object
+
+    def start(self, context):
+        return self
+
+    def draft(self, room):
+        return []
+
+    def read_hidden(self, start, rows):
+        self.seen[start:] = rows[:, 0].tolist()
+
+
+def test_a_drafter_gets_the_hidden_states_that_it_wishes_for():
+    seen = []
+    rambler().generate([5, 6], drafter=ReadsHidden(seen=seen), **OPTIONS | {"max_tokens": 1})
+    assert seen == [5, 6]
+    notes = tokenloom.Model(OnlyDecodes()).generate("a", drafter=ReadsHidden(seen=[]), **OPTIONS).notes
+    assert notes["drafter"] == "ReadsHidden is off: the backend gives no hidden states"
+
+
+@pytest.mark.parametrize("n_batch", [512, 3])
+@pytest.mark.parametrize("max_tokens", [0, 2])
+def test_prompt_logprobs_go_on_past_end_tokens_and_past_the_cache(n_batch, max_tokens):
+    model, prompt = rambler(n_batch=n_batch), [9, 8, VOCAB.eos, 7, 6, 5, 4]
+    plain = model.generate(prompt, max_tokens=max_tokens, seed=1)
+    result = model.generate(prompt, max_tokens=max_tokens, seed=1, prompt_logprobs=2)
+    assert (result.tokens, [event.token for event in result.prompt_logprobs]) == (plain.tokens, prompt)
+    assert result.prompt_logprobs[0].logprob is None
+    for index, event in enumerate(result.prompt_logprobs[1:], start=1):
+        logits = model.backend.script(prompt[:index])
+        assert event.logprob == pytest.approx(logits[event.token] - np.logaddexp.reduce(logits), abs=1e-3)
+        assert [each.token for each in event.top] == np.argsort(-logits)[:2].tolist()

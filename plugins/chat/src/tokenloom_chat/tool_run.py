@@ -1,0 +1,15 @@
+from typing import Any, Generic, NamedTuple
+
+from typing_extensions import TypeVar
+
+from .reply import Reply
+
+Value = TypeVar("Value", covariant=True, default=Any)
+
+
+class ToolRun(NamedTuple, Generic[Value]):
+    reply: Reply[Value]
+    """The last one. If it has calls, a limit ended the loop and they were not run."""
+    messages: list[Any]
+    """The conversation, with every reply and result appended."""
+    turns: int
