@@ -15,6 +15,7 @@ ROOT = Path(__file__).parent.parent
 # What a caller may pass, where that is more than the field holds after validation.
 GIVEN = {
     "layout": "Layout",
+    "key_order": "KeyOrder",
     "wrappers": "Sequence[Wrapper]",
     "samplers": "Chain | None",
     "drafter": "Drafter | str | None",
@@ -43,7 +44,7 @@ class typed_as(Generic[F]):
 
 """
 CORE_IMPORTS = """from .api.drafter import Drafter
-from .api.engine import Layout
+from .api.engine import KeyOrder, Layout
 from .api.errors import Error
 from .api.matcher import Grammar
 from .api.results import Result
@@ -54,7 +55,7 @@ from .replies import AsyncChatStream, ChatStream, Reply
 from .request.prompts import Prompt
 from .streams import AsyncStream, Stream"""
 CHAT_IMPORTS = """\
-from tokenloom import Delta, Drafter, Grammar, Layout, Model, Sampler, Search, ToolCall, Wrapper
+from tokenloom import Delta, Drafter, Grammar, KeyOrder, Layout, Model, Sampler, Search, ToolCall, Wrapper
 
 from .tool_run import ToolRun"""
 

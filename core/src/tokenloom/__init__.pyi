@@ -14,6 +14,7 @@ from .api.engine import JSON_SCHEMA as JSON_SCHEMA
 from .api.engine import GrammarEngine as GrammarEngine
 from .api.engine import GrammarSource as GrammarSource
 from .api.engine import GrammarTransform as GrammarTransform
+from .api.engine import KeyOrder as KeyOrder
 from .api.engine import Layout as Layout
 from .api.errors import Error as Error
 from .api.errors import GenerationError as GenerationError

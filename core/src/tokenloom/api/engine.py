@@ -11,6 +11,7 @@ from .matcher import Grammar
 from .vocab import Vocab
 
 Layout = Literal["auto", "line", "indent", "compact", "free"]
+KeyOrder = Literal["auto", "any", "schema"]
 
 JSON_SCHEMA = "json_schema"
 
@@ -27,6 +28,7 @@ class GrammarSource:
     root: str | None = None
     python_type: Any = None
     """The type that the schema was made from, if any."""
+    key_order: KeyOrder = "schema"
 
     def json(self) -> Any:
         """The text as JSON data."""

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from .drafter import Drafter
-from .engine import Layout
+from .engine import KeyOrder, Layout
 from .matcher import FreeMatcher, Grammar, Matcher
 from .model_view import ModelView
 from .options import Options, Texts, option
@@ -20,6 +20,7 @@ class GenerateOptions(Options):
     grammar: Any = option(None, "grammar text, a JSON Schema dict, a type or a Grammar", flags=[])
     grammar_root: str | None = option(None, "the rule that a GBNF grammar starts from")
     layout: Layout = option("auto", "the whitespace of JSON output")
+    key_order: KeyOrder = option("auto", "the order in which JSON keys may be written")
     wrappers: tuple[Wrapper, ...] = option((), "grammars around the request's own", flags=[], local=True)
     samplers: Any = option(None, "the chain, such as top_k:40,temperature:0.8")
     drafter: Any = option("auto", "auto, none, or a drafter with its options")

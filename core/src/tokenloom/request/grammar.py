@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args, overload
 from cachetools import LRUCache, cached
 
 from ..api.either import EitherMatcher
-from ..api.engine import JSON_SCHEMA, GrammarEngine, GrammarSource, Layout
+from ..api.engine import JSON_SCHEMA, GrammarEngine, GrammarSource, KeyOrder, Layout
 from ..api.errors import GrammarError, OptionError, PluginError, unknown_name
 from ..api.matcher import Grammar
 from ..api.results import Value
@@ -37,6 +37,7 @@ def compile_grammar(
     layout: Layout = ...,
     root: str | None = ...,
     registry: Registry | None = ...,
+    key_order: KeyOrder = ...,
 ) -> Grammar: ...
 @overload
 def compile_grammar(
@@ -46,6 +47,7 @@ def compile_grammar(
     layout: Layout = ...,
     root: str | None = ...,
     registry: Registry | None = ...,
+    key_order: KeyOrder = ...,
 ) -> Grammar[Value]: ...
 def compile_grammar(
     grammar: Any,
@@ -54,19 +56,24 @@ def compile_grammar(
     layout: Layout = "free",
     root: str | None = None,
     registry: Registry | None = None,
+    key_order: KeyOrder = "any",
 ) -> Grammar:
     """Compiles grammar text, a JSON Schema dict or a Python type. Recent results are reused."""
     if not isinstance(vocab, Vocab):
         raise OptionError(f"vocab: expected a Vocab, got {type(vocab).__name__}")
     if layout not in get_args(Layout):
         raise OptionError(unknown_name("layout", str(layout), get_args(Layout)))
+    if key_order not in get_args(KeyOrder):
+        raise OptionError(unknown_name("key_order", str(key_order), get_args(KeyOrder)))
     registry = registry or vocab.memo(Registry, Registry.discover)
     source = _source_of(grammar, registry)
     if len(source.text) > MAX_GRAMMAR_BYTES or _size(source.text) > MAX_GRAMMAR_BYTES:
         raise GrammarError(f"the grammar is larger than the limit of {MAX_GRAMMAR_BYTES >> 20} MB")
     if root is not None and not registry.get("grammar_engines", source.engine).takes_root:
         raise OptionError(f"a root rule cannot be named for a grammar of {source.engine}:")
-    source = replace(source, root=root, layout=layout if source.kind == JSON_SCHEMA else "free")
+    source = replace(source, root=root)
+    if source.kind == JSON_SCHEMA:
+        source = replace(source, layout=layout, key_order=key_order)
     return vocab.memo((compile_grammar, registry), lambda: _compiler(vocab, registry))(source)
 
 

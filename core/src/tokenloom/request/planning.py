@@ -99,10 +99,17 @@ def _grammar(options: GenerateOptions, model: ModelView) -> Grammar | None:
         return None
     if not isinstance(grammar, Grammar):
         return compile_grammar(
-            grammar, model.vocab, layout=options.layout, root=options.grammar_root, registry=model.registry
+            grammar,
+            model.vocab,
+            layout=options.layout,
+            key_order=options.key_order,
+            root=options.grammar_root,
+            registry=model.registry,
         )
-    if "layout" in options.model_fields_set or options.grammar_root is not None:
-        raise OptionError("a compiled grammar has its layout and root: give them to compile_grammar")
+    if {"layout", "key_order"} & options.model_fields_set or options.grammar_root is not None:
+        raise OptionError(
+            "a compiled grammar has its layout, key order and root: give them to compile_grammar"
+        )
     if grammar.vocab is not model.vocab and grammar.vocab.pieces != model.vocab.pieces:
         raise OptionError("the grammar was compiled for another vocabulary")
     return grammar

@@ -48,6 +48,7 @@ class Applied(Generic[Template]):
     parallel: bool
     engine: Engine | None
     layout: tokenloom.Layout
+    key_order: tokenloom.KeyOrder = "auto"
 
     @cached_property
     def calls(self) -> Calls | None:

@@ -8,6 +8,7 @@ import tokenloom
 from tokenloom_json_schema import SchemaGrammar
 
 from .messages import Message, checked_messages, text_of
+from .options import json_style
 from .schemas import Schema, target_of
 
 _MOST_LINES = 1000
@@ -21,8 +22,8 @@ def with_field_list(
     grammar = options.get("grammar")
     if grammar is not None and not isinstance(grammar, tokenloom.Grammar):
         # The request will find it in the cache.
-        layout = options.get("layout", "auto")
-        grammar = tokenloom.compile_grammar(grammar, model.vocab, layout=layout, registry=model.registry)
+        style = json_style(dict(options))
+        grammar = tokenloom.compile_grammar(grammar, model.vocab, registry=model.registry, **style)
     if not isinstance(grammar, SchemaGrammar):
         raise tokenloom.OptionError("describe_fields needs a schema or a type as the grammar")
     lines = dict.fromkeys(islice(_lines(grammar.schema, grammar.schema, "", 0, set()), _MOST_LINES))

@@ -77,3 +77,10 @@ class TurnOptions(tokenloom.Options):
 class AnswerOptions(tokenloom.Options):
     retries: int = option(0, "how often to ask again when a validator refuses the answer", ge=0, le=100)
     describe_fields: bool = option(False, "list the schema's fields and their descriptions in the prompt")
+
+
+def json_style(options: dict[str, Any]) -> dict[str, Any]:
+    """Takes the keywords that shape a grammar's JSON out of `options`, and returns them checked."""
+    names = ("layout", "key_order")
+    checked = tokenloom.GenerateOptions(**{name: options.pop(name) for name in names if name in options})
+    return {name: getattr(checked, name) for name in names}

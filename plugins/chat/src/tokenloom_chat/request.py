@@ -16,7 +16,7 @@ from .answers import answer_grammar
 from .applied import Applied
 from .evidence import evidence
 from .jinja import TemplateError
-from .options import TemplateOptions, TurnOptions
+from .options import TemplateOptions, TurnOptions, json_style
 from .reply import Delta, Reply
 from .template import template_of
 
@@ -27,15 +27,15 @@ def apply_template(model: tokenloom.Model, messages: Sequence[Any], options: dic
     turn = TurnOptions.take_from(options)
     for_tools = bool(turn.get("tools")) and turn.get("tool_choice") != "none"
     chosen = TemplateOptions.take_from(options)
-    layout = tokenloom.GenerateOptions(layout=options.get("layout", "auto")).layout
+    turn |= json_style(dict(options))
     try:
-        return template_of(model, for_tools=for_tools, **chosen).apply(messages, layout=layout, **turn)
+        return template_of(model, for_tools=for_tools, **chosen).apply(messages, **turn)
     except TemplateError:
         if chosen.get("reasoning_effort") != "none":
             raise
     # A template with levels of its own may refuse this one, which needs no help from it.
     chosen |= {"reasoning_effort": None, "enable_thinking": False}
-    return template_of(model, for_tools=for_tools, **chosen).apply(messages, layout=layout, **turn)
+    return template_of(model, for_tools=for_tools, **chosen).apply(messages, **turn)
 
 
 class Request:
@@ -102,7 +102,7 @@ class Request:
             raise tokenloom.OptionError("a grammar with triggers cannot be combined with this chat's own")
         if options.get("grammar") is None:
             if applied.tools:
-                options.pop("layout", None)
+                json_style(options)
                 options["grammar"] = applied.compile()
             return
         if not applied.tools and not opening:
@@ -122,11 +122,9 @@ class Request:
             if grammar.vocab.pieces != self._model.vocab.pieces:
                 raise tokenloom.OptionError("the grammar was compiled for another vocabulary")
             return grammar
-        layout, root = self.options.pop("layout", "auto"), self.options.pop("grammar_root", None)
+        style, root = json_style(self.options), self.options.pop("grammar_root", None)
         model = self._model
-        return tokenloom.compile_grammar(
-            grammar, model.vocab, layout=layout, root=root, registry=model.registry
-        )
+        return tokenloom.compile_grammar(grammar, model.vocab, root=root, registry=model.registry, **style)
 
     def _stop_at_turn_end(self) -> None:
         """A template that is not the model's own may end a turn with text that is no end token."""

@@ -5,7 +5,7 @@ from typing import Any, Generic, TypeAlias, overload
 
 from typing_extensions import TypeForm, TypeVar
 
-from tokenloom import Delta, Drafter, Grammar, Layout, Model, Sampler, Search, ToolCall, Wrapper
+from tokenloom import Delta, Drafter, Grammar, KeyOrder, Layout, Model, Sampler, Search, ToolCall, Wrapper
 
 from .tool_run import ToolRun
 
@@ -23,11 +23,11 @@ def run_tools(
     model: Model, messages: Sequence[Any], tools: Sequence[Any], *, max_turns: int = ...,
     on_delta: Callable[[Delta], object] | None = ...,
     on_result: Callable[[ToolCall, str], object] | None = ..., grammar: GrammarOf[Value] = ...,
-    grammar_root: str | None = ..., layout: Layout = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
+    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
+    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
+    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
+    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
+    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
     dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
     min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
     min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
@@ -44,11 +44,11 @@ def run_tools(
     model: Model, messages: Sequence[Any], tools: Sequence[Any], *, max_turns: int = ...,
     on_delta: Callable[[Delta], object] | None = ...,
     on_result: Callable[[ToolCall, str], object] | None = ..., grammar: TypeForm[Value],
-    grammar_root: str | None = ..., layout: Layout = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
+    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
+    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
+    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
+    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
+    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
     dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
     min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
     min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,

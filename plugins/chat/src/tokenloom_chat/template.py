@@ -41,7 +41,12 @@ class ChatTemplate(Renderer):
         return next(iter(found.values()), None) or detect(self)
 
     def apply(
-        self, messages: Sequence[Any], *, layout: tokenloom.Layout = "auto", **options: Any
+        self,
+        messages: Sequence[Any],
+        *,
+        layout: tokenloom.Layout = "auto",
+        key_order: tokenloom.KeyOrder = "auto",
+        **options: Any,
     ) -> Applied[ChatTemplate]:
         """The prompt, the tool grammar and the format. It takes `model.chat`'s keywords for tools."""
         turn = TurnOptions(**options)
@@ -73,6 +78,7 @@ class ChatTemplate(Renderer):
             parallel=parallel,
             engine=turn.tool_engine,
             layout=layout,
+            key_order=key_order,
         )
 
     @cached_property
