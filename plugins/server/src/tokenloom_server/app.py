@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 import tokenloom
 
-from . import chat_routes, completion_routes, info_routes, tokenizing
+from . import chat_routes, checking, completion_routes, info_routes, tokenizing
 from .catalog import Catalog
 from .errors import api_error
 from .guard import Guard
@@ -47,7 +47,7 @@ def create_app(
 
     app = FastAPI(openapi_url=None, lifespan=lifespan, exception_handlers={HTTPException: _http_error})
     app.state.service = Service(pool, catalog, Metrics(pool))
-    for routes in (chat_routes, completion_routes, tokenizing, info_routes):
+    for routes in (chat_routes, completion_routes, tokenizing, info_routes, checking):
         app.include_router(routes.router)
     files = StaticFiles(directory=_STATIC, check_dir=False)
     app.mount("/static", files)

@@ -7,11 +7,8 @@ from importlib.metadata import version
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-import tokenloom
 from tokenloom_chat import template_of
 
-from .bodies import ModelBody
-from .fields import parse_body, renamed
 from .models import Entry
 from .replies import Json, json_response, piece
 from .service import service_of
@@ -75,18 +72,6 @@ async def plugins(request: Request, model: str | None = None) -> Response:
     service = service_of(request)
     loaded = await service.model_for(request, model, 0)
     return json_response(await asyncio.to_thread(service.catalog.describe, loaded))
-
-
-@router.post("/grammar/check")
-async def check_grammar(request: Request) -> Response:
-    fields = renamed(parse_body(request.state.body))
-    body = ModelBody(**ModelBody.take_from(fields))
-    if fields.keys().isdisjoint(("grammar", "json_schema", "response_format")):
-        raise tokenloom.OptionError("grammar: give a grammar or a json_schema")
-    job = await service_of(request).job(request, body.model, fields, [""], chat=False)
-    grammar = (await asyncio.to_thread(job.model.plan, **job.keywords)).grammar
-    warnings = {"warnings": grammar.warnings} if grammar and grammar.warnings else {}
-    return json_response({"ok": True, **warnings})
 
 
 def _model_object(entry: Entry) -> Json:
