@@ -1,5 +1,7 @@
 """Batches, prompt items, rollback depths and padding, on scripted logits."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -77,11 +79,16 @@ def test_drafts_stay_within_the_rollback_depth():
     assert max(len(batch.tokens) for batch in model.backend.batches) == 4
 
 
+class Padding(Oracle):
+    def start(self, context):
+        return SimpleNamespace(draft=super().start(context).draft, steady_width=12)
+
+
 def test_padding_keeps_one_shape_and_changes_no_token():
-    model = rambler(steady_width=12)
-    assert model.generate("abc", drafter=Oracle(tokens=PLAIN), **OPTIONS).tokens == PLAIN
+    model = rambler()
+    assert model.generate("abc", drafter=Padding(tokens=PLAIN), **OPTIONS).tokens == PLAIN
     assert {(len(b.tokens), sum(b.wanted)) for b in model.backend.batches[1:]} == {(12, 12)}
-    together = rambler(steady_width=12, n_ctx=90).generate_many(["abc"] * 3, **OPTIONS)
+    together = rambler(n_ctx=90).generate_many(["abc"] * 3, drafter=Padding(tokens=()), **OPTIONS)
     assert [result.tokens for result in together] == [PLAIN] * 3
 
 

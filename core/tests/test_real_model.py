@@ -150,9 +150,10 @@ def test_every_kind_of_cache_gives_the_logits_of_a_plain_run(tiny_model, archite
     plains = [load().generate(prompt, drafter="none", **request) for prompt in prompts]
     model = load()
     for prompt, plain in zip(prompts, plains, strict=True):
-        drafted = model.generate(prompt, drafter=Oracle(tokens=plain.tokens, wrong_every=2), **request)
+        drafted = model.generate(prompt, drafter=Oracle(tokens=plain.tokens, wrong_every=3), **request)
         assert_same(drafted, plain)
-        assert obstacle in drafted.notes["drafter"] if obstacle else drafted.stats.accepted > 0
+        assert drafted.stats.accepted > 0
+    assert obstacle in model.backend.trim_obstacle if obstacle else model.backend.trim_obstacle is None
     for together, plain in zip(model.generate_many(prompts, **request), plains, strict=True):
         assert_same(together, plain)
 

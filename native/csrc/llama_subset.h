@@ -57,6 +57,7 @@ struct llama_context_params {
     uint32_t n_batch;
     uint32_t n_ubatch;
     uint32_t n_seq_max;
+    uint32_t n_rs_seq;
     uint32_t n_outputs_max_per_seq;
     int32_t n_threads;
     int32_t n_threads_batch;
@@ -111,6 +112,7 @@ const llama_token *llama_vocab_get_suppress_tokens(const struct llama_vocab *voc
 uint32_t llama_n_ctx_seq(const struct llama_context *context);
 uint32_t llama_n_batch(const struct llama_context *context);
 uint32_t llama_n_seq_max(const struct llama_context *context);
+uint32_t llama_n_rs_seq(const struct llama_context *context);
 llama_memory_t llama_get_memory(const struct llama_context *context);
 void llama_batch_ext_free(struct llama_batch_ext *batch);
 

@@ -91,10 +91,23 @@ bool can_resume(llama_context *context, int32_t slot, int32_t length) {
     return llama_memory_seq_pos_min(memory, slot) <= (window > 0 ? std::max(0, length - window + 1) : 0);
 }
 
-int32_t keep_or_clear(llama_context *context, int32_t slot, int32_t length, bool intact) {
-    if (intact && can_resume(context, slot, length)) return length;
-    llama_memory_seq_rm(llama_get_memory(context), slot, -1, -1);
-    return 0;
+constexpr llama_state_seq_flags CHECKPOINT = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY;
+
+bool cut_at(llama_context *context, int32_t slot, int32_t length) {
+    return length > 0 && llama_memory_seq_rm(llama_get_memory(context), slot, length, -1) &&
+           can_resume(context, slot, length);
+}
+
+bool copy_slot(llama_context *context, int32_t source, int32_t slot) {
+    llama_memory_t memory = llama_get_memory(context);
+    llama_memory_seq_rm(memory, slot, -1, -1);
+    // Some caches abort on a partial copy, so copy all and cut afterwards.
+    llama_memory_seq_cp(memory, source, slot, -1, -1);
+    if (llama_n_rs_seq(context) == 0) return true;
+    // That copy misses a rollback which the source has yet to apply. A saved state includes it.
+    std::vector<uint8_t> state(llama_state_seq_get_size_ext(context, source, CHECKPOINT));
+    return llama_state_seq_get_data_ext(context, state.data(), state.size(), source, CHECKPOINT) &&
+           llama_state_seq_set_data_ext(context, state.data(), state.size(), slot, CHECKPOINT);
 }
 
 }  // namespace
@@ -212,31 +225,29 @@ tl_status tl_decode(llama_context *context, llama_batch_ext *batch, int32_t coun
     });
 }
 
-int32_t tl_cache_truncate(llama_context *context, int32_t slot, int32_t length) {
-    return guarded<int32_t>(TL_FAILED, [&] {
-        require_below("slot", slot, llama_n_seq_max(context));
-        const bool cut = length > 0 && llama_memory_seq_rm(llama_get_memory(context), slot, length, -1);
-        return keep_or_clear(context, slot, length, cut);
-    });
-}
-
-int32_t tl_cache_share(llama_context *context, int32_t source, int32_t slot, int32_t length) {
+int32_t tl_cache_cut(llama_context *context, int32_t source, int32_t slot, int32_t length, int32_t kept,
+                     const uint8_t *state, size_t size) {
     return guarded<int32_t>(TL_FAILED, [&] {
         require_below("slot", source, llama_n_seq_max(context));
         require_below("slot", slot, llama_n_seq_max(context));
-        llama_memory_t memory = llama_get_memory(context);
-        llama_memory_seq_rm(memory, slot, -1, -1);
-        // Some caches abort on a partial copy, so copy all and cut afterwards.
-        llama_memory_seq_cp(memory, source, slot, -1, -1);
-        return keep_or_clear(context, slot, length, length > 0 && llama_memory_seq_rm(memory, slot, length, -1));
+        if (length > 0 && (source == slot || copy_slot(context, source, slot))) {
+            if (cut_at(context, slot, length)) return length;
+            if (size && llama_state_seq_set_data_ext(context, state, size, slot, CHECKPOINT) &&
+                cut_at(context, slot, kept)) {
+                return kept;
+            }
+        }
+        llama_memory_seq_rm(llama_get_memory(context), slot, -1, -1);
+        return 0;
     });
 }
 
-size_t tl_cache_save(llama_context *context, int32_t slot, uint8_t *state, size_t capacity) {
+size_t tl_cache_save(llama_context *context, int32_t slot, uint8_t *state, size_t capacity, bool checkpoint) {
     return guarded<size_t>(0, [&] {
         require_below("slot", slot, llama_n_seq_max(context));
-        const size_t size = llama_state_seq_get_size(context, slot);
-        return size <= capacity ? llama_state_seq_get_data(context, state, capacity, slot) : size;
+        const llama_state_seq_flags flags = checkpoint ? CHECKPOINT : 0;
+        const size_t size = llama_state_seq_get_size_ext(context, slot, flags);
+        return size <= capacity ? llama_state_seq_get_data_ext(context, state, capacity, slot, flags) : size;
     });
 }
 

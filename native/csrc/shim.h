@@ -31,11 +31,13 @@ struct llama_batch_ext *tl_batch_new(struct llama_context *context);
 enum tl_status tl_decode(struct llama_context *context, struct llama_batch_ext *batch, int32_t count,
                          const llama_token *tokens, const int32_t *slots, const int32_t *positions,
                          const bool *wanted, float **rows);
-// Both return how many leading tokens the slot holds afterwards: 0 where the cache cannot be cut there.
-int32_t tl_cache_truncate(struct llama_context *context, int32_t slot, int32_t length);
-int32_t tl_cache_share(struct llama_context *context, int32_t source, int32_t slot, int32_t length);
+// Gives `slot` the first `length` tokens of `source`, which may be itself, and returns how many it then holds.
+// Where the cache cannot be cut there, that is the `kept` tokens of the checkpoint `state`, or else 0.
+int32_t tl_cache_cut(struct llama_context *context, int32_t source, int32_t slot, int32_t length, int32_t kept,
+                     const uint8_t *state, size_t size);
 // Returns the size of a slot's state, and writes it if it fits. 0 is a failure.
-size_t tl_cache_save(struct llama_context *context, int32_t slot, uint8_t *state, size_t capacity);
+// A checkpoint holds only what cannot be cut: the recurrent state, or the sliding window.
+size_t tl_cache_save(struct llama_context *context, int32_t slot, uint8_t *state, size_t capacity, bool checkpoint);
 // `state` must come from tl_cache_save on this context. On failure the slot is empty.
 bool tl_cache_restore(struct llama_context *context, int32_t slot, const uint8_t *state, size_t size);
 

@@ -33,12 +33,16 @@ class Context:
         self.n_ctx: int = min(settings.n_ctx, lib.llama_n_ctx_seq(context))
         self.n_batch: int = lib.llama_n_batch(context)
         self.n_slots: int = lib.llama_n_seq_max(context)
+        self.n_rollback: int = lib.llama_n_rs_seq(context)
+        """How many tokens of a short pass the cache can take back, if it has a `trim_obstacle`."""
         self.trim_obstacle: str | None = None
         """Why the cache cannot be cut at any length, if it cannot."""
         if lib.llama_model_is_recurrent(weights) or lib.llama_model_is_hybrid(weights):
             self.trim_obstacle = "the model's recurrent state cannot be taken back"
         elif lib.llama_model_n_swa(weights) > 0 and not settings.swa_full:
             self.trim_obstacle = "a sliding-window cache forgets old tokens unless swa_full is set"
+            # A pass overwrites only cells that were already outside the window of its first token.
+            self.n_rollback = self.n_batch - 1
 
     def decode(
         self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
@@ -58,21 +62,30 @@ class Context:
 
     def truncate(self, slot: int, length: int) -> int:
         """Keeps a slot's first `length` tokens, or none where that is impossible. Returns the count."""
-        return _kept(lib.tl_cache_truncate(self.hold(), slot, length))
+        return self.share(slot, slot, length)
 
-    def share(self, source: int, slot: int, length: int) -> int:
-        """Like `truncate`, but the tokens come from another slot, whose cells are then shared."""
-        return _kept(lib.tl_cache_share(self.hold(), source, slot, length))
+    def share(
+        self, source: int, slot: int, length: int, checkpoint: tuple[int, NDArray[np.uint8]] | None = None
+    ) -> int:
+        """Like `truncate`, but the tokens come from `source`, whose cells are then shared.
 
-    def save(self, slot: int, most_bytes: int) -> NDArray[np.uint8] | None:
-        """A copy of a slot's state, unless it would be larger than `most_bytes`."""
-        size = lib.tl_cache_save(self.hold(), slot, ffi.NULL, 0)
+        Where they cannot be cut there, it keeps those of `checkpoint`: a length and a state from `save`.
+        """
+        kept, state = checkpoint or (0, b"")
+        data = ffi.from_buffer("uint8_t[]", state)
+        count: int = lib.tl_cache_cut(self.hold(), source, slot, length, kept, data, len(state))
+        if count < 0:
+            raise failure("cut the cache")
+        return count
+
+    def save(self, slot: int, most_bytes: int, *, checkpoint: bool = False) -> NDArray[np.uint8] | None:
+        """A copy of a slot's state, or of the part that cannot be cut, unless it is over `most_bytes`."""
+        size = lib.tl_cache_save(self.hold(), slot, ffi.NULL, 0, checkpoint)
         if not 0 < size <= most_bytes:
             return None
         state = np.empty(size, np.uint8)
-        return (
-            state if lib.tl_cache_save(self.hold(), slot, ffi.from_buffer("uint8_t[]", state), size) else None
-        )
+        saved = lib.tl_cache_save(self.hold(), slot, ffi.from_buffer("uint8_t[]", state), size, checkpoint)
+        return state if saved else None
 
     def restore(self, slot: int, state: NDArray[np.uint8]) -> bool:
         """Replaces a slot with what `save` gave. Without room for it, empties the slot and returns False."""
@@ -86,12 +99,6 @@ class Context:
         if pointer is None:
             raise NativeError("the model is closed")
         return pointer
-
-
-def _kept(count: int) -> int:
-    if count < 0:
-        raise failure("cut the cache")
-    return count
 
 
 def _not_generative(model: Model) -> NativeError:

@@ -85,12 +85,15 @@ class ContextSettings:
     rope_freq_base: float | None = None
     rope_scale: float | None = None
     yarn_orig_ctx: int | None = None
+    n_rollback: int = 0
 
     def params(self) -> Any:
         params = lib.llama_context_default_params()
         params.n_ctx = self.n_ctx
         params.n_batch = params.n_ubatch = self.n_batch
         params.n_seq_max = self.n_slots
+        # llama.cpp keeps a sequence's last tokens in one pass with their snapshots.
+        params.n_rs_seq = min(self.n_rollback, max(min(self.n_batch, self.n_ctx or self.n_batch) - 2, 0))
         params.n_outputs_max_per_seq = 0
         params.n_threads = params.n_threads_batch = self.n_threads
         params.flash_attn_type = _FLASH_ATTENTION[self.flash_attn]

@@ -4,9 +4,11 @@ import random
 import pytest
 
 import tokenloom
-from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
+from tokenloom.testing import prefers, random_logits, scripted_model, toy_vocab, writes
 from tokenloom_speculative import DraftModel
 from tokenloom_speculative.costs import PassCosts
+from tokenloom_speculative.recall import MOST_TOKENS, Recall
+from tokenloom_speculative.text_index import TextIndex
 
 VOCAB = toy_vocab()
 WORDS = ["the", "a", "is", "and", "one", "two", "three", "red", "green", "blue", "very", "nice"]
@@ -150,3 +152,78 @@ def test_a_draft_model_with_another_vocabulary_is_refused(model, tiny_model):
         scripted_model(VOCAB, random_logits(VOCAB)).generate("x", draft_model=scripted_model(other, None))
     with pytest.raises(tokenloom.OptionError, match="draft model: cannot read"):
         model.generate("Hi", draft_model="absent.gguf")
+
+
+def test_an_earlier_output_is_drafted_until_the_cache_is_cleared(monkeypatch):
+    text = bytes(random.Random(0).choices(b"cdfghjklmpqsuvwxz", k=200)).decode()
+    model = scripted_model(VOCAB, writes(VOCAB, text))
+    Clock(monkeypatch, model, CURVES["cpu"])
+    first, second = (model.generate(prompt).stats.accepted for prompt in ("one>", "two>"))
+    model.clear_cache()
+    assert (first < 10, second > 150, model.generate("three>").stats.accepted < 10) == (True, True, True)
+
+
+def test_what_is_recalled_has_a_bound():
+    recall = Recall(VOCAB)
+    for seed in range(5):
+        recall.add(latest := random.Random(seed).choices(range(97, 123), k=MOST_TOKENS // 3))
+    assert len(recall.index.text) <= MOST_TOKENS + 20
+    assert recall.index.text.endswith(bytes(latest))
+
+
+@pytest.mark.parametrize(
+    "wrap", [str, lambda text: {"type": "content", "content": [{"type": "text", "text": text}]}]
+)
+def test_a_prediction_is_drafted_on_both_sides_of_a_change(monkeypatch, wrap):
+    model = scripted_model(VOCAB, writes(VOCAB, PARAGRAPH))
+    Clock(monkeypatch, model, CURVES["cpu"])
+    result = model.generate(">", prediction=wrap(f"{PARAGRAPH[:300]} odd {PARAGRAPH[320:]}"))
+    assert (result.text, result.stats.passes < 30) == (PARAGRAPH, True)
+
+
+def test_a_prediction_that_no_drafter_reads_is_noted():
+    model = scripted_model(VOCAB, writes(VOCAB, "a"))
+    assert model.generate(">", prediction="a", drafter="none").notes["prediction"].startswith("not used")
+    with pytest.raises(tokenloom.OptionError, match="prediction: expected text"):
+        model.generate(">", prediction={"type": "content"})
+
+
+@pytest.mark.parametrize("drafter", ["auto", "longest_match"])
+def test_rewinds_do_not_index_the_text_again(monkeypatch, drafter):
+    indexed, extend = [], TextIndex.extend
+    monkeypatch.setattr(TextIndex, "extend", lambda self, new: indexed.append(len(new)) or extend(self, new))
+    model = scripted_model(VOCAB, prefers(VOCAB, " very", " good", " nice"))
+    result = model.generate(
+        PARAGRAPH, ban_phrases=["very very"], max_tokens=200, drafter=drafter, temperature=0
+    )
+    assert result.stats.rewinds > 90
+    assert sum(indexed) < 1200
+
+
+def test_a_grammar_keeps_the_replay_by_padding(monkeypatch):
+    values = random.Random(0).choices(["zq", "kwv", "jxu", "fmp"], k=12)
+    record = json.dumps({f"key_{index}": value + str(index) for index, value in enumerate(values)})
+    properties = {key: {"type": "string"} for key in json.loads(record)}
+    schema = {
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+        "type": "object",
+    }
+    model = scripted_model(VOCAB, writes(VOCAB, record))
+    clock = Clock(monkeypatch, model, replaying_curve())
+
+    def seconds(**options):
+        model.clear_cache()
+        began = clock.now
+        assert model.generate(">", **options).text == record
+        return clock.now - began
+
+    for _ in range(3):
+        seconds()
+        seconds(grammar=schema)
+    assert seconds(grammar=schema) < 0.8 * min(
+        seconds(drafter="none"), seconds(grammar=schema, drafter="none")
+    )
+    seconds(grammar=schema)
+    assert sum(len(batch.tokens) == 16 for batch in model.backend.batches[-30:]) > 25

@@ -91,8 +91,7 @@ class Backend(_Cache, Protocol):
 class BatchBackend(_Cache, Protocol):
     takes_items: bool
     """Whether a batch may hold the cells of a `PromptItem`."""
-    steady_width: int
-    """Narrower passes are padded to this, for a device that replays a repeated shape. 0 is off."""
+    has_checkpoints: bool
 
     @property
     def rollback_depth(self) -> int | None:
@@ -101,3 +100,10 @@ class BatchBackend(_Cache, Protocol):
     def run_batch(self, batch: Batch) -> list[Logits] | None:
         """Returns logits for the wanted entries, good until the next call, or None if the cache has
         no room, in which case nothing was changed."""
+
+    def checkpoint(self, slot: int, most_bytes: int) -> SlotState | None:
+        """A copy of the part of a slot's state that cannot be cut, if it has one of at most `most_bytes`."""
+
+    def go_back(self, source: int, slot: int, length: int, checkpoint: tuple[int, SlotState]) -> int:
+        """Like `share`, also within one slot. Where the cells cannot be cut at `length`, it keeps those
+        up to the checkpoint: the length of an earlier start of them, and the state there."""

@@ -24,6 +24,8 @@ class DraftRoom(NamedTuple):
     batch_tokens: int
     """How many tokens the coming pass holds so far, over all sequences."""
     batch_sequences: int
+    undoable: int | None = None
+    """If set, a longer draft with a wrong token makes the next pass feed this one's tokens again."""
 
 
 class PassReport(NamedTuple):
@@ -56,6 +58,8 @@ class DraftState(Protocol):
 
     - `observe(report: PassReport)`: gets each pass's size and time.
     - `rewind()`: the history has become shorter. Without it the drafter is started anew.
+    - `finish()`: the output has ended.
+    - `steady_width`: after `draft`, a width to pad the pass to, for a device that replays a repeated shape.
     - `read_hidden(start, rows)`: gets the model's hidden states for each pass's cells, from cell `start`.
     """
 

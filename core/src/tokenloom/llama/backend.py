@@ -13,7 +13,7 @@ from .load_options import LoadOptions, context_settings, context_size, placement
 
 
 class LlamaBackend:
-    takes_items, steady_width = False, 0
+    takes_items, has_checkpoints = False, True
 
     def __init__(self, path: Path, options: LoadOptions) -> None:
         weights = tokenloom_native.Model(path, placement_of(options))
@@ -24,7 +24,7 @@ class LlamaBackend:
         self.n_ctx, self.n_batch, self.n_slots = context.n_ctx, context.n_batch, context.n_slots
         self.cache_ram = None if options.cache_ram is None else options.cache_ram << 20
         self.trim_obstacle = context.trim_obstacle
-        self.rollback_depth = 0 if context.trim_obstacle else None
+        self.rollback_depth = context.n_rollback if context.trim_obstacle else None
 
     def run_batch(self, batch: Batch) -> list[Logits] | None:
         return self.decode(cast(list[int], batch.entries), batch.slots, batch.positions, batch.wanted)
@@ -49,6 +49,14 @@ class LlamaBackend:
     def save(self, slot: int, most_bytes: int) -> SlotState | None:
         with native_errors():
             return self._context.save(slot, most_bytes)
+
+    def checkpoint(self, slot: int, most_bytes: int) -> SlotState | None:
+        with native_errors():
+            return self._context.save(slot, most_bytes, checkpoint=True)
+
+    def go_back(self, source: int, slot: int, length: int, checkpoint: tuple[int, SlotState]) -> int:
+        with native_errors():
+            return self._context.share(source, slot, length, checkpoint)
 
     def restore(self, slot: int, state: SlotState) -> bool:
         with native_errors():

@@ -32,6 +32,12 @@ class LoadOptions(Options):
         flags=["-cram", "--cache-ram"],
         ge=0,
     )
+    n_rollback: int = option(
+        3,
+        "drafted tokens that a hybrid model takes back without a checkpoint; each costs a state",
+        ge=0,
+        le=64,
+    )
     flash_attn: bool | None = option(None, "llama.cpp decides if absent")
     swa_full: bool = option(True, "keep all of a sliding-window cache, so that it can be cut anywhere")
     n_gpu_layers: int = option(
@@ -107,6 +113,7 @@ def context_settings(options: LoadOptions, n_ctx: int) -> tokenloom_native.Conte
         rope_freq_base=options.rope_freq_base,
         rope_scale=options.rope_scale,
         yarn_orig_ctx=options.yarn_orig_ctx,
+        n_rollback=options.n_rollback,
     )
 
 

@@ -1,11 +1,12 @@
 import logging
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..api.drafter import Draft, DraftContext, Drafter, DraftRoom, DraftState, PassReport
+from ..api.drafter import Draft, DraftContext, Drafter, DraftRoom, DraftState
 from ..api.errors import Error, OptionError
 from ..api.matcher import TrackedMatcher
 
@@ -21,27 +22,26 @@ class Drafting:
         self._name, self._drafter, self._context = name, drafter, context
         self._state: DraftState | None = None
         self._off = False
+        self.steady_width = 0
         with self._guarded(passing=OptionError):
             self._state = drafter.start(context)
         self.wants_hidden = hasattr(self._state, "read_hidden")
 
     def decline(self, reason: str) -> None:
-        self._off, self.wants_hidden = True, False
+        self._off, self.wants_hidden, self.steady_width = True, False, 0
         self._context.sequence.notes["drafter"] = f"{self._name} is off: {reason}"
 
     def rewind(self) -> None:
-        if (rewind := getattr(self._state, "rewind", None)) is None:
+        if hasattr(self._state, "rewind"):
+            self.tell("rewind")
+        else:
             self._state = None
-        elif not self._off:
-            with self._guarded():
-                rewind()
 
     def give_hidden(self, start: int, rows: NDArray[np.float32] | None) -> None:
         if self.wants_hidden and rows is None:
             self.decline("the backend gives no hidden states")
-        elif self.wants_hidden and (read := getattr(self._state, "read_hidden", None)):
-            with self._guarded():
-                read(start, rows)
+        elif self.wants_hidden:
+            self.tell("read_hidden", start, rows)
 
     def draft(self, room: DraftRoom, matcher: TrackedMatcher | None) -> Draft:
         if self._off:
@@ -50,6 +50,7 @@ class Drafting:
             if self._state is None:
                 self._state = self._drafter.start(self._context)
             proposal = self._state.draft(room)
+            self.steady_width = operator.index(getattr(self._state, "steady_width", 0))
             tokens, forced = proposal if isinstance(proposal, Draft) else (proposal, ())
             vocab = self._context.sequence.vocab
             usable = []
@@ -63,10 +64,11 @@ class Drafting:
             return Draft(usable, {index for index in forced if 0 < index < len(usable)})
         return NO_DRAFT
 
-    def observe(self, report: PassReport) -> None:
-        if not self._off and (observe := getattr(self._state, "observe", None)):
+    def tell(self, method: str, *arguments: object) -> None:
+        """Calls one of the state's optional methods."""
+        if not self._off and (listen := getattr(self._state, method, None)):
             with self._guarded():
-                observe(report)
+                listen(*arguments)
 
     @contextmanager
     def _guarded(self, passing: type[Error] | tuple[()] = ()) -> Iterator[None]:

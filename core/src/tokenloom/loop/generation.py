@@ -56,6 +56,9 @@ class Generation(Running):
         self.n_prompt, self._prompt = len(self.entries), prompt
         self.cached = 0
         """How many of `entries` the model's cache holds."""
+        self.checkpoints: deque[int] = deque()
+        """The lengths at which a pass must end, for the state to be kept there."""
+        self.last_checkpoint = -1
         self.counts: Counter[str] = Counter()
         self.drafting: Drafting | None = None
         self._positions = _positions(self.entries) if len(tokens) < len(prompt) else None
@@ -126,7 +129,7 @@ class Generation(Running):
             self._run_forced()
         self._draft.clear()
         if self.drafting is not None and report is not None:
-            self.drafting.observe(report._replace(confirmed=max(self.cached - committed, 0)))
+            self.drafting.tell("observe", report._replace(confirmed=max(self.cached - committed, 0)))
 
     def _start_drafting(self) -> None:
         drafter, matcher, shared = self._plan.drafter, self._chooser.matcher, self._shared
@@ -134,7 +137,7 @@ class Generation(Running):
             model, lookahead = self._plan.model, matcher.copy if matcher else None
             context = DraftContext(model, self.context, lookahead, shared.model_state, shared.tables)
             self.drafting = Drafting(model.registry.name_of("drafters", type(drafter)), drafter, context)
-            if shared.backend.rollback_depth == 0:
+            if shared.backend.rollback_depth == 0 and not shared.backend.has_checkpoints:
                 self.drafting.decline(shared.backend.trim_obstacle or "the cache cannot take tokens back")
 
     def _choose(self, logits: Logits) -> None:
@@ -263,6 +266,8 @@ class Generation(Running):
 
     def _finish(self, reason: FinishReason, *, cut_short: bool = False) -> None:
         cut_short |= reason == "length"
+        if self.drafting is not None and self.is_writing:
+            self.drafting.tell("finish")
         self._release(keep=0)
         self.output.close(cut_short=cut_short)
         channels, steps, options = self.output.texts(), self.output.steps, self._plan.options

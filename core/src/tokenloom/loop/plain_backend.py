@@ -10,7 +10,7 @@ def as_batch_backend(backend: Backend | BatchBackend) -> BatchBackend:
 
 
 class _Adapter:
-    takes_items, steady_width = False, 0
+    takes_items = has_checkpoints = False
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend

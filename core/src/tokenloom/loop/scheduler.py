@@ -1,5 +1,6 @@
 """The decode loop: each step runs one batch for all sequences, however many there are."""
 
+import sys
 import time
 from collections import deque
 from itertools import compress, count
@@ -9,6 +10,7 @@ from ..api.backend import Batch, Entry, Logits
 from ..api.drafter import Draft, DraftRoom, PassReport
 from ..api.errors import GenerationError, ModelError, as_error
 from ..api.tokens import common_prefix
+from .checkpoints import REWIND_GAP, places_in
 from .drafting import NO_DRAFT
 from .generation import Generation
 from .running import Shared
@@ -46,6 +48,8 @@ class Scheduler:
         self._searches: deque[Searching] = deque()
         self._running: dict[Generation, int] = {}
         self._slots = Slots(shared.backend)
+        self._keeps_checkpoints = shared.backend.rollback_depth is not None and shared.backend.has_checkpoints
+        self._drafted_at: dict[int, int] = {}
         self._serials = count(1)
 
     def submit(self, request: Generation | Searching) -> None:
@@ -119,25 +123,37 @@ class Scheduler:
         alone, entries = not self._running, sequence.entries
         logits = self._slots.logits_after(entries) if sequence.scored_from is None else None
         reusable = len(entries) - (logits is None) if sequence.scored_from is None else sequence.scored_from
+        seen = self._slots.longest_match(entries) if self._keeps_checkpoints else 0
         slot = self._running[sequence] = self._slots.take(entries[:reusable], saves=not sequence.is_offshoot)
         sequence.cached = len(self._slots.entries[slot])
         sequence.counts.setdefault("cached_tokens", min(sequence.cached, sequence.n_prompt))
+        sequence.last_checkpoint = -1
+        self._drafted_at.pop(slot, None)
+        if self._keeps_checkpoints and not sequence.is_writing:
+            self._place_checkpoints(sequence, slot, seen)
         # Attention reads every cell up to the last in use, so stale ones cost time.
         if alone and not (sequence.is_offshoot or sequence.is_writing):
             self._slots.clear_idle()
         if logits is not None and sequence.cached == len(entries):
             self._advance(sequence, {sequence.cached: logits}, NO_DRAFT, None)
 
+    def _place_checkpoints(self, sequence: Generation, slot: int, seen: int) -> None:
+        entries, ends = sequence.entries, self._backend.vocab.end_tokens
+        parting = max([seen, *(common_prefix(entries, other.entries) for other in list(self._waiting)[1:2])])
+        sequence.checkpoints = deque(places_in(entries, sequence.cached, parting, ends))
+        if sequence.cached:
+            self._slots.checkpoint(slot)
+
     def _fits(self, sequence: Generation) -> bool:
-        _, known = self._slots.best_match(sequence.entries)
         cells = 0
         counted: list[list[Entry]] = []
         for other in [*self._running, sequence]:
             shared = max((common_prefix(other.entries, entries) for entries in counted), default=0)
-            if self._backend.rollback_depth is not None and not other.is_offshoot:
-                shared = 0
-            cells += len(other.entries) - shared + _HEADROOM
+            # Cells that cannot be cut at will may have to be computed again.
+            is_shared = self._backend.rollback_depth is None or other.is_offshoot
+            cells += len(other.entries) - shared * is_shared + _HEADROOM
             counted.append(other.entries)
+        known = max(common_prefix(held, sequence.entries) for held in self._slots.entries)
         return cells <= self._backend.n_ctx and shared - known < _WORTH_SHARING
 
     def _gather(self) -> list[Feed]:
@@ -148,22 +164,47 @@ class Scheduler:
             (sequence for sequence in self._running if sequence.outcome is None and not sequence.is_paused),
             key=lambda sequence: len(sequence.entries) - sequence.cached,
         ):
-            if entries := sequence.entries[sequence.cached : sequence.cached + room]:
+            stop = min(
+                sequence.cached + room, sequence.checkpoints[0] if sequence.checkpoints else sys.maxsize
+            )
+            if entries := sequence.entries[sequence.cached : stop]:
                 ready = sequence.cached + len(entries) == len(sequence.entries)
                 feeds.append(Feed(sequence, self._running[sequence], entries, ready))
                 room -= len(entries)
-        depth = self._backend.rollback_depth
+        propose = self._propose if self._backend.rollback_depth is None else self._propose_with_way_back
         for index, feed in enumerate(feeds):
-            if feed.ready:
-                limit = room if depth is None else max(min(room, depth + 1 - len(feed.entries)), 0)
-                draft = feed.sequence.propose(DraftRoom(limit, n_batch - room, len(feeds)))
-                if draft.tokens:
-                    feeds[index] = feed._replace(draft=draft)
-                    room -= len(draft.tokens)
+            if feed.ready and (draft := propose(feed, DraftRoom(room, n_batch - room, len(feeds)))).tokens:
+                feeds[index] = feed._replace(draft=draft)
+                room -= len(draft.tokens)
         return feeds
 
+    def _propose(self, feed: Feed, room: DraftRoom) -> Draft:
+        return feed.sequence.propose(room)
+
+    def _propose_with_way_back(self, feed: Feed, room: DraftRoom) -> Draft:
+        """A draft past the cache's rollback needs a checkpoint. If it is wrong, the pass is fed again."""
+        sequence, depth = feed.sequence, self._backend.rollback_depth or 0
+        rewinds = self._keeps_checkpoints and sequence.counts["rewinds"]
+        if rewinds and sequence.cached // REWIND_GAP > sequence.last_checkpoint // REWIND_GAP:
+            self._slots.checkpoint(feed.slot)
+            sequence.last_checkpoint = sequence.cached
+        undoable = max(depth + 1 - len(feed.entries), 0)
+        # What a wrong draft left to feed again goes without one, or it could grow at every pass.
+        may_go_past = self._keeps_checkpoints and sequence.cached != self._drafted_at.get(feed.slot)
+        draft = sequence.propose(
+            room._replace(limit=room.limit if may_go_past else min(room.limit, undoable), undoable=undoable)
+        )
+        if len(draft.tokens) <= undoable:
+            return draft
+        if self._slots.checkpoint(feed.slot, is_passing=True):
+            self._drafted_at[feed.slot] = sequence.cached
+            return draft
+        if not depth and sequence.drafting is not None:
+            sequence.drafting.decline("a checkpoint of the model's state does not fit in cache_ram")
+        return Draft(draft.tokens[:undoable], [index for index in draft.forced if index < undoable])
+
     def _batch(self, feeds: list[Feed]) -> Batch:
-        batch = Batch([], [], [], [])
+        batch, width = Batch([], [], [], []), 0
         for sequence, slot, pending, ready, draft in feeds:
             batch.entries += pending
             batch.wanted += [is_scored := sequence.scored_from is not None] * (len(pending) - 1)
@@ -173,20 +214,18 @@ class Scheduler:
                 batch.wanted += [index + 1 not in draft.forced for index in range(len(draft.tokens))]
             batch.slots += [slot] * (cells := len(pending) + len(draft.tokens))
             batch.positions += sequence.positions(cells)
-            if sequence.drafting is not None and sequence.drafting.wants_hidden:
-                batch.wants_hidden = True
-        if (padding := self._backend.steady_width - len(batch.entries)) > 0:
-            self._pad(batch, feeds, padding)
+            if sequence.drafting is not None:
+                batch.wants_hidden |= sequence.drafting.wants_hidden
+                width = max(width, sequence.drafting.steady_width)
+        if width > len(batch.entries):
+            self._pad(batch, feeds, width)
         return batch
 
-    def _pad(self, batch: Batch, feeds: list[Feed], padding: int) -> None:
+    def _pad(self, batch: Batch, feeds: list[Feed], width: int) -> None:
         """The padding follows the last sequence like a wrong draft, so no token can see it."""
-        backend, last = self._backend, batch.positions[-1]
-        fits = (
-            backend.rollback_depth is None
-            and feeds[-1].sequence.cached + backend.steady_width < backend.n_ctx
-        )
-        if fits and backend.steady_width <= backend.n_batch and all(f.sequence.is_writing for f in feeds):
+        backend, last, padding = self._backend, batch.positions[-1], width - len(batch.entries)
+        fits = width <= backend.n_batch and feeds[-1].sequence.cached + width < backend.n_ctx
+        if fits and backend.rollback_depth is None and all(feed.sequence.is_writing for feed in feeds):
             batch.entries += batch.entries[-1:] * padding
             batch.slots += batch.slots[-1:] * padding
             batch.positions += range(last + 1, last + 1 + padding)
@@ -209,6 +248,9 @@ class Scheduler:
             logits = dict(zip(compress(count(first + 1), batch.wanted[start:stop]), unread, strict=False))
             self._slots.entries[slot] += batch.entries[start : None if slot == batch.slots[-1] else stop]
             sequence.cached += len(pending)
+            if sequence.checkpoints and sequence.checkpoints[0] == sequence.cached:
+                sequence.checkpoints.popleft()
+                self._slots.checkpoint(slot)
             if batch.wants_hidden and sequence.drafting is not None:
                 sequence.drafting.give_hidden(
                     first, None if batch.hidden is None else batch.hidden[start:stop]

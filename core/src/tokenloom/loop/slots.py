@@ -26,23 +26,27 @@ class Slots:
     def logits_after(self, prompt: list[Entry]) -> Logits | None:
         return self._last_prompt[1] if self._last_prompt and self._last_prompt[0] == prompt else None
 
-    def best_match(self, entries: list[Entry]) -> tuple[int, int]:
-        """The slot that shares the longest prefix with `entries`, idle if it can be, and that length."""
-        cuts_anywhere = self._backend.rollback_depth is None
-        length, _, slot = max(
-            (shared, slot in self.idle, -slot)
-            for slot, held in enumerate(self.entries)
-            if (shared := common_prefix(held, entries)) == len(held) or cuts_anywhere or slot in self.idle
-        )
-        return -slot, length
+    def longest_match(self, entries: list[Entry]) -> int:
+        """How much of `entries` any slot or saved state has seen, whether or not it can be cut there."""
+        in_slots = max(common_prefix(held, entries) for held in self.entries)
+        return max(in_slots, self._saved.longest_match(entries))
+
+    def checkpoint(self, slot: int, *, is_passing: bool = False) -> bool:
+        """One that `is_passing` replaces the slot's last such one."""
+        return self._saved.checkpoint(slot, self.entries[slot], (slot,) if is_passing else None)
 
     def take(self, entries: list[Entry], *, saves: bool) -> int:
         """Claims an idle slot, holding as much of the start of `entries` as is known.
 
         Without `saves`, what the slot held is not worth keeping, as with a branch that lost.
         """
-        source, length = self.best_match(entries)
-        if prefix := self._saved.find(entries, least=length + _WORTH_SAVING):
+        matches = ((slot, held, common_prefix(held, entries)) for slot, held in enumerate(self.entries))
+        usable, length, _, lowest = max(
+            (self._saved.usable(held, shared), shared, slot in self.idle, -slot)
+            for slot, held, shared in matches
+        )
+        source = -lowest
+        if prefix := self._saved.find(entries, least=usable + _WORTH_SAVING):
             self.clear_idle()
             slot = self.idle.pop(0)
             if self._backend.restore(slot, prefix.state):
@@ -58,7 +62,7 @@ class Slots:
         slot = self.idle.pop(0)
         if saves:
             self._save(slot, kept=common_prefix(self.entries[slot], entries))
-        self.entries[slot] = entries[: self._backend.share(source, slot, length)]
+        self.entries[slot] = entries[: self._go_back(source, slot, length)]
         return slot
 
     def give_back(self, slot: int) -> None:
@@ -68,7 +72,7 @@ class Slots:
         """Keeps at most `length` tokens of a slot, and returns how many that is."""
         held = self.entries[slot]
         if length < len(held):
-            del held[self._backend.truncate(slot, length) :]
+            del held[self._go_back(slot, slot, length) :]
         return len(held)
 
     def wipe(self, slot: int) -> None:
@@ -95,6 +99,14 @@ class Slots:
         for slot in self.idle:
             self.wipe(slot)
         self._saved.clear()
+
+    def _go_back(self, source: int, slot: int, length: int) -> int:
+        backend = self._backend
+        if backend.rollback_depth is not None and (
+            found := self._saved.checkpoint_within(self.entries[source], length)
+        ):
+            return backend.go_back(source, slot, length, (len(found.entries), self._saved.used(found).state))
+        return backend.truncate(slot, length) if source == slot else backend.share(source, slot, length)
 
     def _save(self, slot: int, kept: int) -> None:
         """Called before a slot is dropped, of which `kept` tokens stay known anyway."""

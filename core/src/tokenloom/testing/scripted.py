@@ -45,9 +45,9 @@ class ScriptedBackend:
         trim_obstacle: str | None = None,
         metadata: Mapping[str, str] | None = None,
         rollback_depth: int = 0,
-        steady_width: int = 0,
+        has_checkpoints: bool = False,
     ) -> None:
-        """`rollback_depth` counts only with a `trim_obstacle`."""
+        """`rollback_depth` and `has_checkpoints` count only with a `trim_obstacle`."""
         self.vocab, self.script = vocab, script
         self.n_ctx, self.n_batch, self.n_slots = n_ctx, n_batch, n_slots
         self.cache_ram, self.trim_obstacle = cache_ram, trim_obstacle
@@ -55,7 +55,7 @@ class ScriptedBackend:
         self.batches: list[Batch] = []
         """Every pass so far."""
         self.last_batch = backend.Batch()
-        self.steady_width, self._depth = steady_width, rollback_depth
+        self.has_checkpoints, self._depth = has_checkpoints, rollback_depth
         self._removable = [0] * n_slots
         self._has_items = False
         self._held: list[list[int]] = [[] for _ in range(n_slots)]
@@ -111,6 +111,21 @@ class ScriptedBackend:
     def save(self, slot: int, most_bytes: int) -> SlotState | None:
         state = np.array(self._held[slot], np.int32).view(np.uint8)
         return state if len(state) <= most_bytes else None
+
+    def checkpoint(self, slot: int, most_bytes: int) -> SlotState | None:
+        return self._digest(self._held[slot]) if most_bytes >= 8 else None
+
+    def go_back(self, source: int, slot: int, length: int, checkpoint: tuple[int, SlotState]) -> int:
+        (kept, state), held, cells = checkpoint, self._held[source], self._cells[source]
+        if kept > length or not np.array_equal(state, self._digest(held[:kept])):
+            raise ModelError(f"a checkpoint of other tokens was given for slot {slot}")
+        if not self.share(source, slot, length):
+            self._held[slot], self._cells[slot] = held[:kept], cells[:kept]
+        return len(self._held[slot])
+
+    @staticmethod
+    def _digest(tokens: list[int]) -> SlotState:
+        return np.array([hash(tuple(tokens))], np.int64).view(np.uint8)
 
     def restore(self, slot: int, state: SlotState) -> bool:
         self.truncate(slot, 0)

@@ -2,7 +2,7 @@
 
 import math
 
-from .priors import PRIORS
+from .priors import OUTSIDE_PRIORS, PRIORS
 
 Traits = tuple[str, ...]
 """The first names the source of the guess."""
@@ -18,7 +18,7 @@ class Acceptance:
 
     @staticmethod
     def prior_weights() -> dict[str, float]:
-        return dict(PRIORS)
+        return PRIORS | OUTSIDE_PRIORS
 
     def probability(self, traits: Traits) -> float:
         score = self._biases.get(traits[0], 0.0) + sum(self._weights.get(trait, 0.0) for trait in traits)

@@ -7,23 +7,29 @@ from pydantic import Field
 import tokenloom
 
 from .acceptance import Acceptance
-from .base import Follower, consume_forced
+from .base import IndexingFollower, consume_forced
 from .costs import LARGEST, PassCosts
-from .guesses import TAIL, Guess, guesses_at
+from .guesses import TAIL, Guess, guesses_at, recalled_guess
+from .recall import Reading, Recall
 from .replay import SETTLING_PASSES, GraphReplay
-from .text_index import TextIndex
 
 # Estimates are noisy and a draft takes time to make, so a smaller gain is not worth having.
 _LEAST_GAIN = 1.1
+# It holds most runs of forced tokens, and costs a GPU little more than one token.
+_STEADY_WIDTH = 16
+# Of a pass: what a checkpoint costs, roughly.
+_CHECKPOINT_COST = 0.05
+_MAX_PREDICTION = 2**20
 
 
 class Auto(tokenloom.Drafter):
     """Drafts copied text and the grammar's structure, as far as it pays on this machine."""
 
     max: int = Field(31, ge=1, le=LARGEST - 1)
+    prediction: str = Field("", max_length=_MAX_PREDICTION)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
-        return _State(context, self.max)
+        return _State(context, self)
 
 
 class _Step(NamedTuple):
@@ -34,13 +40,16 @@ class _Step(NamedTuple):
     """That this step and all before it are right."""
 
 
-class _State(Follower):
-    def __init__(self, context: tokenloom.DraftContext, most: int) -> None:
+class _State(IndexingFollower):
+    def __init__(self, context: tokenloom.DraftContext, options: Auto) -> None:
         super().__init__(context)
-        self._most = most
-        self._vocab = context.sequence.vocab
-        self._index = TextIndex(self._vocab)
-        self._index.extend(self.tokens)
+        self._most, self.steady_width = options.max, 0
+        self._vocab = vocab = context.sequence.vocab
+        self._earlier: Recall = context.tables.get(Recall) or context.tables.setdefault(Recall, Recall(vocab))
+        self._readings = [Reading("recalled", self._earlier)]
+        if options.prediction:
+            (predicted := Recall(vocab)).add(vocab.tokenize(options.prediction))
+            self._readings.append(Reading("predicted", predicted))
         self._costs: PassCosts = context.model_state.setdefault(PassCosts, PassCosts())
         self._replay: GraphReplay = context.model_state.setdefault(GraphReplay, GraphReplay())
         self._acceptance = Acceptance(context.tables.setdefault(Acceptance, Acceptance.prior_weights()))
@@ -52,17 +61,38 @@ class _State(Follower):
         replay.record(report)
         self._costs.record(report.tokens, report.seconds / (replay.discount if replay.is_settled else 1))
 
+    def rewind(self) -> None:
+        super().rewind()
+        self._path.clear()
+        for reading in self._readings:
+            reading.index = None
+
+    def finish(self) -> None:
+        self._earlier.add(self.context.sequence.history)
+
     def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
         self._learn_from(self.catch_up())
+        matcher = self.context.lookahead() if self.context.lookahead else None
+        discount, self.steady_width = self._replay.discount, 0
+        if discount == 1 or _constraint(matcher) is None:
+            return self._best_draft(matcher, room, discount)
+        # Forced tokens would end the replay at nearly every pass, unless all passes have one width.
+        width = -(-room.batch_tokens // _STEADY_WIDTH) * _STEADY_WIDTH
+        if room.undoable is not None or discount * self._costs(width) > self._costs(room.batch_tokens):
+            return self._best_draft(matcher, room, 1.0)
+        self.steady_width = width
+        steps = self._steps(matcher, min(room.limit, self._most, width - room.batch_tokens), 0.02)
+        # A padded pass has all its logits, so none is marked as forced.
+        return tokenloom.Draft([token for step in steps for token in step.tokens])
+
+    def _best_draft(
+        self, matcher: tokenloom.TrackedMatcher | None, room: tokenloom.DraftRoom, discount: float
+    ) -> tokenloom.Draft:
+        """`discount` is what plain passes would cost, if they are replayed and a draft would end that."""
         cost, batch, sequences = self._costs, room.batch_tokens, room.batch_sequences
         # The speed-up is the time that plain decoding would need for the tokens expected to be right,
         # over the time taken. Each right step saves this sequence's share of one pass.
         share = cost(sequences) / sequences
-        matcher = self.context.lookahead() if self.context.lookahead else None
-        # Free text would run as replayed passes, and a draft ends that. Forced tokens end it anyway.
-        discount = (
-            1.0 if self._replay.discount == 1 or _constraint(matcher) is not None else self._replay.discount
-        )
         upset = SETTLING_PASSES * (1 - discount) * cost(sequences) if self._replay.is_settled else 0.0
         saved, best_gain, best_length = share, _LEAST_GAIN / discount, 0
         tokens: list[int] = []
@@ -73,7 +103,11 @@ class _State(Follower):
             forced += range(len(tokens) + 1, len(tokens) + len(step.tokens))
             tokens += step.tokens
             saved += step.chance * (share + cost(sequences + len(step.tokens) - 1) - cost(sequences))
-            gain = saved / (share + upset + cost(batch + len(tokens)) - cost(batch))
+            added = cost(batch + len(tokens)) - cost(batch)
+            if room.undoable is not None and len(tokens) > room.undoable:
+                again = cost(batch + 1 + len(tokens) // 2) - cost(batch)
+                added += _CHECKPOINT_COST + (1 - step.chance) * again
+            gain = saved / (share + upset + added)
             if gain > best_gain:
                 best_gain, best_length = gain, len(tokens)
             elif saved + step.chance * share * (limit - len(tokens)) < best_gain * (share + upset):
@@ -84,11 +118,14 @@ class _State(Follower):
         self, matcher: tokenloom.TrackedMatcher | None, limit: int, least_chance: float
     ) -> Iterator[_Step]:
         """The likeliest way on, until it is too unlikely to pay for another token in the batch."""
-        vocab, index = self._vocab, self._index
+        vocab, index = self._vocab, self.index
         match, tail = index.match(), bytes(index.text[-TAIL:])
+        outside = [(each.source, each.index, each.match) for each in self._readings if each.index is not None]
         chance = 1.0
         while len(self._path) < limit:
-            guesses = guesses_at(vocab, index, match, tail, _constraint(matcher))
+            guesses = guesses_at(vocab, index, match, tail, mask := _constraint(matcher))
+            for source, other, place in outside:
+                guesses += recalled_guess(source, vocab, other, place, tail, mask)
             if not guesses:
                 return
             probability, token = max((self._acceptance.probability(g.traits), g.token) for g in guesses)
@@ -102,10 +139,13 @@ class _State(Follower):
             self._path.extend((forced, []) for forced in span)
             data = vocab.detokenize([token, *span])
             match, tail = index.advanced(match, data), (tail + data)[-TAIL:]
+            outside = [(source, other, other.advanced(place, data)) for source, other, place in outside]
             yield _Step([token, *span], chance)
 
     def _learn_from(self, new: list[int]) -> None:
-        self._index.extend(new)
+        data, history = self._vocab.detokenize(new), self.context.sequence.history
+        for reading in self._readings:
+            reading.follow(data, lambda: self._vocab.detokenize(history[-16:]))
         for token, (expected, guesses) in zip(new, self._path, strict=False):
             for guess in guesses:
                 self._acceptance.learn(guess.traits, guess.token == token)

@@ -4,6 +4,10 @@ from collections.abc import Sequence
 
 import tokenloom
 
+from .text_index import TextIndex
+
+_RETOLD_TOKENS = 4
+
 
 class Follower:
     """A drafter's state that keeps prompt and output in one list."""
@@ -34,6 +38,29 @@ class Follower:
             if list(guess[start + 1 : len(tokens)]) != span:
                 break
         return tokenloom.Draft(tokens, forced)
+
+
+class IndexingFollower(Follower):
+    """Also keeps an index of that list, which outlasts rewinds: building it again would take long."""
+
+    def __init__(self, context: tokenloom.DraftContext) -> None:
+        super().__init__(context)
+        self.index = TextIndex(context.sequence.vocab)
+        self.index.extend(self.tokens)
+        self._has_rewound = False
+
+    def catch_up(self) -> list[int]:
+        if self._has_rewound:
+            # An index cannot forget, so the end of what remains is told again, for matches to start from.
+            self.index.extend(self.tokens[-_RETOLD_TOKENS:])
+            self._has_rewound = False
+        self.index.extend(new := super().catch_up())
+        return new
+
+    def rewind(self) -> None:
+        length = len(self.context.sequence.prompt) + len(self.context.sequence.history)
+        self._has_rewound |= length < len(self.tokens)
+        del self.tokens[length:]
 
 
 def consume_forced(matcher: tokenloom.TrackedMatcher, limit: int) -> list[int]:

@@ -83,18 +83,3 @@ class _State(Follower):
                 if chosen == self._options.m:
                     break
         return self.through_grammar(guess, room.limit)
-
-
-class DraftModelOptions(tokenloom.RequestOptions):
-    draft_model: Any = tokenloom.option(
-        None,
-        "a smaller model to draft with",
-        flags=["-md", "--model-draft", "--spec-draft-model"],
-        local=True,
-    )
-
-    def configure(self, plan: tokenloom.Plan) -> None:
-        if self.draft_model is not None:
-            if plan.options.drafter != "auto":
-                raise tokenloom.OptionError("give draft_model or drafter, not both")
-            plan.drafter = DraftModel(model=self.draft_model)

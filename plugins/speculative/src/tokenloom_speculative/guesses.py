@@ -14,6 +14,7 @@ _FEW_TOKENS = 200
 _STRING_CLOSERS = (b'",', b'"}', b'"],', b'"]', b'"')
 _OTHER_CLOSERS = (b",", b"}", b"],", b"]", b"\n")
 _SHORT_MATCH = 8
+_LEAST_RECALLED = 4
 _LONGEST_BAND = 7
 TAIL = 2**_LONGEST_BAND
 
@@ -63,6 +64,24 @@ def guesses_at(
             if vocab.pieces[token] == closer and tokenloom.allows(mask, token):
                 return [*guesses, Guess(token, _traits("close", match.length < 3 and "unmatched", *traits))]
     return guesses
+
+
+def recalled_guess(
+    source: str,
+    vocab: tokenloom.Vocab,
+    index: TextIndex,
+    match: Match,
+    tail: bytes,
+    mask: tokenloom.Mask | None,
+) -> list[Guess]:
+    """How a text from outside the sequence went on, if it matches well enough to say."""
+    token = index.next_token(match) if match.length >= _LEAST_RECALLED else None
+    if token is None or token in vocab.end_tokens or (mask is not None and not tokenloom.allows(mask, token)):
+        return []
+    band, ambiguous = min(match.length.bit_length(), _LONGEST_BAND), index.is_ambiguous(match)
+    # Records share their keys, so a long match says little of the value that follows.
+    opens_value = mask is not None and tail.rstrip(b'" ').endswith(b":")
+    return [Guess(token, _traits(source, band, ambiguous and "ambiguous", opens_value and "opens"))]
 
 
 def _structure(vocab: tokenloom.Vocab, allowed: list[int]) -> Guess | None:

@@ -2,8 +2,7 @@ from pydantic import Field
 
 import tokenloom
 
-from .base import Follower
-from .text_index import TextIndex
+from .base import IndexingFollower
 
 
 class LongestMatch(tokenloom.Drafter):
@@ -16,20 +15,18 @@ class LongestMatch(tokenloom.Drafter):
         return _State(context, self)
 
 
-class _State(Follower):
+class _State(IndexingFollower):
     def __init__(self, context: tokenloom.DraftContext, options: LongestMatch) -> None:
         super().__init__(context)
         self._options, self._pieces = options, context.sequence.vocab.pieces
-        self._index = TextIndex(context.sequence.vocab)
-        self._index.extend(self.tokens)
 
     def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
-        self._index.extend(self.catch_up())
-        match = self._index.match()
+        self.catch_up()
+        match = self.index.match()
         guess: list[int] = []
         while len(guess) < self._options.m and match.length >= self._options.min_bytes:
-            if (token := self._index.next_token(match)) is None:
+            if (token := self.index.next_token(match)) is None:
                 break
             guess.append(token)
-            match = self._index.advanced(match, self._pieces[token])
+            match = self.index.advanced(match, self._pieces[token])
         return self.through_grammar(guess, room.limit)

@@ -18,6 +18,6 @@ def tokenloom_drafters() -> dict[str, type[tokenloom.Drafter]]:
 
 @tokenloom.hookimpl
 def tokenloom_request_options() -> dict[str, type[tokenloom.RequestOptions]]:
-    from .draft_model import DraftModelOptions
+    from .options import SpeculationOptions
 
-    return {"speculation": DraftModelOptions}
+    return {"speculation": SpeculationOptions}

@@ -52,3 +52,11 @@ PRIORS = {
     "word.2": 0.6,
     "word.3": -0.8,
 }
+
+# Set by hand, as one request's prompts cannot show them. A prediction is trusted until it proves wrong.
+OUTSIDE_PRIORS = {
+    **{"recalled": -1.0, "recalled.ambiguous": -1.5, "recalled.opens": -2.0},
+    **{"recalled.3": -1.0, "recalled.4": 0.0, "recalled.5": 1.0, "recalled.6": 2.0, "recalled.7": 3.5},
+    **{"predicted": 1.5, "predicted.ambiguous": -1.5},
+    **{"predicted.3": -0.5, "predicted.4": 0.5, "predicted.5": 1.5, "predicted.6": 2.0, "predicted.7": 2.5},
+}
