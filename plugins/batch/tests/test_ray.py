@@ -42,8 +42,20 @@ def addresses_in_use(processes):
             yield ipaddress.ip_address(end.ip.removeprefix("::ffff:"))
 
 
-def test_a_local_ray_stays_on_loopback_and_serves_map_batches_and_its_address(desk, rows, tiny_model):
-    model, environment = tiny_model("llama"), dict(os.environ)
+def split_model_as_in_a_cache(folder):
+    """The parts are links to files of other names, as in Hugging Face's cache."""
+    from tiny_models import write_tiny_model
+
+    write_tiny_model(folder / "m.gguf", "llama", split_max_tensors=12)
+    parts = sorted(folder.glob("m-*-of-*.gguf"))
+    assert len(parts) > 1
+    for index, part in enumerate(parts):
+        part.symlink_to(part.rename(folder / f"blob{index}"))
+    return parts[0]
+
+
+def test_a_local_ray_stays_on_loopback_and_serves_map_batches_and_its_address(desk, rows):
+    model, environment = split_model_as_in_a_cache(desk.folder), dict(os.environ)
     desk.write(rows[:20])
     run_job(desk.input, desk.output, model, **OPTIONS)
     expected = desk.read()

@@ -189,7 +189,7 @@ def test_a_linked_output_is_written_through(desk, expected):
     ("source", "target", "cause"),
     [
         ("missing", "out", "cannot read missing: No such file"),
-        (".", "out", "cannot read .: Is a directory"),
+        (".", "out", "pipe is neither a file nor a folder"),
         ("in.jsonl", "missing/out", "cannot write missing/out: No such file"),
         ("in.jsonl", ".", "regular file"),
         ("in.jsonl", "-", "regular file"),

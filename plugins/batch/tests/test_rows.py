@@ -35,7 +35,7 @@ def test_a_record_is_the_result_of_generate_or_chat_with_its_seed(desk):
     plain, chat = desk.run([{"prompt": "one"}, {"messages": HELLO}], grammar="llg:regex:[a-z]{3}")
     options = {"grammar": "llg:regex:[a-z]{3}", "max_tokens": 4}
     result = desk.model().generate("one", seed=plain["seed"], **options)
-    fields = result.model_dump(exclude={"stats", "events"})
+    fields = result.model_dump(exclude={"stats", "events", "prompt_logprobs"})
     assert plain == {"line": 1, **fields, "fingerprint": plain["fingerprint"]}
     assert chat["text"] == desk.model().chat(HELLO, seed=chat["seed"], **options).content
     assert desk.names() == ["in.jsonl", "out.jsonl"]

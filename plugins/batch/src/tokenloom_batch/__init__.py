@@ -1,4 +1,4 @@
-"""Resumable jobs over JSON Lines files, locally or on Ray."""
+"""Resumable jobs over files and folders, locally or on Ray."""
 
 import lazy_loader
 

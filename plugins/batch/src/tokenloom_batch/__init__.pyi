@@ -1,4 +1,17 @@
+from .arguments import add_job_arguments as add_job_arguments
+from .arguments import check_files as check_files
+from .arguments import imported_class as imported_class
+from .arguments import run_command as run_command
+from .inputs import file_errors as file_errors
 from .ray_cluster import local_ray as local_ray
 from .ray_mapper import RowMapper as RowMapper
+from .records import Record as Record
 from .records import Summary as Summary
+from .rows import Reading as Reading
+from .rows import Row as Row
+from .rows import place_of as place_of
 from .runner import run_job as run_job
+from .runner import run_task as run_task
+from .runner import take_job_options as take_job_options
+from .task import Answerer as Answerer
+from .task import Task as Task

@@ -12,10 +12,11 @@ from typing import Any, BinaryIO, Self
 
 import tokenloom
 
-from .job import short_hash
+from .identity import short_hash
+from .inputs import Inputs
 from .pending import Pending
 from .records import RECORD_START, Summary, decode, fingerprint
-from .rows import read_lines
+from .rows import place_of
 
 _SYNC_SECONDS = 5
 _START_AGAIN = "--overwrite to start again"
@@ -48,10 +49,7 @@ class Output:
         self.summary = Summary()
 
     def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
-        ours = [self.path, self.spool, self._records, self._kept, self._settings_file]
-        for given in filter(os.path.exists, inputs):
-            if any(path.exists() and path.samefile(given) for path in ours):
-                raise tokenloom.OptionError(f"the output would replace {given}, which the job reads")
+        refuse_to_replace([self.path, self.spool, self._records, self._kept, self._settings_file], inputs)
 
     def __enter__(self) -> Self:
         self.folder.mkdir(exist_ok=True)
@@ -73,34 +71,35 @@ class Output:
                 # After a failed write, closing would fail in the same way.
                 with suppress(OSError):
                     self._file.close()
-            self.spool.unlink(missing_ok=True)
+            for spool in self.folder.glob(f"{self.spool.stem}*{self.spool.suffix}"):
+                spool.unlink()
             if not (_has_data(self._records) or _has_data(self._kept)):
                 for path in (self._records, self._kept, self._settings_file):
                     path.unlink(missing_ok=True)
                 with suppress(OSError):
                     self.folder.rmdir()
 
-    def pending(self, source: Path, total: int) -> Pending | None:
+    def pending(self, inputs: Inputs, total: int) -> Pending | None:
         """Checks earlier records against this job and its input. None if the output is finished."""
         earlier = [path for path in (self._records, self._kept, self.path) if _has_data(path)]
         if self._update:
             for path in earlier:
                 self._check_origin(path)
-            return Pending(source, self._job_id, 0, earlier)
+            return Pending(inputs, self._job_id, 0, earlier)
         if self.path in earlier and not self._overwrite:
-            self._take_up(self.path, source)
+            self._take_up(self.path, inputs)
             if self.summary.rows < total:
                 raise Mismatch(f"{self.path} has {self.summary.rows} of the input's {total} rows: {_UPDATE}")
             return None
         if self._records in earlier:
             try:
-                self._take_up(self._records, source)
+                self._take_up(self._records, inputs)
             except Mismatch:
                 if not self._overwrite:
                     raise
                 self.summary, self._good_bytes = Summary(), 0
         kept = [self._kept] if self._kept in earlier and not self._overwrite else []
-        return Pending(source, self._job_id, self.summary.rows, kept)
+        return Pending(inputs, self._job_id, self.summary.rows, kept)
 
     def write(self, data: bytes, *, reused: bool) -> None:
         file = self._file or self._begin()
@@ -134,10 +133,10 @@ class Output:
         print(json.dumps(self._settings, indent=2), file=self._lock, flush=True)
         return self._file
 
-    def _take_up(self, path: Path, source: Path) -> None:
+    def _take_up(self, path: Path, inputs: Inputs) -> None:
         """Counts a file's records, each of which must be that of the input's next row."""
         self._check_origin(path)
-        lines = read_lines(source)
+        lines = inputs.lines()
         with path.open("rb") as file:
             for number, data in enumerate(file, start=1):
                 if path == self._records and not data.endswith(b"\n"):
@@ -146,9 +145,13 @@ class Output:
                     raise Mismatch(f"line {number} of {path} is damaged: {_UPDATE}")
                 if (line := next(lines, None)) is None:
                     raise Mismatch(f"{path} has more records than the input has rows: {_UPDATE}")
-                if (record["line"], record["fingerprint"]) != (line.number, fingerprint(self._job_id, line)):
+                if (record["line"], record.get("file"), record["fingerprint"]) != (
+                    line.number,
+                    line.file,
+                    fingerprint(self._job_id, line),
+                ):
                     raise Mismatch(
-                        f"the input has changed at line {line.number} since {path} was written: {_UPDATE}"
+                        f"the input has changed at {place_of(line.place)} since {path} was written: {_UPDATE}"
                     )
                 self.summary.count(record, reused=True)
                 self._good_bytes += len(data)
@@ -179,6 +182,17 @@ class Output:
             if short_hash(before.get(name)) != short_hash(now.get(name))
         ]
         return f" ({', '.join(changed)}; see {self._settings_file})"
+
+
+def refuse_to_replace(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Raises if an output is an input by any link, or would be found in an input folder."""
+    outputs = [Path(os.path.realpath(path)) for path in outputs]
+    existing = list(filter(os.path.exists, outputs))
+    for given in filter(os.path.exists, inputs):
+        if any(path.samefile(given) for path in existing):
+            raise tokenloom.OptionError(f"the output would replace {given}, which the job reads")
+        if given.is_dir() and any(path.is_relative_to(given.resolve()) for path in outputs):
+            raise tokenloom.OptionError(f"the output must be outside the folder {given}, which the job reads")
 
 
 def _has_data(path: Path) -> bool:

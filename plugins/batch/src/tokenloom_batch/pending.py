@@ -9,21 +9,22 @@ from typing import NamedTuple
 
 import tokenloom
 
+from .inputs import Inputs
 from .records import decode, fingerprint
-from .rows import Line, read_lines
+from .rows import Line
 
 
 class Pending(NamedTuple):
     """Only names of files, so that a Ray task on this machine can read the lines too."""
 
-    source: Path
+    inputs: Inputs
     job_id: str
     done: int
     earlier: list[Path]
     """Files whose good records are used again, wherever their rows have moved."""
 
     def lines(self) -> Iterator[Line]:
-        lines = islice(read_lines(self.source), self.done, None)
+        lines = islice(self.inputs.lines(), self.done, None)
         if not self.earlier:
             yield from lines
             return

@@ -5,4 +5,6 @@ import tokenloom
 
 @tokenloom.hookimpl
 def tokenloom_commands() -> dict[str, tokenloom.Command]:
-    return {"batch": tokenloom.Command("run a JSON Lines file as a resumable job", "tokenloom_batch.command")}
+    return {
+        "batch": tokenloom.Command("answer the rows of files as a resumable job", "tokenloom_batch.command")
+    }

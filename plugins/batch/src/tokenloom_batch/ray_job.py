@@ -7,7 +7,6 @@ import pickle
 import warnings
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
@@ -17,11 +16,10 @@ import psutil
 
 import tokenloom
 
-from .job import Job
 from .pending import Pending
 from .ray_cluster import RayOptions, connected
 from .records import Written
-from .worker import Worker
+from .worker import Work, Worker
 
 Batch = dict[str, Any]
 
@@ -38,9 +36,9 @@ class Pool(NamedTuple):
 
 
 def records_on_ray(
-    model: str | os.PathLike[str], job: Job, pending: Pending, total: int, options: RayOptions
+    model: str | os.PathLike[str], work: Work, pending: Pending, total: int, options: RayOptions
 ) -> Generator[Written, None, None]:
-    load = tokenloom.LoadOptions(**job.load)
+    load = tokenloom.LoadOptions(**work.load)
     wanted_cpus = (options.actors or 1) * (load.n_threads or 1)
     # Where the user asks for more threads than there are cores, a local Ray lets them share.
     cpus = (
@@ -51,9 +49,10 @@ def records_on_ray(
         pool = _pool([node["Resources"] for node in ray.nodes() if node["Alive"]], options, load.n_threads)
         share = math.ceil((total - pending.done) / (pool.actors * _CHUNKS_PER_ACTOR))
         chunk_rows = max(min(share, _ROWS_PER_SLOT * load.n_parallel), load.n_parallel)
-        name = str(Path(model).resolve()) if Path(model).exists() else str(model)
+        # Links stay: the parts of a split model are found by its name, which a cache's blob lacks.
+        name = str(Path(model).absolute()) if Path(model).exists() else str(model)
         try:
-            setup = ray.cloudpickle.dumps((name, job))
+            setup = ray.cloudpickle.dumps((name, work))
         except (pickle.PicklingError, TypeError) as error:
             raise tokenloom.OptionError(f"the job cannot be sent to Ray: {error}") from None
         chunks = ray.data.from_items([0]).map_batches(
@@ -132,10 +131,9 @@ class _Actor:
         self._job_id = job_id
         self._worker: Worker | str
         try:
-            model, job = pickle.loads(setup)
+            model, work = pickle.loads(setup)
             threads = min(cpus, psutil.cpu_count(logical=False) or cpus)
-            job = replace(job, load={"n_threads": threads, **job.load})
-            self._worker = Worker(tokenloom.load(model, **job.load), job)
+            self._worker = Worker(tokenloom.load(model, **{"n_threads": threads, **work.load}), work)
         except (ImportError, AttributeError) as error:
             self._worker = f"a Ray actor cannot import what the job needs: {error}"
         except tokenloom.Error as error:

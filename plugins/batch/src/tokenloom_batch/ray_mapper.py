@@ -9,10 +9,10 @@ from pydantic_core import to_jsonable_python
 
 import tokenloom
 
-from .job import Job
+from .generation import Generator
+from .job import Job, given
 from .records import Record, encode
 from .rows import Row
-from .worker import Worker
 
 _COLUMNS = {
     "text": "string",
@@ -31,9 +31,10 @@ class RowMapper:
     """
 
     def __init__(self, model: str | os.PathLike[str], *, prefix: str = "generated_", **options: Any) -> None:
+        load = given(tokenloom.LoadOptions.take_from(options))
         job = Job.from_keywords(options)
         self._prefix = prefix
-        self._worker = Worker(tokenloom.load(model, **job.load), job)
+        self._generator = Generator(tokenloom.load(model, **load), job)
 
     def __call__(self, batch: Any) -> Any:
         """Takes NumPy columns, a pandas frame or an Arrow table, and gives the same kind."""
@@ -46,7 +47,7 @@ class RowMapper:
                 f"the rows have a column {self._prefix}{taken[0]}: give another prefix"
             )
         rows = [_row(dict(zip(columns, cells, strict=True))) for cells in zip(*columns.values(), strict=True)]
-        records = list(self._worker.answers(rows))
+        records = list(self._generator.answers(rows))
         added = {name: [_cell(record, name) for record in records] for name in _COLUMNS}
         if is_table:
             for name, cells in added.items():

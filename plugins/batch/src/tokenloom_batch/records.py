@@ -2,15 +2,16 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from .rows import Line
+from .rows import Line, place_of
 
 Record = dict[str, Any]
 Written = tuple[bytes, bool]
 """A record's line, and whether an earlier run made it."""
 
+_NAMED_ROWS = 5
 RECORD_START = b'{"line": '
 # JSON may hold these raw, but some readers split lines at them.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
@@ -54,18 +55,31 @@ class Summary:
     first_error: str | None = None
     seconds: float = 0.0
     """This run's."""
+    doubtful: int = 0
+    """Rows whose record names values to check, in `doubtful`."""
+    first_doubtful: list[str] = field(default_factory=list)
 
     def count(self, record: Record, *, reused: bool) -> None:
         self.rows += 1
         self.reused += reused
         if "error" in record:
             self.failed += 1
-            self.first_error = self.first_error or f"line {record['line']}: {record['error']}"
+            self.first_error = self.first_error or f"{place_of(record)}: {record['error']}"
         else:
-            self.incomplete += not record.get("complete")
+            self.incomplete += not record.get("complete", True)
+        if record.get("doubtful"):
+            self.doubtful += 1
+            if self.doubtful <= _NAMED_ROWS:
+                self.first_doubtful.append(place_of(record))
 
     def __str__(self) -> str:
         parts = [f"{self.rows} row{'s' * (self.rows != 1)} in {self.seconds:.1f} s"]
-        counts = {"from an earlier run": self.reused, "incomplete": self.incomplete, "failed": self.failed}
+        named = "; ".join(self.first_doubtful + ["..."] * (self.doubtful > _NAMED_ROWS))
+        counts = {
+            "from an earlier run": self.reused,
+            "incomplete": self.incomplete,
+            f"with doubtful values ({named})": self.doubtful,
+            "failed": self.failed,
+        }
         parts += [f"{count} {what}" for what, count in counts.items() if count]
         return ", ".join(parts) + (f"; the first is {self.first_error:.300}" if self.first_error else "")

@@ -9,7 +9,7 @@ from typing import Any
 
 import tokenloom
 
-from .job import Job, chat_groups, checked_seed, field_names, request_groups
+from .job import Job, all_groups, chat_groups, checked_seed, field_names
 from .rows import Row, is_absent, present
 from .template import Speller, Template
 
@@ -19,6 +19,8 @@ Request = dict[str, Any]
 _SCHEMA_NAMES = ("json_schema", "schema")
 _CONSTRAINTS = ("grammar", *_SCHEMA_NAMES)
 _JOB_ONLY = frozenset(["drafter", "grammar_file", "json_schema_file"])
+# Usual names for data, which `keep` says they are.
+_ALSO_DATA = frozenset(["search", "prediction"])
 # Other servers' names for a constraint, and llama.cpp's for the length.
 _FOREIGN = {
     **dict.fromkeys(("responseformat", "guidedjson", "structuredoutputs"), "json_schema"),
@@ -32,7 +34,7 @@ class Requests:
         self._job = job
         self._registry = model.registry
         for_chat = chat_groups(model.registry).values()
-        groups = [*request_groups(model.registry), *for_chat]
+        groups = all_groups(model.registry)
         # Without the chat plugin, a row's tools must still not pass for data.
         self._chat_settings = {*field_names(for_chat), "tools"}
         self._job_only = _JOB_ONLY.union(*(group.local_fields() for group in groups))
@@ -91,9 +93,10 @@ class Requests:
                 raise tokenloom.OptionError(f"{name} can name a file or code, so only the job may set it")
             if name not in self._settings:
                 raise tokenloom.OptionError(tokenloom.unknown_name("setting", name, self._settings))
-        if "samplers" in own:
-            with tokenloom.untrusted():
-                tokenloom.parse_samplers(own["samplers"], self._registry)
+        with tokenloom.untrusted():
+            tokenloom.parse_samplers(own.get("samplers"), self._registry)
+            if isinstance(search := own.get("search"), str) and search != "none":
+                tokenloom.parse_spec(search, self._registry, "searches")
         return _with_schema_as_grammar(own)
 
     def _is_setting(self, name: str) -> bool:
@@ -106,7 +109,7 @@ class Requests:
                 )
             return False
         if name in self._settings or name in self._job_only:
-            return True
+            return not (kept and name in _ALSO_DATA)
         if not kept and (meant := _mistaken_for(name[:100], self._settings)):
             raise tokenloom.OptionError(
                 f"{name!r} is no setting: write {meant!r}, or name it with --keep if it is data"

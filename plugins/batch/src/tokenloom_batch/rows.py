@@ -1,6 +1,7 @@
-"""The input file as lines, and a line as a row."""
+"""A row as a line of JSON, whatever file it came from."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -13,26 +14,62 @@ import tokenloom
 Row = dict[str, Any]
 
 MAX_LINE_CHARACTERS = 16 * 2**20
+_TOO_LONG = f"the line is longer than the limit of {MAX_LINE_CHARACTERS} characters"
 _SAMPLED_LINES = 100
 _JSON_NAMES = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
+
+
+class Reading(NamedTuple):
+    """What a kind of job wants from inputs that are not JSON Lines."""
+
+    text_field: str = "text"
+    """The field that a text file's content becomes."""
+    columns: tuple[str, ...] = ()
+    """Those that a table must have."""
+    advice: str = "Rename a column"
+    """What to do about a table that lacks one."""
+    empty_cell: str | None = ""
 
 
 class Line(NamedTuple):
     number: int
     data: bytes
     """Without the blanks around it. Of a line past the limit, only the start."""
-    too_long: bool = False
+    fault: str | None = None
+    """Why it is no row."""
     kept: bytes | None = None
     """The record that an earlier run made for the same row."""
+    file: str | None = None
+    """None if the job has one file of rows."""
+
+    @property
+    def place(self) -> dict[str, Any]:
+        return {"line": self.number} | ({} if self.file is None else {"file": self.file})
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()[:16]
 
 
-def read_lines(path: Path) -> Iterator[Line]:
+def place_of(record: dict[str, Any]) -> str:
+    """Where a record's row stands, for people."""
+    if "file" not in record:
+        return f"line {record['line']}"
+    return str(record["file"]) + ("" if record["line"] == 1 else f", line {record['line']}")
+
+
+def line_of(number: int, row: Row) -> Line:
+    text = json.dumps(row, ensure_ascii=False)
+    try:
+        return Line(number, text.encode())
+    except UnicodeEncodeError:
+        fault = "the text is not UTF-8: save it as UTF-8, or give --encoding"
+        return Line(number, text.encode(errors="backslashreplace"), fault)
+
+
+def read_lines(path: Path, encoding: str) -> Iterator[Line]:
     """The lines that are not blank. Bytes that are not UTF-8 survive, to spoil only their own row."""
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+    with path.open(encoding=encoding, errors="surrogateescape") as file:
         for number, text in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), start=1):
             too_long = len(text) > MAX_LINE_CHARACTERS and not text.endswith("\n")
             if too_long:
@@ -41,27 +78,29 @@ def read_lines(path: Path) -> Iterator[Line]:
                 text = text[:1000]
             # Files that were joined with `cat` have a BOM at each seam.
             if (text := text.removeprefix("\ufeff").strip()) or too_long:
-                yield Line(number, text.encode(errors="surrogateescape"), too_long)
+                yield Line(number, text.encode(errors="surrogateescape"), _TOO_LONG if too_long else None)
 
 
-def check_format(path: Path, name: str) -> None:
+def check_format(path: Path, name: str, encoding: str) -> None:
     """Refuses a file of another format, which would give nothing but error records."""
-    starts = [line.data[:100] for line in islice(read_lines(path), _SAMPLED_LINES)]
+    starts = [line.data[:100] for line in islice(read_lines(path, encoding), _SAMPLED_LINES)]
     if not starts:
         return
     has_object = any(start.startswith(b"{") and b"\0" not in start for start in starts)
     if not has_object and b"\0" in starts[0]:
-        raise tokenloom.OptionError(f"{name} is not UTF-8 text: save it as UTF-8, uncompressed")
+        raise tokenloom.OptionError(
+            f"{name} is not UTF-8 text: save it as UTF-8, uncompressed, or give --encoding"
+        )
     if not has_object or starts[0] in (b"[", b"{"):
         raise tokenloom.OptionError(
             f"{name} is not JSON Lines, with one whole object on each line: "
-            f"it starts with {starts[0][:40].decode(errors='replace')!r}"
+            f"it starts with {starts[0][:40].decode(errors='replace')!r}; --input-format names another format"
         )
 
 
 def parse_row(line: Line) -> Row | tokenloom.Error:
-    if line.too_long:
-        return tokenloom.OptionError(f"the line is longer than the limit of {MAX_LINE_CHARACTERS} characters")
+    if line.fault:
+        return tokenloom.OptionError(line.fault)
     try:
         row = from_json(line.data.decode(), cache_strings=False)
     except UnicodeDecodeError as error:

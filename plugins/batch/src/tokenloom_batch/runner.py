@@ -1,11 +1,9 @@
-"""A whole job, from the input file to the output file."""
+"""A whole job, from the input files to the output file."""
 
 import os
-import shutil
-import sys
 import time
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +11,26 @@ from tqdm import tqdm
 
 import tokenloom
 
-from .job import Job, model_identity
-from .output import Output
+from .generation import Generation
+from .identity import described, model_identity
+from .inputs import InputOptions, Inputs, file_errors, files_of
+from .job import KeepOptions, given
+from .output import Output, refuse_to_replace
 from .pending import Pending
 from .ray_cluster import RayOptions
 from .ray_job import records_on_ray
 from .records import Summary, Written
-from .rows import check_format, read_lines
-from .worker import Worker
+from .task import Task
+from .worker import Work, Worker
 
 File = str | os.PathLike[str]
 
+JOB_OPTIONS = (InputOptions, KeepOptions, RayOptions, tokenloom.LoadOptions)
+"""The groups of keywords that every kind of job takes."""
+
 
 def run_job(
-    input: File,
+    input: File | Iterable[File],
     output: File,
     model: File | tokenloom.Model,
     *,
@@ -36,66 +40,115 @@ def run_job(
     registry: tokenloom.Registry | None = None,
     **options: Any,
 ) -> Summary:
-    """Writes a record for each row of a JSON Lines file, going on from where an earlier call stopped.
+    """Writes a record for each row of the inputs, going on from where an earlier call stopped.
 
-    The keywords are `template`, `chat`, `system_prompt` and `keep`; `ray`, `actors` and `actor_gpus`; and
-    those of `load`, `generate` and `chat`. `progress=None` shows a bar if stderr is a terminal.
+    The keywords are `template`, `chat` and `system_prompt`, and those of `run_task`, `generate` and `chat`.
+    """
+    shared = take_job_options(options)
+    task = Generation.from_keywords({**options, "keep": shared.get("keep")})
+    return run_task(
+        task,
+        input,
+        output,
+        model,
+        update=update,
+        overwrite=overwrite,
+        progress=progress,
+        registry=registry,
+        **shared,
+    )
+
+
+def take_job_options(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Removes the options of `run_task` from `keywords`, and returns them."""
+    return given({name: value for group in JOB_OPTIONS for name, value in group.take_from(keywords).items()})
+
+
+def run_task(
+    task: Task,
+    input: File | Iterable[File],
+    output: File,
+    model: File | tokenloom.Model,
+    *,
+    update: bool = False,
+    overwrite: bool = False,
+    progress: bool | None = None,
+    registry: tokenloom.Registry | None = None,
+    also_writes: Iterable[File] = (),
+    **options: Any,
+) -> Summary:
+    """Runs any kind of job. `also_writes` names files that the caller will write, which no input may be.
+
+    The keywords are `input_format`, `encoding`, `delimiter` and `header_line`; `keep`; `ray`, `actors` and
+    `actor_gpus`; and those of `load`. `progress=None` shows a bar if stderr is a terminal.
     """
     began = time.perf_counter()
     on_ray = RayOptions(**RayOptions.take_from(options))
-    job = Job.from_keywords(options)
+    reading = InputOptions(**InputOptions.take_from(options))
+    kept = KeepOptions(**KeepOptions.take_from(options))
+    tokenloom.LoadOptions(**options)
+    work = Work(task, kept.keep, options)
     on_ray.check()
     if isinstance(model, tokenloom.Model):
-        if on_ray.ray or job.load:
+        if on_ray.ray or work.load:
             raise tokenloom.OptionError(
-                f"{next(iter(job.load), 'ray')} needs the model's name, not a loaded model"
+                f"{next(iter(work.load), 'ray')} needs the model's name, not a loaded model"
             )
         registry = model.registry
     registry = registry or tokenloom.Registry.discover()
-    settings = job.settings(registry, model.load_options if isinstance(model, tokenloom.Model) else job.load)
-    source = Path("/dev/stdin" if input == "-" else input)
-    with _file_errors(f"cannot read {input}"):
-        source.stat()
+    settings = described(
+        task.settings(registry) | kept.model_dump(exclude_defaults=True),
+        model.load_options if isinstance(model, tokenloom.Model) else work.load,
+    )
+    names = _input_names(input)
+    read = [*(path for name in names for path in files_of(name)), *map(Path, names)]
     found = model if isinstance(model, tokenloom.Model) else tokenloom.model_path(model, registry)
     settings["model"] = model_identity(found)
+    read += [Path(name) for name in (found, *task.files(registry)) if isinstance(name, str | os.PathLike)]
 
-    with _file_errors(f"cannot write {output}"), ExitStack() as stack:
+    with file_errors(f"cannot write {output}"), ExitStack() as stack:
         out = Output(Path(output), settings, update=update, overwrite=overwrite)
-        named = [
-            source,
-            found,
-            *(value for name, value in options.items() if name.endswith(("_file", "_model"))),
-        ]
-        out.refuse_to_replace(Path(name) for name in named if isinstance(name, str | os.PathLike))
+        out.refuse_to_replace(read)
+        refuse_to_replace(map(Path, also_writes), read)
         stack.enter_context(out)
-        with _file_errors(f"cannot read {input}"):
-            source = _as_regular_file(source, out.spool)
-            version = _version(source)
-            check_format(source, str(input))
-            total = sum(1 for _ in read_lines(source))
-        if pending := out.pending(source, total):
+        inputs = Inputs.of(names, out.spool, reading, task.reading)
+        versions = inputs.versions()
+        total = inputs.row_count()
+        if pending := out.pending(inputs, total):
             if on_ray.ray and not isinstance(model, tokenloom.Model):
-                records = records_on_ray(model, job, pending, total, on_ray)
+                records = records_on_ray(model, work, pending, total, on_ray)
             else:
-                records = _records_here(found, job, pending, registry)
+                records = _records_here(found, work, pending, registry)
             with closing(records):
                 _write_all(records, out, total, progress)
-            if _version(source) != version:
-                raise tokenloom.OptionError(f"{input} changed while the job ran: run it again with --update")
+            for name, version in inputs.versions().items():
+                if version != versions[name]:
+                    raise tokenloom.OptionError(
+                        f"{name} changed while the job ran: run it again with --update"
+                    )
             out.finish()
     out.summary.seconds = time.perf_counter() - began
     return out.summary
 
 
+def _input_names(input: File | Iterable[File]) -> list[str]:
+    names = [os.fspath(name) for name in ([input] if isinstance(input, str | os.PathLike) else input)]
+    if not names or not all(names):
+        raise tokenloom.OptionError("give a file or a folder", option="input")
+    if names.count("-") > 1:
+        raise tokenloom.OptionError("only one file can come from stdin")
+    return names
+
+
 def _records_here(
-    model: Path | tokenloom.Model, job: Job, pending: Pending, registry: tokenloom.Registry
+    model: Path | tokenloom.Model, work: Work, pending: Pending, registry: tokenloom.Registry
 ) -> Generator[Written, None, None]:
     is_loaded = isinstance(model, tokenloom.Model)
     loaded = (
-        model if isinstance(model, tokenloom.Model) else tokenloom.load(model, registry=registry, **job.load)
+        model if isinstance(model, tokenloom.Model) else tokenloom.load(model, registry=registry, **work.load)
     )
     with nullcontext() if is_loaded else loaded:
-        yield from Worker(loaded, job).records(pending.lines(), pending.job_id)
+        yield from Worker(loaded, work).records(pending.lines(), pending.job_id)
 
 
 def _write_all(records: Iterator[Written], out: Output, total: int, progress: bool | None) -> None:
@@ -106,32 +159,3 @@ def _write_all(records: Iterator[Written], out: Output, total: int, progress: bo
             if out.summary.failed:
                 bar.set_postfix(failed=out.summary.failed, refresh=False)
             bar.update()
-
-
-def _as_regular_file(source: Path, spool: Path) -> Path:
-    """A job reads its input several times, which a pipe does not allow."""
-    is_stdin = source == Path("/dev/stdin")
-    if source.is_file() and not is_stdin:
-        return source.resolve()
-    with (
-        nullcontext(sys.stdin.buffer) if is_stdin else source.open("rb") as pipe,
-        _file_errors(f"cannot copy the input to {spool}"),
-        spool.open("wb") as copy,
-    ):
-        shutil.copyfileobj(pipe, copy)
-    return spool
-
-
-def _version(path: Path) -> tuple[int, int] | None:
-    status = path.stat() if path.exists() else None
-    return status and (status.st_size, status.st_mtime_ns)
-
-
-@contextmanager
-def _file_errors(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise tokenloom.Error(f"{doing}: {error.strerror or error}") from None

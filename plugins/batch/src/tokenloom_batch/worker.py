@@ -1,121 +1,54 @@
 """One model answering rows, in this process or in a Ray actor."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from itertools import tee
-from typing import Any
-
-from pydantic_core import to_jsonable_python
+from typing import Any, NamedTuple
 
 import tokenloom
 
-from .job import Job
 from .records import Record, Written, encode, fingerprint
-from .row_requests import Request, Requests
 from .rows import Line, Row, parse_row
+from .task import Task
 
-_SKIPPED = tokenloom.Error("this row is answered elsewhere")
+SKIPPED = tokenloom.Error("this row is answered elsewhere")
+
+
+class Work(NamedTuple):
+    task: Task
+    keep: tuple[str, ...]
+    load: dict[str, Any]
 
 
 class Worker:
-    def __init__(self, model: tokenloom.Model, job: Job) -> None:
-        self._model, self._job = model, job
-        self._requests = Requests(model, job)
-        self._can_chat = bool(model.registry.claims("chat"))
-        self._check_job()
+    def __init__(self, model: tokenloom.Model, work: Work) -> None:
+        self._answers, self._keep = work.task.start(model), work.keep
 
     def records(self, lines: Iterable[Line], job_id: str) -> Iterator[Written]:
         """A line of output for each line of input, lazily and in order."""
-        ahead, behind = tee((line, _SKIPPED if line.kept else parse_row(line)) for line in lines)
-        for fields, (line, row) in zip(self.answers(row for _, row in ahead), behind, strict=True):
+        ahead, behind = tee((line, SKIPPED if line.kept else parse_row(line)) for line in lines)
+        for answer, (line, row) in zip(self._answers(row for _, row in ahead), behind, strict=True):
             if line.kept:
-                yield encode({**json.loads(line.kept), "line": line.number}), True
+                kept = json.loads(line.kept)
+                rest = {name: value for name, value in kept.items() if name not in ("line", "file")}
+                yield encode(line.place | rest), True
             else:
                 carried = self._carried(row) if isinstance(row, dict) else {}
-                made_from = fingerprint(job_id, line)
-                yield encode({"line": line.number, **carried, **fields, "fingerprint": made_from}), False
-
-    def answers(self, rows: Iterable[Row | tokenloom.Error]) -> Iterator[Record]:
-        """Prompts and chats take two streams, each with a gap at the other's rows, and share the batches."""
-        for_prompts, for_chats, requests = tee(map(self._request, rows), 3)
-        results = self._model.generate_many(_only("prompt", for_prompts))
-        chats = _only("messages", for_chats)
-        replies = self._model.chat_many(chats) if self._can_chat else chats
-        for result, reply, request in zip(results, replies, requests, strict=True):
-            if isinstance(request, tokenloom.Error):
-                yield _fields(request)
-            else:
-                yield _fields(reply if "messages" in request else result)
-
-    def _request(self, row: Row | tokenloom.Error) -> Request | tokenloom.Error:
-        if isinstance(row, tokenloom.Error):
-            return row
-        try:
-            request = self._requests.of(row)
-            if "messages" in request and not self._can_chat:
-                self._model.registry.get("chat", "chat")
-        except tokenloom.Error as error:
-            return error
-        return request
+                fields = error_fields(answer) if isinstance(answer, tokenloom.Error) else answer
+                yield (
+                    encode({**line.place, **carried, **fields, "fingerprint": fingerprint(job_id, line)}),
+                    False,
+                )
 
     def _carried(self, row: Row) -> Record:
-        keep = self._job.rows.keep
+        keep = self._keep
         carried = {"id": row["id"]} if "id" in row else {}
         if keep:
             carried["row"] = row if "*" in keep else {name: row[name] for name in keep if name in row}
         return carried
 
-    def _check_job(self) -> None:
-        """A mistake in the job is one error now, and not one for each row."""
-        options = self._job.request
-        try:
-            self._plan(options)
-        except tokenloom.OptionError as error:
-            if "grammar" in options:
-                raise
-            # An option such as `confidence` may count on each row's own schema.
-            try:
-                self._plan({**options, "grammar": {}})
-            except tokenloom.Error:
-                raise error from None
 
-    def _plan(self, options: dict[str, Any]) -> None:
-        if self._requests.always_chat:
-            options = {**options, "max_tokens": 0}
-            (reply,) = self._model.chat_many([[{"role": "user", "content": "."}]], **options)
-            if isinstance(reply, tokenloom.Error):
-                raise reply
-        else:
-            self._model.generate_many([], **options)
-
-
-def _only(key: str, requests: Iterable[Request | tokenloom.Error]) -> Iterator[Any]:
-    return (request if isinstance(request, dict) and key in request else _SKIPPED for request in requests)
-
-
-def _fields(outcome: Any) -> Record:
-    if isinstance(outcome, tokenloom.Error):
-        refused = {"text": outcome.text} if isinstance(outcome, tokenloom.InvalidValueError) else {}
-        # A plugin's message may quote half of a surrogate pair, which UTF-8 cannot hold.
-        return {"error": str(outcome).encode(errors="backslashreplace").decode(), **refused}
-    fields = dict(outcome) if isinstance(outcome, tokenloom.Result) else _reply_fields(outcome)
-    for name in ("events", "prompt_logprobs"):
-        if fields[name] is None:
-            del fields[name]
-    try:
-        plain: Record = to_jsonable_python(fields, by_alias=True, inf_nan_mode="null")
-    except ValueError as error:
-        return {"error": f"the value cannot be written as JSON: {error}", "text": fields["text"]}
-    return plain
-
-
-def _reply_fields(reply: Any) -> Record:
-    seed = reply.result.seed
-    # The chat gives calls random ids. Nine letters and digits suit every template.
-    calls = [
-        {**dict(call), "id": hashlib.sha256(f"{seed}:{index}".encode()).hexdigest()[:9]}
-        for index, call in enumerate(reply.tool_calls)
-    ]
-    own = {name: getattr(reply, name) for name in ("complete", "finish_reason", "value", "reasoning")}
-    return {**dict(reply.result), "text": reply.content, **own, "tool_calls": calls}
+def error_fields(error: tokenloom.Error) -> Record:
+    refused = {"text": error.text} if isinstance(error, tokenloom.InvalidValueError) else {}
+    # A plugin's message may quote half of a surrogate pair, which UTF-8 cannot hold.
+    return {"error": str(error).encode(errors="backslashreplace").decode(), **refused}

@@ -1,0 +1,158 @@
+import io
+import json
+import logging
+import sys
+from pathlib import Path
+
+import pytest
+
+import tokenloom
+from tokenloom_batch import Reading, run_job, run_task
+
+
+class Echo:
+    """Another kind of job, whose record is its row."""
+
+    reading = Reading("text", ("text",))
+
+    def settings(self, registry):
+        return {"task": "echo"}
+
+    def files(self, registry):
+        return []
+
+    def start(self, model):
+        return lambda rows: (row if isinstance(row, tokenloom.Error) else {"got": row} for row in rows)
+
+
+@pytest.fixture
+def read(desk, monkeypatch):
+    """Writes files, and gives the records for them or for the named inputs."""
+    monkeypatch.chdir(desk.folder)
+
+    def run(files, *inputs, **options):
+        for name, data in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
+        desk.summary = run_task(Echo(), inputs or list(files), desk.output, desk.model(), **options)
+        return desk.read()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "options"),
+    [
+        ("a.csv", 'id,text\n1,"é, ""b""\nc"\n2,\n', {}),
+        ("a.CSV", '\ufeff\r\n id ;text;\r\n1;"é, ""b""\nc";\r\n;;\r\n2\r\n', {}),
+        ("a.csv", 'id, text\n1, "é, ""b""\nc"\n2, ', {}),
+        ("a.tsv", 'id\ttext\r1\t"é, ""b""\nc"\r2\t\r', {}),
+        ("a.csv", 'Notes, all\nid,text\n1,"é, ""b""\nc"\n2,\n', {"header_line": 2}),
+        ("a.csv", 'id,text\n1,"é, ""b""\nc"\n2,\n'.encode("cp1252"), {"encoding": "cp1252"}),
+        ("a.txt", 'id:text\n1:"é, ""b""\nc"\n2:\n', {"input_format": "csv", "delimiter": ":"}),
+        ("a.txt", '{"id": "1", "text": "é, \\"b\\"\\nc"}\n{"id": "2", "text": ""}', {}),
+    ],
+)
+def test_tables_as_people_save_them(read, name, data, options):
+    records = read({name: data}, **options)
+    assert [record["got"] for record in records] == [
+        {"id": "1", "text": 'é, "b"\nc'},
+        {"id": "2", "text": ""},
+    ]
+    assert "file" not in records[0]
+
+
+def test_a_bad_row_of_a_table_spoils_only_itself(read):
+    records = read({"a.csv": b'id,text\n1,"two\nlines"\n2,one,more\n3,caf\xe9\n4,fine\n'})
+    assert [record["line"] for record in records] == [2, 4, 5, 6]
+    assert "more cells" in records[1]["error"]
+    assert "--encoding" in records[2]["error"]
+    assert records[3]["got"] == {"id": "4", "text": "fine"}
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        ("id,Text\n1,a\n", {}, "a.csv, line 1: unknown column 'text' .did you mean 'Text'"),
+        ("Report\ntext\na\n", {}, "--header-line"),
+        ("text,text\na,b\n", {}, "two columns named 'text'"),
+        ('id,text\n1,a\n2,"open\n3,b\n', {}, "a.csv, line 3: the row cannot be read"),
+        ("id,text\n".encode("utf-16"), {}, "not UTF-8"),
+        ("id,text\n", {"encoding": "utf-16"}, "not in the encoding"),
+        ("id,text\n", {"encoding": "hex"}, "unknown text encoding"),
+    ],
+)
+def test_a_table_that_cannot_be_read_is_refused_whole(desk, read, data, options, cause):
+    with pytest.raises(tokenloom.OptionError, match=cause):
+        read({"a.csv": data}, **options)
+    assert desk.names() == ["a.csv"]
+
+
+def test_folders_files_and_stdin_make_one_job(desk, read, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b'{"text": "piped"}')))
+    files = {"d/b.txt": "\ufeffb\r\n", "d/a/c.csv": "text\nc\n", "d/.hidden": "", "d/z.png": b"\x89\0"}
+    records = read({**files, "mail.eml": "{ hi }"}, "d", "-", "mail.eml")
+    assert [(each["file"], each["line"], each.get("got")) for each in records] == [
+        ("d/a/c.csv", 2, {"text": "c"}),
+        ("d/b.txt", 1, {"text": "b\n"}),
+        ("d/z.png", 1, None),
+        ("-", 1, {"text": "piped"}),
+        ("mail.eml", 1, {"text": "{ hi }"}),
+    ]
+    assert desk.summary.first_error.startswith("d/z.png: the file is not UTF-8 text")
+    assert desk.names() == ["d", "mail.eml", "out.jsonl"]
+
+
+def test_an_update_runs_only_a_folders_new_files(desk, read):
+    read({"d/b.txt": "b", "d/c.txt": "c"}, "d")
+    Path("d/c.txt").rename("d/e.txt")
+    with pytest.raises(tokenloom.OptionError, match=r"changed at d/e\.txt"):
+        read({}, "d")
+    records = read({"d/a.txt": "a"}, "d", update=True)
+    assert [record["file"] for record in records] == ["d/a.txt", "d/b.txt", "d/e.txt"]
+    assert desk.summary.reused == 2
+    assert read({}, "./d/") == records
+
+
+def test_no_output_goes_into_an_input_folder(read):
+    with pytest.raises(tokenloom.OptionError, match="outside the folder"):
+        read({"a.txt": "a"}, ".")
+    with pytest.raises(tokenloom.OptionError, match="which the job reads"):
+        read({}, "a.txt", also_writes=["a.txt"])
+
+
+def test_batch_takes_a_text_as_its_prompt_and_cells_as_settings(desk):
+    (desk.folder / "a.txt").write_text("one")
+    (desk.folder / "b.csv").write_text("prompt,max_tokens\none,\none,1\n")
+    inputs = [desk.folder / "a.txt", desk.folder / "b.csv"]
+    run_job(inputs, desk.output, desk.model(), max_tokens=3, ignore_eos=True)
+    text, empty, short = desk.read()
+    assert text["tokens"] == empty["tokens"]
+    assert (len(text["tokens"]), len(short["tokens"])) == (3, 1)
+
+
+def test_doubtful_rows_are_named_once_and_events_come_only_when_asked(desk, caplog):
+    rows = [{"prompt": str(number)} for number in range(7)]
+    options = {"grammar": {"type": "boolean"}, "confidence_threshold": 1, "max_tokens": 9}
+    with caplog.at_level(logging.WARNING):
+        records = desk.run(rows, **options)
+    assert caplog.messages == []
+    assert [(record["doubtful"], "events" in record) for record in records] == [([""], False)] * 7
+    assert "7 with doubtful values (line 1; line 2; line 3; line 4; line 5; ...)" in str(desk.summary)
+    assert desk.fresh(**options, logprobs=0)[0]["events"]
+
+
+def test_a_row_cannot_give_a_search_a_file(desk):
+    class Guided(tokenloom.Search):
+        judge: Path
+
+    class Plugin:
+        tokenloom_searches = tokenloom.hookimpl(lambda self: {"guided": Guided})
+
+    registry = tokenloom.Registry.discover()
+    registry.register(Plugin(), "guided")
+    model = desk.model(registry=registry)
+    (record,) = desk.run([json.dumps({"prompt": "a", "search": "guided:judge.txt"})], model=model)
+    assert "only the operator" in record["error"]
+    (record,) = desk.fresh(model=model, keep="search")
+    assert (record["row"], "error" in record) == ({"search": "guided:judge.txt"}, False)

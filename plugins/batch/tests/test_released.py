@@ -1,0 +1,40 @@
+"""The folder `released` holds what the first release wrote for these jobs. Never write it again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tokenloom_batch import run_job
+
+RELEASED = Path(__file__).with_name("released")
+JOBS = {
+    "plain": {"max_tokens": 4},
+    "rich": {
+        "template": "Say {prompt}",
+        "system_prompt": "Be brief.",
+        "keep": ["prompt"],
+        "grammar": {"type": "boolean"},
+        "samplers": "top_k:5",
+        "seed": 7,
+        "max_tokens": 8,
+    },
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_what_the_first_release_wrote_resumes(desk, name):
+    shutil.copytree(RELEASED, desk.folder, dirs_exist_ok=True)
+    finished, begun = desk.folder / f"{name}.jsonl", desk.folder / f"{name}-begun.jsonl"
+    before = finished.read_bytes()
+    kept = Path(f"{begun}.partial/records.jsonl").read_bytes()
+
+    assert run_job(desk.input, finished, desk.model(), **JOBS[name]).reused == 4
+    assert finished.read_bytes() == before
+    summary = run_job(desk.input, begun, desk.model(), **JOBS[name])
+    assert (summary.rows, summary.reused) == (4, kept.count(b"\n"))
+    assert begun.read_bytes().startswith(kept)
+    for field in ("line", "seed", "fingerprint"):
+        old = [json.loads(line).get(field) for line in before.splitlines()]
+        assert [record.get(field) for record in desk.read(begun.name)] == old
