@@ -47,6 +47,7 @@ def read(desk, monkeypatch):
         ("a.CSV", '\ufeff\r\n id ;text;\r\n1;"é, ""b""\nc";\r\n;;\r\n2\r\n', {}),
         ("a.csv", 'id, text\n1, "é, ""b""\nc"\n2, ', {}),
         ("a.tsv", 'id\ttext\r1\t"é, ""b""\nc"\r2\t\r', {}),
+        ("a.tsv", 'sep=;\nid;text\n1;"é, ""b""\nc"\n2;\n', {}),
         ("a.csv", 'Notes, all\nid,text\n1,"é, ""b""\nc"\n2,\n', {"header_line": 2}),
         ("a.csv", 'id,text\n1,"é, ""b""\nc"\n2,\n'.encode("cp1252"), {"encoding": "cp1252"}),
         ("a.txt", 'id:text\n1:"é, ""b""\nc"\n2:\n', {"input_format": "csv", "delimiter": ":"}),
@@ -62,6 +63,11 @@ def test_tables_as_people_save_them(read, name, data, options):
     assert "file" not in records[0]
 
 
+def test_a_header_in_capitals_and_a_table_without_quoting(read):
+    (record,) = read({"a.tsv": 'ID\tText\n7\t"Hi," she said\n'}, quotes=False)
+    assert (record["id"], record["got"]["text"]) == ("7", '"Hi," she said')
+
+
 def test_a_bad_row_of_a_table_spoils_only_itself(read):
     records = read({"a.csv": b'id,text\n1,"two\nlines"\n2,one,more\n3,caf\xe9\n4,fine\n'})
     assert [record["line"] for record in records] == [2, 4, 5, 6]
@@ -73,7 +79,7 @@ def test_a_bad_row_of_a_table_spoils_only_itself(read):
 @pytest.mark.parametrize(
     ("data", "options", "cause"),
     [
-        ("id,Text\n1,a\n", {}, "a.csv, line 1: unknown column 'text' .did you mean 'Text'"),
+        ("id,texts\n1,a\n", {}, "a.csv, line 1: unknown column 'text' .did you mean 'texts'"),
         ("Report\ntext\na\n", {}, "--header-line"),
         ("text,text\na,b\n", {}, "two columns named 'text'"),
         ('id,text\n1,a\n2,"open\n3,b\n', {}, "a.csv, line 3: the row cannot be read"),
@@ -94,7 +100,7 @@ def test_folders_files_and_stdin_make_one_job(desk, read, monkeypatch):
     records = read({**files, "mail.eml": "{ hi }"}, "d", "-", "mail.eml")
     assert [(each["file"], each["line"], each.get("got")) for each in records] == [
         ("d/a/c.csv", 2, {"text": "c"}),
-        ("d/b.txt", 1, {"text": "b\n"}),
+        ("d/b.txt", 1, {"text": "b"}),
         ("d/z.png", 1, None),
         ("-", 1, {"text": "piped"}),
         ("mail.eml", 1, {"text": "{ hi }"}),

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +66,6 @@ def _describe(value: Any) -> Any:
         raise TypeError("give a grammar's text, schema or type, and not a compiled one")
     if callable(value):
         return getattr(value, "__qualname__", type(value).__qualname__)
-    if isinstance(value, Path | bytes):
+    if isinstance(value, Path | bytes | date):
         return str(value)
     return {type(value).__qualname__: vars(value)}

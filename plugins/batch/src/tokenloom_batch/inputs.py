@@ -36,6 +36,7 @@ class InputOptions(tokenloom.Options):
         None, "between a table's cells; found from the header if absent", min_length=1, max_length=1
     )
     header_line: int = tokenloom.option(1, "the line of a table's header; those above are skipped", ge=1)
+    quotes: bool = tokenloom.option(True, "a table's cell may stand in double quotes")
 
     @field_validator("encoding")
     @classmethod
@@ -111,8 +112,10 @@ class Inputs(NamedTuple):
             return read_lines(source.path, options.codec)
         if source.format == "text":
             return iter([self._whole_text(source.path)])
-        delimiter = options.delimiter or ("\t" if source.format == "tsv" else None)
-        table = Table(source.path, source.name, options.codec, delimiter, options.header_line)
+        delimiters = options.delimiter or ("\t,;|" if source.format == "tsv" else ",;\t|")
+        table = Table(
+            source.path, source.name, options.codec, delimiters, options.header_line, options.quotes
+        )
         return table.lines(self.reading)
 
     def _whole_text(self, path: Path) -> Line:
@@ -122,7 +125,8 @@ class Inputs(NamedTuple):
             return Line(1, b"", f"the file is longer than the limit of {MAX_LINE_CHARACTERS} characters")
         if "\0" in text:
             return Line(1, b"", "the file is not UTF-8 text: save it as plain text, or give --encoding")
-        return line_of(1, {self.reading.text_field: text})
+        # The blanks that editors leave at the end would change what a model writes.
+        return line_of(1, {self.reading.text_field: text.rstrip()})
 
 
 def files_of(name: str) -> list[Path]:

@@ -79,8 +79,8 @@ def run_task(
 ) -> Summary:
     """Runs any kind of job. `also_writes` names files that the caller will write, which no input may be.
 
-    The keywords are `input_format`, `encoding`, `delimiter` and `header_line`; `keep`; `ray`, `actors` and
-    `actor_gpus`; and those of `load`. `progress=None` shows a bar if stderr is a terminal.
+    The keywords are `input_format`, `encoding`, `delimiter`, `header_line` and `quotes`; `keep`; `ray`,
+    `actors` and `actor_gpus`; and those of `load`. `progress=None` shows a bar if stderr is a terminal.
     """
     began = time.perf_counter()
     on_ray = RayOptions(**RayOptions.take_from(options))
