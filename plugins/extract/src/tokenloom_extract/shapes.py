@@ -1,0 +1,217 @@
+"""A class or a JSON Schema as the tree of fields that extraction fills."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jsonschema  # type: ignore[import-untyped]
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+
+import tokenloom
+
+Schema = dict[str, Any]
+Path = tuple[str | int, ...]
+
+MAX_FIELDS = 500
+_MAX_DEPTH = 16
+_PARSED_FORMATS = {"date", "time", "date-time", "decimal"}
+_UNREADABLE_FORMATS = {"duration", "binary", "base64", "base64url"}
+
+
+@dataclass(frozen=True)
+class _Mark:
+    keyword: str
+    value: bool
+
+    def __get_pydantic_json_schema__(self, core_schema: Any, handler: Any) -> Schema:
+        return {**handler(core_schema), self.keyword: self.value}
+
+
+Ungrounded = _Mark("x-grounded", False)
+"""In `Annotated`: the model writes this field in its own words."""
+Overlapping = _Mark("x-overlapping", True)
+"""In `Annotated`: this field may share words with others."""
+
+
+@dataclass(eq=False)
+class Node:
+    kind: str
+    """object, array, label, free, string, integer, number, decimal, date, time or date-time."""
+    schema: Schema
+    required: bool
+    nullable: bool
+    overlapping: bool
+    members: dict[str, "Node"] = field(default_factory=dict)
+    item: "Node | None" = None
+    labels: dict[str, Any] = field(default_factory=dict)
+    """Each value of an enum, under the text that the model writes for it."""
+
+    @property
+    def needed(self) -> bool:
+        return self.required and not self.nullable
+
+    def parts(self, path: Path = ()) -> Iterator[tuple[Path, "Node"]]:
+        """Its single values and lists, through any nested objects."""
+        if self.kind != "object":
+            yield path, self
+        for name, member in self.members.items():
+            yield from member.parts((*path, name))
+
+
+class Shape:
+    def __init__(self, shape: Any) -> None:
+        self._adapter: TypeAdapter[Any] | None = None
+        if isinstance(shape, Mapping):
+            self._schema = dict(shape)
+            self._checker = _checker_of(self._schema)
+        elif tokenloom.is_python_type(shape):
+            try:
+                self._adapter = TypeAdapter(shape)
+                self._schema = self._adapter.json_schema(schema_generator=_Generator)
+            except PydanticUserError as error:
+                raise tokenloom.GrammarError(f"{shape!r} has no JSON Schema: {error.message}") from None
+        else:
+            raise tokenloom.OptionError(
+                f"expected a class or a JSON Schema, got {shape!r:.80}", option="shape"
+            )
+        self._count = 0
+        self.root = self._node(self._schema, (), True, {})
+        self.root.nullable = False
+
+    def validate(self, data: Any) -> Any:
+        text = json.dumps(data, ensure_ascii=False)
+        if self._adapter is None:
+            if error := jsonschema.exceptions.best_match(self._checker.iter_errors(data)):
+                pointer = tokenloom.json_pointer(error.absolute_path)
+                raise tokenloom.InvalidValueError(error.message, text=text, pointer=pointer)
+            return data
+        try:
+            return self._adapter.validate_json(text)
+        except ValidationError as refusal:
+            problem = refusal.errors()[0]
+            pointer = tokenloom.json_pointer(problem["loc"])
+            raise tokenloom.InvalidValueError(problem["msg"], text=text, pointer=pointer) from refusal
+
+    def _node(self, given: Any, path: Path, required: bool, inherited: Schema) -> Node:
+        self._count += 1
+        if len(path) > _MAX_DEPTH:
+            raise _refusal(path[:3], f"a recursive type, or one more than {_MAX_DEPTH} levels deep,")
+        if self._count > MAX_FIELDS:
+            raise _refusal(path, f"a shape of more than {MAX_FIELDS} fields")
+        schema, nullable = self._flat(given, path)
+        schema = inherited | schema
+        marks = {
+            mark.keyword: schema[mark.keyword] for mark in (Ungrounded, Overlapping) if mark.keyword in schema
+        }
+        node = Node(_kind(schema, path), schema, required, nullable, bool(marks.get(Overlapping.keyword)))
+        if node.kind == "object":
+            for name, member in schema["properties"].items():
+                node.members[name] = self._node(
+                    member, (*path, name), name in schema.get("required", ()), marks
+                )
+        elif node.kind == "array":
+            node.item = self._node(schema["items"], (*path, 0), True, marks)
+            if node.item.kind == "array":
+                raise _refusal(path, "a list of lists")
+        elif node.kind == "label":
+            node.labels = {label_text(value): value for value in schema.get("enum", (True, False))}
+        return node
+
+    def _flat(self, given: Any, path: Path, depth: int = 0) -> tuple[Schema, bool]:
+        """The schema without references and without its null, and whether it had one."""
+        if not isinstance(given, Mapping) or depth > _MAX_DEPTH:
+            raise _refusal(path, "a value of any type" if given is True else f"the schema {given!r:.60}")
+        schema, nullable = dict(given), False
+        if "$ref" in schema:
+            schema["allOf"] = [self._target(schema.pop("$ref"), path), *schema.get("allOf", ())]
+        for part in schema.pop("allOf", ()):
+            inner, nullable = self._flat(part, path, depth + 1)
+            if "properties" in inner and "properties" in schema:
+                schema["properties"] = inner["properties"] | schema["properties"]
+                schema["required"] = [*inner.get("required", ()), *schema.get("required", ())]
+            schema = inner | schema
+        if choices := schema.pop("anyOf", None) or schema.pop("oneOf", None):
+            flat = [self._flat(choice, path, depth + 1) for choice in choices]
+            nullable = any(has_null for _, has_null in flat)
+            schema = _one_of([each for each, _ in flat if each.get("type") != []], path) | schema
+        if "const" in schema:
+            schema["enum"] = [schema.pop("const")]
+        if "type" in schema:
+            types = [schema["type"]] if isinstance(schema["type"], str) else schema["type"]
+            nullable |= "null" in types
+            types = [each for each in types if each != "null"]
+            schema["type"] = _one_of([{"type": each} for each in types], path)["type"] if types else []
+        if None in schema.get("enum", ()):
+            schema["enum"], nullable = [each for each in schema["enum"] if each is not None], True
+        return schema, nullable
+
+    def _target(self, reference: str, path: Path) -> Any:
+        target: Any = self._schema
+        first, *steps = reference.split("/")
+        for step in steps:
+            step = step.replace("~1", "/").replace("~0", "~")
+            target = target.get(step) if isinstance(target, Mapping) else None
+        if first != "#" or target is None:
+            raise _refusal(path, f"the reference {reference!r:.80}")
+        return target
+
+
+def label_text(value: Any) -> str:
+    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+
+
+def _checker_of(schema: Schema) -> Any:
+    from referencing import Registry
+
+    checker = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    try:
+        checker.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise tokenloom.GrammarError(error.message, pointer=tokenloom.json_pointer(error.path)) from None
+    # An empty registry, so that no reference is ever fetched.
+    return checker(schema, registry=Registry())
+
+
+def _one_of(choices: list[Schema], path: Path) -> Schema:
+    types = {str(choice.get("type", "any")) for choice in choices}
+    if len(choices) == 1:
+        return choices[0]
+    if choices and all("enum" in choice for choice in choices):
+        return {"enum": [value for choice in choices for value in choice["enum"]]}
+    if types == {"integer", "number"}:
+        return {"type": "number"}
+    raise _refusal(path, f"a union of {' and '.join(sorted(types)) or 'null alone'}")
+
+
+def _kind(schema: Schema, path: Path) -> str:
+    kind, form = schema.get("type"), schema.get("format")
+    if schema.get("enum") or kind == "boolean":
+        return "label"
+    if kind == "object" or "properties" in schema:
+        if not schema.get("properties"):
+            raise _refusal(path, "a dict, or an object without named fields,")
+        return "object"
+    if kind == "array":
+        if "items" not in schema or "prefixItems" in schema:
+            raise _refusal(path, "a tuple, or a list without a type of item,")
+        return "array"
+    if kind not in ("string", "integer", "number"):
+        raise _refusal(path, "a value without a type")
+    if schema.get(Ungrounded.keyword) is False:
+        return "free"
+    if form in _UNREADABLE_FORMATS:
+        raise _refusal(path, f"the format {form}")
+    return str(form if kind == "string" and form in _PARSED_FORMATS else kind)
+
+
+def _refusal(path: Path, what: str) -> tokenloom.GrammarError:
+    return tokenloom.GrammarError(f"{what} cannot be extracted", pointer=tokenloom.json_pointer(path))
+
+
+class _Generator(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> Schema:
+        bounds = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+        given = {name: float(schema[key]) for key, name in bounds.items() if key in schema}
+        return {"type": "string", "format": "decimal", **given}

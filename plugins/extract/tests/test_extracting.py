@@ -1,0 +1,338 @@
+"""Extraction from a scripted model, which gives the answers that a test tells it to."""
+
+import asyncio
+import json
+import random
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from decimal import Decimal
+from enum import Enum
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pytest
+from pydantic import BaseModel, Field, create_model, field_validator
+from typing_extensions import TypedDict
+
+import tokenloom
+from tokenloom.testing import random_logits, scripted_model, toy_vocab
+from tokenloom_extract import ExtractOptions, Overlapping, Ungrounded, aextract, extract, extract_many
+from tokenloom_extract.parsing import find
+from tokenloom_extract.pieces import pieces_of
+
+VOCAB = toy_vocab()
+TEMPLATE = "{% for m in messages %}{{ m.content }}\x01{% endfor %}"
+
+
+def model_of(script, **backend):
+    backend = {"n_ctx": 8192, "metadata": {"tokenizer.chat_template": TEMPLATE}, **backend}
+    return scripted_model(VOCAB, script, **backend)
+
+
+def answering(*answers, **backend):
+    """Each answer is a dict, or a dict and its weight, or a function from the text to a dict."""
+
+    def script(tokens):
+        *_, question, written = b"".join([VOCAB.pieces[token] for token in tokens]).split(b"\x01")
+        chances = np.full(VOCAB.size, 1e-12)
+        for answer in answers:
+            values, weight = answer if isinstance(answer, tuple) else (answer, 1)
+            values = values(question.decode().partition("Text:\n")[2]) if callable(values) else values
+            for text in map(str.encode, alone(values)):
+                if text.startswith(written) and text != written:
+                    chances[VOCAB.tokenize(text[len(written) :][:20])[0]] += weight
+        if chances.max() < 1e-9 and written.endswith(b" "):
+            chances[ord("n")] = 1
+            chances[VOCAB.tokenize("null")[0]] = 1
+        return np.log(chances).astype(np.float32)
+
+    def script_or_noise(tokens):
+        return script(tokens) if tokens.count(1) > 1 else np.zeros(VOCAB.size, np.float32)
+
+    return model_of(script_or_noise, **backend)
+
+
+def alone(values):
+    """The answer for each field by itself."""
+    for name, value in values.items():
+        for text in alone(value) if isinstance(value, dict) else [json.dumps(value, ensure_ascii=False)]:
+            yield f'{{"{name}": {text}}}'
+
+
+def quoted(found, text):
+    return {pointer: text[start:end] for pointer, (start, end) in found.spans.items()}
+
+
+class Trip(BaseModel):
+    origin: str | None = None
+    goal: str | None = None
+    day: date | None = None
+    seats: int | None = None
+
+
+def test_values_are_copied_then_parsed():
+    text = "twenty-one seats to São Paulo on 25/12/2018."
+    model = answering({"origin": None, "goal": "São Paulo", "day": "25/12/2018", "seats": "twenty-one"})
+    found = extract(model, text, Trip)
+    assert found.value == Trip(goal="São Paulo", day=date(2018, 12, 25), seats=21)
+    assert quoted(found, text) == {"/goal": "São Paulo", "/day": "25/12/2018", "/seats": "twenty-one"}
+    assert found.confidence == pytest.approx(dict.fromkeys(found.spans, 1), abs=1e-3)
+    assert found.notes == {}
+    assert asyncio.run(aextract(model, text, Trip)) == found
+
+
+def test_a_value_that_is_not_in_the_text_is_absent():
+    assert extract(answering({"origin": "Oslo", "goal": "Rom"}), "to Rome", Trip).value == Trip()
+
+
+def test_the_loser_of_an_overlap_gets_its_second_choice():
+    model = answering(({"origin": "Rome"}, 0.6), ({"origin": "Oslo"}, 0.4), {"goal": "Rome"})
+    found = extract(model, "from Oslo to Rome", Trip)
+    assert found.value == Trip(origin="Oslo", goal="Rome")
+    assert found.confidence["/origin"] < found.confidence["/goal"] < 1
+    assert extract(model, "from Oslo to Rome", Trip, min_confidence=0.5).value == Trip(goal="Rome")
+
+
+@pytest.mark.parametrize(("kind", "city"), [(str | None, None), (Annotated[str | None, Overlapping], "Rome")])
+def test_fields_share_words_only_where_the_user_says_so(kind, city):
+    shape = create_model("Place", address=(str, ...), city=(kind, None))
+    found = extract(answering({"address": "1 Via Po, Rome", "city": "Rome"}), "at 1 Via Po, Rome", shape)
+    assert (found.value.address, found.value.city) == ("1 Via Po, Rome", city)
+
+
+@pytest.mark.parametrize(
+    ("text", "written", "value"),
+    [
+        ("to 1 High St\r\n  Leeds now", "1 High St Leeds", "1 High St\r\n  Leeds"),
+        ("to 1 High St\nLeeds now", "1 High St, Leeds", "1 High St\nLeeds"),
+        ("to 1 High St\nLeeds now", "1 High St\nLeeds", "1 High St\nLeeds"),
+        ("明日は東京へ行く", "東京", "東京"),
+        ('see the "Blue" C:\\bar.', '"Blue" C:\\bar', '"Blue" C:\\bar'),
+        ("a <|tool|> b <eos> 🦊", "<eos> 🦊", "<eos> 🦊"),
+        ("cafe\u0301 1.50", "cafe", None),
+        ("cafe\u0301 1.50", "50", None),
+    ],
+)
+def test_boundaries(text, written, value):
+    assert extract(answering({"goal": written}), text, Trip).value.goal == value
+
+
+class Speed(Enum):
+    SLOW = "slow"
+    SLOWER = "slow boat"
+
+
+class Item(BaseModel):
+    name: str
+    count: int | None = None
+    price: Decimal
+
+
+class Person(BaseModel):
+    name: str
+    phone: str | None = None
+
+
+class Order(BaseModel):
+    buyer: Person
+    seller: Person | None = None
+    items: list[Item]
+    tags: list[str]
+    gifts: list[str]
+    speed: Speed
+    paid: bool
+    stars: Literal[1, 2] | None = None
+
+
+ORDER_TEXT = "Ann, red, blue\ntea 2 3.50\nbun 3.50\n"
+ORDER = {
+    "buyer": {"name": "Ann", "phone": None},
+    "seller": {"name": None, "phone": None},
+    "items": [
+        {"name": "tea", "count": "2", "price": "3.50"},
+        {"name": "bun", "count": None, "price": "3.50"},
+    ],
+    "tags": ["red", "blue"],
+    "gifts": [],
+    "speed": "slow boat",
+    "paid": "no",
+    "stars": "2",
+}
+
+
+@pytest.mark.parametrize("backend", [{}, {"n_slots": 1}, {"trim_obstacle": "recurrent"}], ids=str)
+def test_nested_objects_lists_and_labels(backend):
+    found = extract(answering(ORDER, **backend), ORDER_TEXT, Order)
+    items = [Item(name="tea", count=2, price="3.50"), Item(name="bun", price="3.50")]
+    rest = {"tags": ["red", "blue"], "gifts": [], "speed": Speed.SLOWER, "paid": False, "stars": 2}
+    assert found.value == Order(buyer=Person(name="Ann"), items=items, **rest)
+    assert (found.spans["/items/0/price"], found.spans["/items/1/price"]) == ((21, 25), (30, 34))
+    assert found.confidence.keys() - found.spans.keys() == {"/speed", "/paid", "/stars"}
+
+
+@dataclass
+class Plain:
+    goal: str
+
+
+class Typed(TypedDict):
+    goal: str
+
+
+SCHEMA = {
+    "properties": {"goal": {"$ref": "#/$defs/a"}, "day": {"type": "string"}},
+    "$defs": {"a": {"type": "string"}},
+}
+
+
+@pytest.mark.parametrize(
+    ("shape", "value"),
+    [(Plain, Plain("Rome")), (Typed, {"goal": "Rome"}), (SCHEMA, {"goal": "Rome"}), (list[int], [4, 5])],
+)
+def test_other_shapes(shape, value):
+    assert extract(answering({"goal": "Rome", "items": ["4", "5"]}), "Rome 4 5", shape).value == value
+
+
+def test_an_ungrounded_field_is_written_freely():
+    shape = create_model("Note", gist=(Annotated[str, Ungrounded, Field(max_length=3)], ...))
+    found = extract(model_of(random_logits(VOCAB)), "—", shape)
+    assert found.value.gist not in "—"
+    assert (found.spans, list(found.confidence)) == ({}, ["/gist"])
+
+
+def test_limits_choose_among_the_runs():
+    shape = create_model("Code", code=(str, Field(pattern="^K")), size=(int, Field(lt=10)))
+    model = answering({"code": "AB", "size": "40"}, ({"code": "KX", "size": "7"}, 0.01))
+    assert dict(extract(model, "AB KX 40 7", shape).value) == {"code": "KX", "size": 7}
+
+
+def test_validators_run_and_a_required_value_is_not_invented():
+    class Checked(BaseModel):
+        goal: str
+        day: date
+
+        @field_validator("goal")
+        @classmethod
+        def not_rome(cls, goal):
+            assert goal != "Rome", "too far"
+            return goal.upper()
+
+    model, given = answering({"goal": "Rome"}, {"goal": "Oslo"}), tokenloom.OptionError("unreadable")
+    texts = ["Rome 2026-01-02", "Oslo", given, 7, "\ud800", "", "Oslo 2026-01-02"]
+    far, dayless, passed, number, broken, empty, good = extract_many(model, texts, Checked)
+    assert (far.pointer, dayless.pointer, empty.pointer, passed) == ("/goal", "/day", "/goal", given)
+    assert "too far" in str(far) and "got int" in str(number) and "Unicode" in str(broken)
+    assert good.value.goal == "OSLO"
+
+
+class Chain(BaseModel):
+    next: "Chain | None"
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"),
+    [
+        (dict[str, int], "a dict"),
+        (int | str, "a union of integer and string"),
+        (tuple[int, str], "a tuple"),
+        (Any, "without a type"),
+        (list[list[int]], "a list of lists"),
+        (bytes, "binary"),
+        (Chain, "recursive"),
+    ],
+)
+def test_an_unsupported_type_is_refused_by_name(kind, cause):
+    with pytest.raises(tokenloom.GrammarError, match=f"at /odd.*{cause}"):
+        extract_many(model_of(None), [], create_model("Odd", odd=(kind, ...)))
+
+
+def test_examples_come_before_the_text_and_are_computed_once():
+    model, examples = answering({"goal": "Rome"}), [("off to Lima", {"goal": "Lima"})]
+    extract(model, "to Rome", Trip, examples=examples)
+    assert b'"goal": "Lima"' in VOCAB.detokenize([t for batch in model.backend.batches for t in batch.tokens])
+    model.backend.batches.clear()
+    extract(model, "see Rome", Trip, examples=examples)
+    assert sum(len(batch.tokens) for batch in model.backend.batches) < 70
+    with pytest.raises(tokenloom.OptionError, match="example 0"):
+        extract(model, "", Trip, examples=[("a", {"gaol": "a"})])
+
+
+def test_many_reads_lazily():
+    texts = iter(["to Rome"] * 100)
+    assert next(extract_many(answering({"goal": "Rome"}), texts, Trip)).value.goal == "Rome"
+    assert len(list(texts)) > 90
+
+
+def test_a_long_text_is_read_in_pieces_and_merged():
+    def answer(piece):
+        codes = [word for word in piece.split() if word.startswith("K")]
+        return {"goal": "Rome" if "Rome" in piece else None, "codes": codes}
+
+    codes = [f"K{number}" for number in range(30)]
+    text = "".join(f"line {code} of it\n" for code in codes) + "to Rome"
+    shape = create_model("Log", goal=(str | None, None), codes=(list[str], ...))
+    found = extract(answering(answer), text, shape, piece_tokens=100)
+    assert dict(found.value) == {"goal": "Rome", "codes": codes}
+    assert list(quoted(found, text).values()) == ["Rome", *codes]
+
+
+@pytest.mark.parametrize("text", ["a b. " * 300, "x" * 999, "🦊" * 300, "one\n" * 400])
+def test_pieces_fit_and_overlap(text):
+    pieces = list(pieces_of(text, VOCAB, 64))
+    assert (pieces[0][0], pieces[-1][1]) == (0, len(text))
+    assert all(len(VOCAB.tokenize(text[start:end])) <= 64 for start, end in pieces)
+    assert all(first[0] < second[0] < first[1] for first, second in zip(pieces, pieces[1:], strict=False))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_model_gives_runs_of_the_text(seed):
+    text = "".join(
+        random.Random(seed).choices(['"', "\\", " ", "\n", "é", "東", "ab", "10", ".", "\0", "🦊"], k=30)
+    )
+    shape = create_model("Two", a=(str, ...), b=(str, ...), c=(list[str], Field(min_length=0)))
+    found = extract(model_of(random_logits(VOCAB, seed)), text, shape)
+    assert list(quoted(found, text).values()) == [found.value.a, found.value.b, *found.value.c]
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "options", "value", "is_flagged"),
+    [
+        ("date", "25/12/2018", {}, date(2018, 12, 25), False),
+        ("date", "12/25/18", {}, date(2018, 12, 25), False),
+        ("date", "03/04/2026", {}, date(2026, 4, 3), True),
+        ("date", "03/04/2026", {"date_order": "MDY"}, date(2026, 3, 4), False),
+        ("date", "25/04/2026", {"date_order": "MDY"}, date(2026, 4, 25), True),
+        ("date", "26.04.03", {"date_order": "YMD"}, date(2026, 4, 3), False),
+        ("date", "2026-04-03", {"date_order": "DMY"}, date(2026, 4, 3), False),
+        ("date", "05 MAR 2018", {}, date(2018, 3, 5), False),
+        ("date", "05-Mar-18", {}, date(2018, 3, 5), False),
+        ("date", "March 3rd, 2027", {}, date(2027, 3, 3), False),
+        ("date", "3. März 2027", {"languages": ["de"]}, date(2027, 3, 3), False),
+        ("date", "2027年3月4日", {}, date(2027, 3, 4), False),
+        ("date", "14 March", {"today": "2020-01-01"}, date(2020, 3, 14), False),
+        ("date", "tomorrow", {"today": "2020-01-01"}, date(2020, 1, 2), False),
+        ("time", "8:13 PM", {}, time(20, 13), False),
+        ("date-time", "25/12/2018 8:13:39 PM", {}, datetime(2018, 12, 25, 20, 13, 39), False),
+        ("decimal", "1,250", {}, "1250", True),
+        ("decimal", "1,250", {"decimal_mark": ","}, "1.250", False),
+        ("decimal", "1.250", {"decimal_mark": ","}, "1250", False),
+        ("decimal", "1.234,50", {}, "1234.50", False),
+        ("decimal", "1,234,567", {}, "1234567", False),
+        ("decimal", "1 234,50", {}, "1234.50", False),
+        ("decimal", "-$0.125", {}, "-0.125", False),
+        ("number", "3.14159", {}, 3.14159, False),
+        ("integer", "two hundred and five", {}, 205, False),
+    ],
+)
+def test_parsing(kind, text, options, value, is_flagged):
+    parsed = find(kind, f"is {text} ok", ExtractOptions(**options))[3, 3 + len(text)]
+    assert parsed.value == (value.isoformat() if isinstance(value, date | time) else value)
+    assert bool(parsed.note) == is_flagged
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [("date", "31/02/2026 or 12 apples at 3.50"), ("integer", "2.5 and a"), ("number", "1.2.3")],
+)
+def test_what_is_no_value(kind, text):
+    assert find(kind, text, ExtractOptions()) == {}
