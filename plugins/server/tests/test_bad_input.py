@@ -39,7 +39,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(client):
         ({"modalities": ["text", "audio"]}, "modalities"),
         ({"t_max_predict_ms": 100}, "t_max_predict_ms"),
         ({"response_format": {"type": "yaml"}}, "response_format"),
-        ({"response_format": {"type": "json_schema", "json_schema": {"name": "x"}}}, "response_format"),
+        ({"response_format": {"type": "json_schema", "json_schema": "x"}}, "response_format"),
         ({"json_schema": False}, "json_schema"),
         ({"grammar": 'root ::= "a"', "json_schema": {}}, None),
         ({"grammar": 'root ::= "a"', "grammar_lazy": True}, "grammar_lazy"),

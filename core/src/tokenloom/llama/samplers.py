@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Annotated, ClassVar
 
@@ -31,11 +32,15 @@ def _named(name: str, context: tokenloom.Context, *arguments: float) -> native.L
 class _Replayable:
     """For a sampler that changes only in `accept`, where a replay is cheaper than a copy a token."""
 
-    def __init__(self, sampler: native.LlamaSampler, context: tokenloom.Context, window: int = 0) -> None:
+    def __init__(self, sampler: native.LlamaSampler) -> None:
         self.apply = sampler.apply
-        if window:
-            sampler.accept(*context.prompt[-window:])
-            self.accept = sampler.accept
+
+
+class _Counting(_Replayable):
+    def __init__(self, sampler: native.LlamaSampler, earlier: Sequence[int]) -> None:
+        super().__init__(sampler)
+        sampler.accept(*earlier)
+        self.accept = sampler.accept
 
 
 class Temperature(tokenloom.Sampler):
@@ -47,9 +52,7 @@ class Temperature(tokenloom.Sampler):
 
     def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
         if self.range:
-            return _Replayable(
-                _named("temp_ext", context, self.temperature, self.range, self.exponent), context
-            )
+            return _Replayable(_named("temp_ext", context, self.temperature, self.range, self.exponent))
         return None if self.temperature == 1 else self
 
     def apply(self, candidates: tokenloom.Candidates) -> None:
@@ -86,7 +89,7 @@ class TopNSigma(tokenloom.Sampler):
     n: Offset = -1.0
 
     def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
-        return _Replayable(_named("top_n_sigma", context, self.n), context) if self.n > 0 else None
+        return _Replayable(_named("top_n_sigma", context, self.n)) if self.n > 0 else None
 
 
 class Xtc(tokenloom.Sampler):
@@ -103,12 +106,13 @@ class Xtc(tokenloom.Sampler):
 
 
 class Penalties(tokenloom.Sampler):
-    """Penalizes the tokens among the last `last_n` of prompt and output."""
+    """Penalizes the tokens among the last `last_n` of the output, and with `prompt` of the prompt too."""
 
     repeat: float = Field(1.0, ge=1e-6, le=1e6)
     frequency: Offset = 0.0
     presence: Offset = 0.0
     last_n: Count = 64
+    prompt: bool = True
 
     def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
         if not self.last_n or (self.repeat, self.frequency, self.presence) == (1, 0, 0):
@@ -116,7 +120,7 @@ class Penalties(tokenloom.Sampler):
         sampler = native.LlamaSampler.penalties(
             context.vocab.size, self.last_n, self.repeat, self.frequency, self.presence
         )
-        return _Replayable(sampler, context, self.last_n)
+        return _Counting(sampler, context.prompt[-self.last_n :] if self.prompt else ())
 
 
 class Dry(tokenloom.Sampler):
@@ -127,6 +131,7 @@ class Dry(tokenloom.Sampler):
     allowed_length: Count = 2
     last_n: Count = 64
     breakers: tokenloom.Texts = Field(("\n", ":", '"', "*"), max_length=64)
+    prompt: bool = True
 
     @field_validator("breakers")
     @classmethod
@@ -143,7 +148,7 @@ class Dry(tokenloom.Sampler):
             Dry, lambda: lru_cache(8)(partial(native.LlamaSampler.dry, context.vocab.native))
         )
         pristine = build(self.multiplier, self.base, self.allowed_length, self.last_n, self.breakers)
-        return _Replayable(pristine.copy(), context, self.last_n)
+        return _Counting(pristine.copy(), context.prompt[-self.last_n :] if self.prompt else ())
 
 
 class MirostatV2(tokenloom.Sampler):

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import tokenloom
@@ -44,6 +44,12 @@ _TARGETS: dict[str, tuple[type[Sampler], str]] = {
     "logit_bias": (LogitBias, "biases"),
     "ignore_eos": (LogitBias, "ignore_eos"),
 }
+# These set an option of several stages, and add none.
+_SHARED: dict[str, tuple[tuple[type[Sampler], ...], str]] = {
+    "min_keep": ((Sampler,), "min_keep"),
+    "penalize_prompt": ((Penalties, Dry), "prompt"),
+}
+_OFF = {"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0}
 _GGUF_PREFIX = "general.sampling."
 _GGUF_RENAMES = {"temp": "temperature", "penalty_last_n": "repeat_last_n", "penalty_repeat": "repeat_penalty"}
 _LETTERS = {
@@ -76,6 +82,7 @@ class SamplingOptions(tokenloom.RequestOptions):
     repeat_penalty: float | None = option(None, "1 is off (1)")
     presence_penalty: float | None = option(None, "0 is off (0)")
     frequency_penalty: float | None = option(None, "0 is off (0)")
+    penalize_prompt: bool | None = option(None, "whether penalties and DRY count the prompt (they do)")
     dry_multiplier: float | None = option(None, "0 is off (0)")
     dry_base: float | None = option(None, "(1.75)")
     dry_allowed_length: int | None = option(None, "(2)")
@@ -109,6 +116,20 @@ class SamplingOptions(tokenloom.RequestOptions):
                 _insert(chain, stage_type)
         plan.samplers = [self._filled(stage, asked, defaults) for stage in chain]
 
+    @classmethod
+    def in_force(cls, chain: Sequence[Sampler]) -> dict[str, Any]:
+        """A planned chain as these options. A stage that it lacks has the values that turn it off."""
+        first = {type(stage): stage for stage in reversed(chain)}
+        version = 2 if MirostatV2 in first else 1 if Mirostat in first else 0
+        first.setdefault(MirostatV2, first.get(Mirostat, MirostatV2()))
+        values: dict[str, Any] = {"mirostat": version, "min_keep": 0, "penalize_prompt": True}
+        for name, (stage_type, field) in _TARGETS.items():
+            off = _OFF.get(name, stage_type.model_fields[field].default)
+            values[name] = getattr(first[stage_type], field) if stage_type in first else off
+        for stage in reversed(chain):
+            values |= {name: getattr(stage, field) for name, field in _shared_by(stage).items()}
+        return values | {"temperature": 0.0} if Greedy in first else values
+
     def _base_chain(self, plan: tokenloom.Plan, carried: dict[str, Any]) -> list[Sampler]:
         if plan.options.samplers is None:
             return self._default_chain(carried)
@@ -122,7 +143,8 @@ class SamplingOptions(tokenloom.RequestOptions):
 
     def _default_chain(self, carried: dict[str, Any]) -> list[Sampler]:
         if self.sampler_seq is not None:
-            return [_LETTERS[letter]() for letter in self.sampler_seq]
+            # llama.cpp runs adaptive-p last, wherever it is listed.
+            return sorted((_LETTERS[letter]() for letter in self.sampler_seq), key=lambda each: each.selects)
         version = carried.get("mirostat") if self.mirostat is None else self.mirostat
         if mirostat := _mirostat(version):
             return [Temperature(), mirostat()]
@@ -133,8 +155,9 @@ class SamplingOptions(tokenloom.RequestOptions):
     ) -> Sampler:
         family = MirostatV2 if type(stage) is Mirostat else type(stage)
         wanted = dict(asked.get(family, {}))
-        if self.min_keep is not None and "min_keep" in type(stage).model_fields:
-            wanted["min_keep"] = self.min_keep
+        for name, field in _shared_by(stage).items():
+            if (value := getattr(self, name)) is not None:
+                wanted[field] = value
         if not wanted and family not in defaults:
             return stage
         own = {name: getattr(stage, name) for name in stage.model_fields_set}
@@ -172,7 +195,16 @@ def _mirostat(version: int | str | None) -> type[Sampler] | None:
 
 
 def _keyword(stage_type: type, field: str) -> str:
-    return next((name for name, target in _TARGETS.items() if target == (stage_type, field)), field)
+    shared = next((name for name, (_, own) in _SHARED.items() if own == field), field)
+    return next((name for name, target in _TARGETS.items() if target == (stage_type, field)), shared)
+
+
+def _shared_by(stage: Sampler) -> dict[str, str]:
+    return {
+        name: field
+        for name, (types, field) in _SHARED.items()
+        if isinstance(stage, types) and field in type(stage).model_fields
+    }
 
 
 def _by_stage(values: dict[str, Any]) -> dict[type, dict[str, Any]]:

@@ -8,6 +8,8 @@ from .formats import one_of as one_of
 from .jinja import TemplateError as TemplateError
 from .loop import run_tools as run_tools
 from .mcp_client import mcp_tools as mcp_tools
+from .options import TemplateOptions as TemplateOptions
+from .provider import Chat as Chat
 from .reader import Reader as Reader
 from .reply import CallDelta as CallDelta
 from .reply import Delta as Delta

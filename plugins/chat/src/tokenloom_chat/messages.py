@@ -31,14 +31,14 @@ def new_call_id() -> str:
 def checked_messages(messages: Any) -> list[Message]:
     """Copies in which `content` is text or text parts, and a call has an id and a dict of arguments."""
     if not isinstance(messages, list | tuple) or not messages:
-        raise tokenloom.OptionError("messages: expected a list of dicts with role and content")
+        raise tokenloom.OptionError("expected a list of dicts with role and content", option="messages")
     checked: list[Message] = []
     unanswered: list[Message] = []
     for index, given in enumerate(messages):
         try:
             message = _message(given)
         except ValueError as error:
-            raise tokenloom.OptionError(f"messages[{index}]: {error}") from None
+            raise tokenloom.OptionError(str(error), option=f"messages[{index}]") from None
         if "tool_calls" in message:
             unanswered = list(message["tool_calls"])
             for number, call in enumerate(unanswered):
@@ -95,6 +95,10 @@ def _content(content: Any) -> str | list[Message]:
         return content
     if not isinstance(content, list | tuple) or not all(isinstance(part, Mapping) for part in content):
         raise ValueError(f"content must be text or a list of text parts, not {type(content).__name__}")
+    content = [
+        {"type": "text", "text": part.get("refusal")} if part.get("type") == "refusal" else part
+        for part in content
+    ]
     for part in content:
         if part.get("type") != "text":
             raise ValueError(

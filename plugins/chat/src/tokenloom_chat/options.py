@@ -62,16 +62,35 @@ class TurnOptions(tokenloom.Options):
             return ("auto" if tools else "none"), list(tools)
         if choice == "none":
             return "none", []
+        if isinstance(choice, Mapping) and choice.get("type") == "allowed_tools":
+            return _allowed(choice.get("allowed_tools", choice), tools)
         if not tools:
             raise tokenloom.OptionError(f"tool_choice={choice!r:.80} needs tools")
         if choice == "required":
             return "required", list(tools)
-        name = choice.get("function", choice) if isinstance(choice, Mapping) else choice
-        name = name.get("name") if isinstance(name, Mapping) else getattr(name, "__name__", name)
-        if named := [tool for tool in tools if name in (tool, tool.name)]:
-            return "named", named
-        known = ["auto", "required", "none", *(tool.name for tool in tools)]
-        raise tokenloom.OptionError(tokenloom.unknown_name("tool_choice", str(name), known))
+        return "named", [_named(choice, tools, "auto", "required", "none")]
+
+
+def _allowed(choice: Any, tools: Sequence[Tool]) -> tuple[str, list[Tool]]:
+    match choice:
+        case {"mode": "auto", "tools": []}:
+            return "none", []
+        case {"mode": "auto" | "required" as mode, "tools": [_, *_] as listed}:
+            names = {_named(each, tools).name for each in listed}
+            return mode, [tool for tool in tools if tool.name in names]
+    raise tokenloom.OptionError(
+        "allowed_tools needs a list of tools, and the mode auto or required", option="tool_choice"
+    )
+
+
+def _named(choice: Any, tools: Sequence[Tool], *others: str) -> Tool:
+    name = choice.get("function", choice) if isinstance(choice, Mapping) else choice
+    name = name.get("name") if isinstance(name, Mapping) else getattr(name, "__name__", name)
+    for tool in tools:
+        if name in (tool, tool.name):
+            return tool
+    known = [*others, *(tool.name for tool in tools)]
+    raise tokenloom.OptionError(tokenloom.unknown_name("tool_choice", str(name), known))
 
 
 class AnswerOptions(tokenloom.Options):

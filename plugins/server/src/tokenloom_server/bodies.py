@@ -35,7 +35,7 @@ class GenerationBody(ModelBody):
     post_sampling_probs: bool = False
     return_events: bool = False
     return_tokens: bool = False
-    reasoning_format: Literal["auto", "deepseek", "none"] = "auto"
+    reasoning_format: Literal["auto", "deepseek", "deepseek-legacy", "none"] = "auto"
 
     @property
     def alternatives(self) -> int | None:

@@ -1,8 +1,9 @@
 """What the installed plugins let a request set, and how that joins the server's defaults."""
 
+import json
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +11,15 @@ from pydantic.json_schema import GenerateJsonSchema, PydanticJsonSchemaWarning
 from pydantic_core import to_jsonable_python
 
 import tokenloom
+from tokenloom_chat import Chat, TemplateOptions
+
+from .errors import ApiError
+from .fields import only_orders
 
 _LLAMA_GRAMMAR = re.compile(r"[\s\ufeff]*gbnf:llama:", re.IGNORECASE)
+# The options whose text names classes of the registry, and the kind of those.
+_SPECS = {"samplers": "samplers", "drafter": "drafters", "search": "searches"}
+_WITH_MIROSTAT = {"temperature", "mirostat", "mirostat_tau", "mirostat_eta", "logit_bias", "ignore_eos"}
 
 Groups = dict[str, type[tokenloom.Options]]
 
@@ -25,8 +33,8 @@ class Catalog:
             "generation": tokenloom.GenerateOptions,
             **registry.all("request_options"),
         }
-        self._chatting: Groups = registry.get("chat", "chat").option_groups
-        self._groups = self._generating | self._chatting
+        self._groups = self._generating | Chat.option_groups
+        self._sampling: Any = self._groups["sampling"]
         self._local = {name for group in self._groups.values() for name in group.local_fields()}
         self._defaults: dict[str, Any] = {}
         for group in self._groups.values():
@@ -35,51 +43,69 @@ class Catalog:
         for name in defaults.keys() - _names(self._groups):
             raise tokenloom.OptionError(tokenloom.unknown_name("option", name, _names(self._groups)))
 
+    def names(self, *, chat: bool) -> set[str]:
+        return _names(self._groups if chat else self._generating)
+
     def check_names(self, asked: Mapping[str, Any], *, chat: bool) -> None:
-        known = _names(self._groups if chat else self._generating) - self._local
+        known = self.names(chat=chat) - self._local
         for name in asked:
             if name in self._local:
-                raise tokenloom.OptionError(f"{name}: only the operator may set this, and a request may not")
+                raise tokenloom.OptionError(
+                    "only the operator may set this, and a request may not", option=name
+                )
             if name not in known:
-                raise tokenloom.OptionError(tokenloom.unknown_name("field", name, known))
+                raise ApiError(400, tokenloom.unknown_name("field", name, known), param=name[:100])
+
+    def searches(self, asked: Mapping[str, Any]) -> bool:
+        return asked.get("search", self._defaults.get("search")) not in (None, "none")
+
+    def breadth(self, asked: Mapping[str, Any]) -> int:
+        """How many sequences each choice runs at once. Like `keywords`, it may run plugins' code."""
+        search = self._checked(asked).get("search", self._defaults.get("search"))
+        found = [each for each in self._parsed("search", search) if isinstance(each, tokenloom.Search)]
+        return max([1, *(each.breadth for each in found)])
 
     def keywords(self, model: tokenloom.Model, asked: Mapping[str, Any], *, chat: bool) -> dict[str, Any]:
         """A request's options over the defaults. It may run plugins' code, so keep it off the event loop."""
         self.check_names(asked, chat=chat)
-        self._check_values(asked)
-        known = _names(self._groups if chat else self._generating) - self._replaced_by(asked)
+        asked = self._checked(asked)
+        known = self.names(chat=chat) - self._replaced_by(asked)
         keywords = {name: value for name, value in self._defaults.items() if name in known}
-        if "samplers" in keywords and "samplers" not in asked:
-            keywords["samplers"] = self._default_chain(model, self.share("sampling", asked))
         if "enable_thinking" in asked and keywords.get("reasoning_effort") == "none":
             del keywords["reasoning_effort"]
         if variables := keywords.get("chat_template_kwargs"):
             switches = ("enable_thinking", "thinking") if "enable_thinking" in asked else ()
             kept = {name: value for name, value in variables.items() if name not in switches}
-            asked = {**asked, "chat_template_kwargs": kept | asked.get("chat_template_kwargs", {})}
-        return {**keywords, **asked}
-
-    def settings(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """What a client may be told of a request's keywords."""
+            asked["chat_template_kwargs"] = kept | asked.get("chat_template_kwargs", {})
+        sampling = _share(self._sampling, asked)
         return {
-            name: value for name, value in keywords.items() if name not in self._local and name != "samplers"
+            **_without(keywords | asked, {"samplers", *self._sampling.model_fields}),
+            **self._chain(model, asked.get("samplers"), sampling),
+        }
+
+    def settings(self, model: tokenloom.Model, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """What a client may be told of a request's keywords, with llama-server's values of its chain."""
+        stages = self._stages(model, keywords)
+        return {
+            **self._public(keywords),
+            **self._sampling.in_force(stages),
+            **dict.fromkeys(("n_predict", "max_tokens"), keywords.get("max_tokens", -1)),
+            "samplers": [self.registry.name_of("samplers", type(stage)) for stage in stages],
         }
 
     def describe(self, model: tokenloom.Model) -> dict[str, Any]:
         return {**self._installed, "defaults": self.defaults(model)}
 
     def defaults(self, model: tokenloom.Model) -> dict[str, Any]:
-        plan = model.plan(samplers=self._defaults.get("samplers"), **self.share("sampling", self._defaults))
         chain = [
             {
                 "name": self.registry.name_of("samplers", type(stage)),
-                "options": {name: value for name, value in stage if name not in stage.local_fields()},
+                "options": _without(dict(stage), stage.local_fields()),
             }
-            for stage in plan.samplers
+            for stage in self._stages(model, self._defaults)
         ]
-        fields = {name: value for name, value in self._defaults.items() if name not in self._local}
-        described: dict[str, Any] = to_jsonable_python(
-            {"drafter": "auto", **fields, "chain": chain}, fallback=repr, inf_nan_mode="null"
+        described: dict[str, Any] = _jsonable(
+            {"drafter": "auto", **self._public(self._defaults), "chain": chain}
         )
         return described
 
@@ -89,6 +115,7 @@ class Catalog:
         return {
             "samplers": self._choices("samplers"),
             "drafters": self._choices("drafters"),
+            "searches": self._choices("searches"),
             "engines": [
                 prefix
                 for name, engine in self.registry.all("grammar_engines").items()
@@ -106,18 +133,52 @@ class Catalog:
             if not rivals and (options := claim.value).local_fields().isdisjoint(_required(options))
         }
 
-    def _check_values(self, asked: Mapping[str, Any]) -> None:
-        with tokenloom.untrusted():
-            if asked.get("samplers") != self._defaults.get("samplers"):
-                tokenloom.parse_samplers(asked.get("samplers"), self.registry)
-            drafter = asked.get("drafter")
-            if isinstance(drafter, str) and drafter not in ("auto", "none", self._defaults.get("drafter")):
-                tokenloom.parse_spec(drafter, self.registry, "drafters")
+    def _parsed(self, option: str, spec: Any) -> list[Any]:
+        if option == "samplers":
+            return tokenloom.parse_samplers(spec, self.registry)
+        if spec in (None, "auto", "none"):
+            return []
+        return tokenloom.parse_spec(spec, self.registry, _SPECS[option]) if isinstance(spec, str) else [spec]
+
+    def _public(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """Without the local options, and without the local values inside a chain, a drafter or a search."""
+        public = _without(keywords, self._local)
+        for option in _SPECS.keys() & public.keys():
+            if option in self._disguises and public[option] is self._defaults[option]:
+                public[option] = self._disguises[option]
+        return public
+
+    @cached_property
+    def _disguises(self) -> dict[str, str]:
+        """How clients are shown those of the operator's specs that hold a local value."""
+        specs = {option: self._parsed(option, self._defaults.get(option)) for option in _SPECS}
+        return {
+            option: ",".join(self._spec_text(_SPECS[option], item) for item in items)
+            for option, items in specs.items()
+            if any(item.local_fields() for item in items)
+        }
+
+    def _spec_text(self, kind: str, item: tokenloom.Options) -> str:
+        shown = item.model_fields_set - item.local_fields()
+        values = (f"{name}={json.dumps(_jsonable(value))}" for name, value in item if name in shown)
+        return ":".join([self.registry.name_of(kind, type(item)), *values])
+
+    def _checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A spec that repeats what `/plugins` shows of the operator's stands for the operator's."""
+        asked = dict(given)
+        for option in _SPECS.keys() & asked.keys():
+            if option in self._disguises and asked[option] == self._disguises[option]:
+                asked[option] = self._defaults[option]
+            else:
+                with tokenloom.untrusted():
+                    self._parsed(option, asked[option])
         if not self._takes_grammar(asked.get("grammar")):
             raise tokenloom.OptionError(
-                "grammar: gbnf:llama: has no work limit, so it needs --allow-llama-grammars; "
-                "the same grammar runs without the prefix"
+                "gbnf:llama: has no work limit, so it needs --allow-llama-grammars; "
+                "the same grammar runs without the prefix",
+                option="grammar",
             )
+        return asked
 
     def _takes_grammar(self, grammar: Any) -> bool:
         return self._allow_llama_grammars or not (isinstance(grammar, str) and _LLAMA_GRAMMAR.match(grammar))
@@ -125,21 +186,50 @@ class Catalog:
     def _replaced_by(self, asked: Mapping[str, Any]) -> set[str]:
         """The defaults that would contradict the request."""
         replaced: set[str] = set()
-        if "sampler_seq" in asked:
-            replaced.add("samplers")
-        if "samplers" in asked:
-            chain = asked["samplers"]
-            # A list of bare names only sets the order, as in llama-server.
-            only_order = isinstance(chain, list) and not any(":" in name for name in chain)
-            replaced |= {"sampler_seq"} if only_order else set(self.share("sampling", self._defaults))
         if asked.get("drafter", "auto") != "auto":
-            replaced |= set(self.share("speculation", self._defaults))
+            replaced |= set(self._groups.get("speculation", tokenloom.Options).model_fields)
         if "grammar" in asked:
             replaced |= {name for name in self._defaults if name.startswith("grammar_")}
         return replaced
 
-    def _default_chain(self, model: tokenloom.Model, sampling: Mapping[str, Any]) -> list[tokenloom.Sampler]:
-        """The operator's chain without the values that the request sets, which may be given only once."""
+    def _stages(self, model: tokenloom.Model, keywords: Mapping[str, Any]) -> list[tokenloom.Sampler]:
+        sampling = _share(self._sampling, keywords)
+        return model.plan(samplers=keywords.get("samplers"), drafter="none", **sampling).samplers
+
+    def _chain(self, model: tokenloom.Model, chain: Any, sampling: dict[str, Any]) -> dict[str, Any]:
+        """`samplers` and the sampling options, from a request's and the operator's."""
+        defaults = _share(self._sampling, self._defaults)
+        theirs = None if "sampler_seq" in sampling else self._defaults.get("samplers")
+        if chain is None and theirs is not None:
+            stages = self._parsed("samplers", theirs)
+            return defaults | sampling | {"samplers": self._yielding(model, stages, sampling)}
+        stages = self._parsed("samplers", chain)
+        placeholder = self.registry.get("samplers", "default")
+        if placeholder in map(type, stages) and (defaults or theirs is not None):
+            usual = self._stages(model, self._chain(model, None, sampling))
+            sampling = _without(sampling, {"sampler_seq"})
+            usual = self._yielding(model, usual, sampling)
+            spliced = [
+                each for stage in stages for each in (usual if type(stage) is placeholder else [stage])
+            ]
+            return sampling | {"samplers": spliced}
+        if chain is not None and not only_orders(chain):
+            return sampling | {"samplers": chain}
+        merged = _without(defaults, () if chain is None else {"sampler_seq"}) | sampling
+        if merged.get("mirostat") in (1, 2):
+            # llama-server runs nothing else beside Mirostat, and its clients send every field regardless.
+            self._sampling(**merged)
+            usual_types = set(map(type, self._stages(model, {"sampler_seq": "edskypmxta"})))
+            others = [stage for stage in stages if type(stage) not in usual_types]
+            return {name: merged[name] for name in _WITH_MIROSTAT & merged.keys()} | {
+                "samplers": [*others, placeholder()]
+            }
+        return merged | {"samplers": chain}
+
+    def _yielding(
+        self, model: tokenloom.Model, stages: list[tokenloom.Sampler], sampling: Mapping[str, Any]
+    ) -> list[tokenloom.Sampler]:
+        """The operator's stages without the values that the request sets, which may be given only once."""
 
         def clashes(stage: tokenloom.Sampler, name: str) -> bool:
             try:
@@ -153,15 +243,28 @@ class Catalog:
             return False
 
         chain = []
-        for stage in tokenloom.parse_samplers(self._defaults["samplers"], self.registry):
+        for stage in stages:
             own = stage.model_fields_set
             kept = {name: getattr(stage, name) for name in own if not (sampling and clashes(stage, name))}
             chain.append(stage if kept.keys() == own else type(stage)(**kept))
         return chain
 
-    def share(self, title: str, fields: Mapping[str, Any]) -> dict[str, Any]:
-        names = self._groups[title].model_fields if title in self._groups else {}
-        return {name: value for name, value in fields.items() if name in names}
+
+def template_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return _share(TemplateOptions, keywords)
+
+
+def _share(group: type[tokenloom.Options], fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name in group.model_fields}
+
+
+def _without(fields: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    unwanted = set(names)
+    return {name: value for name, value in fields.items() if name not in unwanted}
+
+
+def _jsonable(value: Any) -> Any:
+    return to_jsonable_python(value, fallback=repr, inf_nan_mode="null")
 
 
 class _LenientSchema(GenerateJsonSchema):

@@ -6,13 +6,14 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from tokenloom_chat import CallDelta, ChatTemplate, Reply, template_of
+from tokenloom_chat import CallDelta, Chat, ChatTemplate, Reply, template_of
 
 from .bodies import ChatBody, ControlBody
-from .fields import Fields, parse_body, renamed
+from .catalog import template_options
+from .fields import Fields, parse_body
 from .openai_shapes import Responder
 from .replies import Json, json_response
-from .service import Job, Progress, service_of
+from .service import Job, Progress, fields_of, service_of
 
 router = APIRouter()
 
@@ -20,24 +21,22 @@ router = APIRouter()
 @router.post("/v1/chat/completions")
 @router.post("/chat/completions")
 async def chat_completions(request: Request) -> Response:
-    fields = renamed(parse_body(request.state.body))
+    fields = fields_of(request)
     body = ChatBody(**ChatBody.take_from(fields))
     shows_events = body.ask_for_events(fields)
     job = await _job(request, body, fields)
     markers = None
-    if body.reasoning_format == "none":
+    if body.reasoning_format == "none" or (body.reasoning_format == "deepseek-legacy" and body.stream):
         markers = await asyncio.to_thread(lambda: _template(job).format.reasoning)
     return await _ChatResponder(job, body, markers, shows_events=shows_events).respond()
 
 
 @router.post("/apply-template")
 async def apply_template(request: Request) -> Response:
-    fields = renamed(parse_body(request.state.body))
+    fields = fields_of(request)
     body = ChatBody(**ChatBody.take_from(fields))
     job = await _job(request, body, fields)
-    prompt = await asyncio.to_thread(
-        job.service.catalog.registry.get("chat", "chat").prompt_text, job.model, body.messages, **job.keywords
-    )
+    prompt = await asyncio.to_thread(Chat().prompt_text, job.model, body.messages, **job.keywords)
     return json_response({"prompt": prompt})
 
 
@@ -59,7 +58,7 @@ async def _job(request: Request, body: ChatBody, fields: Fields) -> Job:
 def _template(job: Job) -> ChatTemplate:
     keywords = job.keywords
     for_tools = bool(keywords.get("tools")) and keywords.get("tool_choice") != "none"
-    return template_of(job.model, for_tools=for_tools, **job.service.catalog.share("template", keywords))
+    return template_of(job.model, for_tools=for_tools, **template_options(keywords))
 
 
 class _ChatResponder(Responder):

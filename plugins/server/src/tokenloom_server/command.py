@@ -19,9 +19,10 @@ from fastapi import FastAPI
 import tokenloom
 from tokenloom import option
 from tokenloom.cli import arguments as shared
-from tokenloom_chat import template_of
+from tokenloom_chat import Chat, template_of
 
 from .app import create_app
+from .catalog import template_options
 from .errors import logger
 from .options import ServerOptions
 from .service import Service
@@ -60,7 +61,7 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
     shared.add_options(parser, "server", ServerOptions)
     shared.add_options(parser, "model", tokenloom.LoadOptions)
     shared.add_request_arguments(parser, registry)
-    for title, group in _chat_groups(registry).items():
+    for title, group in Chat.option_groups.items():
         shared.add_options(parser, title, group)
 
 
@@ -72,7 +73,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
             logging.getLogger(name).setLevel(logging.INFO)
     options = _server_options(arguments, listening.host)
     defaults = shared.request_from(arguments, registry)
-    defaults |= shared.given_options(arguments, *_chat_groups(registry).values())
+    defaults |= shared.given_options(arguments, *Chat.option_groups.values())
     app = create_app(_loaders(arguments, registry), defaults=defaults, registry=registry, **options)
     with _listener(listening) as listener:
         if not options["api_keys"] and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
@@ -106,12 +107,8 @@ async def _try_first_model(service: Service) -> None:
     """Bad defaults should stop the start, and not fail every request."""
     model = await service.models.load(service.models.find(None))
     catalog = service.catalog
-    template_of(model, **catalog.share("template", catalog.keywords(model, {}, chat=True)))
+    template_of(model, **template_options(catalog.keywords(model, {}, chat=True)))
     model.stream("Is it on?", **catalog.keywords(model, {}, chat=False)).close()
-
-
-def _chat_groups(registry: tokenloom.Registry) -> dict[str, type[tokenloom.Options]]:
-    return dict(registry.get("chat", "chat").option_groups)
 
 
 def _server_options(arguments: Namespace, host: str) -> dict[str, Any]:

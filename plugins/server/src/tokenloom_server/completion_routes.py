@@ -10,10 +10,9 @@ from fastapi import APIRouter, Request, Response
 import tokenloom
 
 from .bodies import CompletionBody
-from .fields import parse_body, renamed
 from .openai_shapes import Responder
 from .replies import Json, event_response, json_response, timings, token_logprobs, verdict, with_pieces
-from .service import Job, Progress, service_of
+from .service import Job, Progress, fields_of, service_of
 from .tokenizing import tokens_of
 
 router = APIRouter()
@@ -30,17 +29,19 @@ async def completions(request: Request) -> Response:
 async def llama_completion(request: Request) -> Response:
     job, body, shows_events = await _job(request)
     if body.echo:
-        raise tokenloom.OptionError("echo: only /v1/completions supports it")
+        raise tokenloom.OptionError("only /v1/completions supports it", option="echo")
     return await _LlamaResponder(job, body, shows_events=shows_events).respond()
 
 
 async def _job(request: Request) -> tuple[Job, CompletionBody, bool]:
-    fields = renamed(parse_body(request.state.body))
+    fields = fields_of(request)
     body = CompletionBody(**CompletionBody.take_from(fields))
     if body.best_of not in (1, body.n):
-        raise tokenloom.OptionError("best_of: not supported; ask for n choices with logprobs, and pick one")
+        raise tokenloom.OptionError(
+            "not supported; ask for n choices with logprobs, and pick one", option="best_of"
+        )
     if body.echo and body.alternatives is not None:
-        raise tokenloom.OptionError("echo: log-probabilities of the prompt are not supported")
+        raise tokenloom.OptionError("log-probabilities of the prompt are not supported", option="echo")
     shows_events = body.ask_for_events(fields)
     job = await service_of(request).job(request, body.model, fields, body.prompt, chat=False, n=body.n)
     if not all(isinstance(prompt, str) for prompt in body.prompt):
@@ -111,8 +112,11 @@ class _LlamaResponder:
     def __init__(self, job: Job, body: CompletionBody, *, shows_events: bool) -> None:
         self._job, self._body, self._shows_events = job, body, shows_events
         self._vocab = job.model.vocab
+        self._settings: Json = {}
 
     async def respond(self) -> Response:
+        job = self._job
+        self._settings = await asyncio.to_thread(job.service.catalog.settings, job.model, job.keywords)
         if self._body.stream:
             return event_response(self._chunks(await self._job.start()), done=False)
         replies = []
@@ -165,7 +169,7 @@ class _LlamaResponder:
             "model": job.model_name,
             "tokens_predicted": stats.output_tokens,
             "tokens_evaluated": stats.prompt_tokens,
-            "generation_settings": job.service.catalog.settings(job.keywords) | {"seed": result.seed},
+            "generation_settings": self._settings | {"seed": result.seed},
             "prompt": _prompt_text(job, index),
             "has_new_line": "\n" in result.text,
             "truncated": at_limit and used >= job.model.n_ctx,

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Collection
 from typing import Any
 
 from pydantic import Field
@@ -75,33 +76,37 @@ def parse_body(body: bytes) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def renamed(fields: Fields) -> Fields:
+def renamed(fields: Fields, installed: Collection[str] = ()) -> Fields:
     ours: Fields = {}
     for name, value in fields.items():
         if name == "reasoning_budget_end_tags" and isinstance(value, list):
             if len(value) > 1:
-                raise OptionError(f"{name}: only one end tag is supported")
+                raise OptionError("only one end tag is supported", option=name)
             value = value[0] if value else ""
-        new = _RENAMED.get(name, name)
+        if name == "stop" and isinstance(value, list):
+            value = [text for text in value if text != ""]
+        new = name if name in installed else _RENAMED.get(name, name)
         if not (new in _EMPTY_IS_ABSENT and value in ("", [])) and ours.setdefault(new, value) != value:
-            raise OptionError(f"{name}: another name for it was given too, with another value")
+            raise OptionError("another name for it was given too, with another value", option=name)
     return ours
 
 
-def as_keywords(given: Fields, registry: tokenloom.Registry) -> Fields:
-    """Whatever is not known here passes as it is, since a plugin may know it."""
+def as_keywords(given: Fields, registry: tokenloom.Registry, installed: Collection[str]) -> Fields:
+    """An `installed` option is never ignored or refused here, whatever its name means elsewhere."""
     fields = {}
     for name, value in given.items():
-        if name in _NEUTRAL:
+        if name in installed:
+            fields[name] = value
+        elif name in _NEUTRAL:
             if value not in _NEUTRAL[name]:
-                raise OptionError(f"{name}: not supported, and ignoring it would change the output")
+                raise OptionError("not supported, and ignoring it would change the output", option=name)
         elif name.partition(".")[0] not in _HARMLESS:
             fields[name] = value
-    for step in (_limit, _seed, _grammar, _triggers):
+    for step in (_limit, _seed, _ranges, _grammar, _triggers):
         step(fields)
     _chain(fields, registry)
     if not isinstance(fields.get("chat_template_kwargs", {}), dict):
-        raise OptionError("chat_template_kwargs: expected an object")
+        raise OptionError("expected an object", option="chat_template_kwargs")
     return fields
 
 
@@ -118,18 +123,36 @@ def _seed(fields: Fields) -> None:
         fields["seed"] = seed % 2**64
 
 
+def _ranges(fields: Fields) -> None:
+    """llama-server reads a temperature below 0 as greedy, and a DRY base below 1 as its default."""
+    if isinstance(temperature := fields.get("temperature"), int | float) and temperature < 0:
+        fields["temperature"] = 0
+    if isinstance(base := fields.get("dry_base"), int | float) and base < 1:
+        del fields["dry_base"]
+
+
+def only_orders(chain: Any) -> bool:
+    """Whether `samplers` is llama-server's list of bare names."""
+    return isinstance(chain, list) and not any(":" in name for name in chain)
+
+
 def _chain(fields: Fields, registry: tokenloom.Registry) -> None:
     chain = fields.get("samplers", "")
     if not all(isinstance(item, str) for item in (chain if isinstance(chain, list) else [chain])):
-        raise OptionError("samplers: expected a chain as text, or a list of names")
+        raise OptionError("expected a chain as text, or a list of names", option="samplers")
     if isinstance(chain, str) and _LETTERS.fullmatch(chain) and chain not in registry.claims("samplers"):
         fields["sampler_seq"] = fields.pop("samplers")
+    elif only_orders(chain):
+        # llama.cpp runs adaptive-p last, wherever it is listed.
+        fields["samplers"] = sorted(chain, key=lambda name: name.replace("-", "_") == "adaptive_p")
 
 
 def _grammar(fields: Fields) -> None:
     given: Fields = {name: fields.pop(name) for name in ("grammar", "json_schema") if name in fields}
     if "json_schema" in given:
-        given["json_schema"] = _schema("json_schema", given["json_schema"])
+        schema = given["json_schema"]
+        # As in llama-server, the empty schema means any object.
+        given["json_schema"] = {"type": "object"} if schema == {} else _schema("json_schema", schema)
     if (schema := _format_schema(fields.pop("response_format", {}))) is not None:
         given["response_format"] = schema
     if len(given) > 1:
@@ -144,18 +167,18 @@ def _format_schema(form: Any) -> Fields | None:
         return None
     if kind not in ("json_object", "json_schema"):
         raise OptionError(
-            "response_format: expected an object whose type is text, json_object or json_schema"
+            "expected an object whose type is text, json_object or json_schema", option="response_format"
         )
     wrapper = form.get("json_schema") or form
-    schema = wrapper.get("schema") if isinstance(wrapper, dict) else None
-    if schema is None and kind == "json_schema":
-        raise OptionError("response_format: json_schema.schema is missing")
+    if not isinstance(wrapper, dict):
+        raise OptionError("json_schema must be an object", option="response_format")
+    schema = wrapper.get("schema")
     return {"type": "object"} if schema is None else _schema("response_format", schema)
 
 
 def _schema(name: str, schema: Any) -> Fields:
     if not isinstance(schema, dict) and schema is not True:
-        raise OptionError(f"{name}: a schema must be a JSON object (got {schema!r:.80})")
+        raise OptionError(f"a schema must be a JSON object (got {schema!r:.80})", option=name)
     return {} if schema is True else schema
 
 
@@ -164,14 +187,14 @@ def _triggers(fields: Fields) -> None:
     as_llama = isinstance(triggers, list) and any(isinstance(trigger, dict) for trigger in triggers)
     lazy = fields.pop("grammar_lazy", False if as_llama else None)
     if lazy not in (None, True, False):
-        raise OptionError("grammar_lazy: expected true or false")
+        raise OptionError("expected true or false", option="grammar_lazy")
     if lazy is None:
         return
     if not lazy:
         for name in _TRIGGER_KEYS:
             fields.pop(name, None)
     elif not any(map(fields.get, _TRIGGER_KEYS)):
-        raise OptionError("grammar_lazy: it needs grammar_triggers")
+        raise OptionError("it needs grammar_triggers", option="grammar_lazy")
     elif as_llama:
         fields["grammar_triggers"] = []
         for name, trigger in map(_trigger, triggers or ()):
@@ -191,7 +214,9 @@ def _trigger(trigger: Any) -> tuple[str, Any]:
             if whole[1] and _GROUP.search(whole[2]):
                 return "grammar_trigger_patterns", _from_its_start(whole[2])
             return "grammar_trigger_patterns", _from_its_start("^" + (whole[1] or "") + whole[2])
-    raise OptionError(f"grammar_triggers: expected a type from 0 to 3 and a value (got {trigger!r:.80})")
+    raise OptionError(
+        f"expected a type from 0 to 3 and a value (got {trigger!r:.80})", option="grammar_triggers"
+    )
 
 
 def _from_its_start(pattern: str) -> str:
@@ -199,7 +224,8 @@ def _from_its_start(pattern: str) -> str:
     group = _GROUP.search(pattern)
     if group and pattern[: group.start()] not in ("", "^"):
         raise OptionError(
-            f"grammar_triggers: the grammar starts where a pattern does, so {pattern!r:.80} "
-            "cannot have a later group capture; write it as (?:...)"
+            f"the grammar starts where a pattern does, so {pattern!r:.80} "
+            "cannot have a later group capture; write it as (?:...)",
+            option="grammar_triggers",
         )
     return pattern

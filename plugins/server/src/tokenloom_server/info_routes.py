@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from tokenloom_chat import template_of
 
+from .catalog import template_options
 from .models import Entry
 from .replies import Json, json_response, piece
 from .service import service_of
@@ -50,14 +51,13 @@ async def props(request: Request, model: str | None = None) -> Response:
 
     def describe() -> Json:
         keywords = catalog.keywords(loaded, {}, chat=True)
-        params = catalog.defaults(loaded)
-        params["samplers"] = [stage["name"] for stage in params["chain"]]
+        params = catalog.defaults(loaded) | catalog.settings(loaded, keywords)
         return {
             "default_generation_settings": {"n_ctx": loaded.n_ctx, "params": params},
             "total_slots": loaded.backend.n_slots,
             "model_alias": name,
             "model_path": name,
-            "chat_template": template_of(loaded, **catalog.share("template", keywords)).source,
+            "chat_template": template_of(loaded, **template_options(keywords)).source,
             "bos_token": "" if vocab.bos is None else piece(vocab, vocab.bos),
             "eos_token": "" if vocab.eos is None else piece(vocab, vocab.eos),
             "modalities": {"vision": False, "audio": False},

@@ -16,7 +16,7 @@ import tokenloom
 from tokenloom_chat import Delta, Reply
 
 from .catalog import Catalog
-from .fields import Fields, as_keywords
+from .fields import Fields, as_keywords, parse_body, renamed
 from .metrics import Metrics
 from .models import Models
 
@@ -52,10 +52,13 @@ class Service:
         n: int = 1,
     ) -> Job:
         if n * len(inputs) > MAX_CHOICES:
-            raise tokenloom.OptionError(f"n: a request may ask for at most {MAX_CHOICES} choices in all")
-        asked = as_keywords(fields, self.catalog.registry)
+            raise tokenloom.OptionError(
+                f"a request may ask for at most {MAX_CHOICES} choices in all", option="n"
+            )
+        asked = as_keywords(fields, self.catalog.registry, self.catalog.names(chat=chat))
         self.catalog.check_names(asked, chat=chat)
-        model = await self.model_for(request, name, n * len(inputs))
+        breadth = await asyncio.to_thread(self.catalog.breadth, asked) if self.catalog.searches(asked) else 1
+        model = await self.model_for(request, name, n * len(inputs) * breadth)
         keywords = await asyncio.to_thread(self.catalog.keywords, model, asked, chat=chat)
         return Job(self, request.state.cleanup, self.models.find(name).name, model, keywords, inputs, n, chat)
 
@@ -63,6 +66,11 @@ class Service:
 def service_of(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
+
+
+def fields_of(request: Request) -> Fields:
+    """The body's fields, under tokenloom's names."""
+    return renamed(parse_body(request.state.body), service_of(request).catalog.names(chat=True))
 
 
 async def model_for(request: Request, name: str | None = None, sequences: int = 1) -> tokenloom.Model:
