@@ -1,5 +1,7 @@
 """GGUF files with random weights, one for each kind of cache."""
 
+from pathlib import Path
+
 import gguf
 import numpy as np
 
@@ -67,11 +69,7 @@ def write_tiny_model(path, architecture, metadata=None, **splitting):
         writer.add_ssm_time_step_rank(RANK)
     for key, value in (metadata or {}).items():
         writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
-    kinds = gguf.TokenType
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list(TOKENS)
-    writer.add_token_scores([0.0] * len(TOKENS))
-    writer.add_token_types([kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL, *[kinds.BYTE] * 256, kinds.NORMAL])
+    add_vocabulary(writer)
 
     last_norm = "token_embd_norm" if architecture == "lfm2" else "output_norm"
     shapes = {"token_embd.weight": (len(TOKENS), WIDTH), f"{last_norm}.weight": (WIDTH,)}
@@ -80,11 +78,27 @@ def write_tiny_model(path, architecture, metadata=None, **splitting):
             f"blk.{index}.{name}": shape for name, shape in (layer | {"attn_norm.weight": (WIDTH,)}).items()
         }
     rng = np.random.default_rng(0)
-    for name, shape in shapes.items():
-        values = np.ones(shape) if "norm" in name else rng.standard_normal(shape) * 0.2
-        writer.add_tensor(name, (-abs(values) if name.endswith("ssm_a") else values).astype(np.float32))
+    tensors = {
+        name: np.ones(shape) if "norm" in name else rng.standard_normal(shape) * 0.2
+        for name, shape in shapes.items()
+    }
+    write_tensors(writer, {name: -abs(v) if name.endswith("ssm_a") else v for name, v in tensors.items()})
+    return path
+
+
+def add_vocabulary(writer):
+    kinds = gguf.TokenType
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(TOKENS)
+    writer.add_token_scores([0.0] * len(TOKENS))
+    writer.add_token_types([kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL, *[kinds.BYTE] * 256, kinds.NORMAL])
+
+
+def write_tensors(writer, tensors):
+    for name, values in tensors.items():
+        writer.add_tensor(name, values.astype(np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return path
+    return Path(writer.path)

@@ -31,6 +31,7 @@ enum ggml_type {
     GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q5_1, GGML_TYPE_Q5_0, GGML_TYPE_Q4_1,
     GGML_TYPE_Q4_0, GGML_TYPE_COUNT, ...
 };
+enum llama_context_type { LLAMA_CONTEXT_TYPE_MTP, ... };
 enum llama_vocab_type { LLAMA_VOCAB_TYPE_NONE, ... };
 enum llama_token_type { LLAMA_TOKEN_TYPE_NORMAL, LLAMA_TOKEN_TYPE_CONTROL, ... };
 enum ggml_log_level { GGML_LOG_LEVEL_INFO, GGML_LOG_LEVEL_WARN, GGML_LOG_LEVEL_ERROR, ... };
@@ -49,6 +50,7 @@ struct llama_model_params {
     int32_t main_gpu;
     const float *tensor_split;
     bool vocab_only;
+    bool load_mtp;
     ...;
 };
 
@@ -70,6 +72,8 @@ struct llama_context_params {
     enum ggml_type type_v;
     bool swa_full;
     bool kv_unified;
+    enum llama_context_type ctx_type;
+    struct llama_context *ctx_other;
     ...;
 };
 
@@ -93,6 +97,12 @@ const char *ggml_backend_buft_name(ggml_backend_buffer_type_t type);
 
 const struct llama_vocab *llama_model_get_vocab(const struct llama_model *model);
 int32_t llama_model_n_ctx_train(const struct llama_model *model);
+int32_t llama_model_n_embd(const struct llama_model *model);
+int32_t llama_model_n_embd_out(const struct llama_model *model);
+int32_t llama_model_n_layer(const struct llama_model *model);
+int32_t llama_model_n_layer_nextn(const struct llama_model *model);
+const int32_t *llama_model_target_layer_ids(const struct llama_model *model);
+uint32_t llama_model_target_layer_ids_n(const struct llama_model *model);
 int32_t llama_model_n_swa(const struct llama_model *model);
 bool llama_model_has_encoder(const struct llama_model *model);
 bool llama_model_is_recurrent(const struct llama_model *model);

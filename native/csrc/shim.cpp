@@ -98,6 +98,25 @@ bool cut_at(llama_context *context, int32_t slot, int32_t length) {
            can_resume(context, slot, length);
 }
 
+void place(llama_batch_ext *batch, int32_t index, llama_pos position, bool wanted) {
+    // Room for the four coordinates of M-RoPE models, of which text uses the first.
+    const llama_pos coordinates[4] = {position, position, position, 0};
+    llama_batch_ext_set_pos(batch, index, coordinates);
+    llama_batch_ext_set_output_logits(batch, index, wanted);
+}
+
+void add_token(llama_context *context, llama_batch_ext *batch, int32_t index, int32_t slot, llama_token token) {
+    require_below("token id", token, llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context))));
+    require_below("slot", slot, llama_n_seq_max(context));
+    if (llama_batch_ext_add_token(batch, slot, token) != index) throw std::length_error("the batch is full");
+}
+
+tl_status process(llama_context *context, llama_process_type type, llama_batch_ext *batch) {
+    start_polling();
+    const int32_t status = llama_process(context, type, batch);
+    return status == 0 ? TL_OK : status == 1 ? TL_CACHE_FULL : status == 2 ? TL_INTERRUPTED : TL_FAILED;
+}
+
 bool copy_slot(llama_context *context, int32_t source, int32_t slot) {
     llama_memory_t memory = llama_get_memory(context);
     llama_memory_seq_rm(memory, slot, -1, -1);
@@ -202,22 +221,12 @@ llama_batch_ext *tl_batch_new(llama_context *context) {
 tl_status tl_decode(llama_context *context, llama_batch_ext *batch, int32_t count, const llama_token *tokens,
                     const int32_t *slots, const int32_t *positions, const bool *wanted, float **rows) {
     return guarded(TL_FAILED, [&] {
-        const int32_t n_vocab = llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context)));
         llama_batch_ext_clear(batch);
         for (int32_t i = 0; i < count; ++i) {
-            require_below("token id", tokens[i], n_vocab);
-            require_below("slot", slots[i], llama_n_seq_max(context));
-            if (llama_batch_ext_add_token(batch, slots[i], tokens[i]) != i) throw std::length_error("the batch is full");
-            // Room for the four coordinates of M-RoPE models, of which text uses the first.
-            const llama_pos position[4] = {positions[i], positions[i], positions[i], 0};
-            llama_batch_ext_set_pos(batch, i, position);
-            llama_batch_ext_set_output_logits(batch, i, wanted[i]);
+            add_token(context, batch, i, slots[i], tokens[i]);
+            place(batch, i, positions[i], wanted[i]);
         }
-        start_polling();
-        const int32_t status = llama_process(context, LLAMA_PROCESS_TYPE_DECODE, batch);
-        if (status == 1) return TL_CACHE_FULL;
-        if (status == 2) return TL_INTERRUPTED;
-        if (status != 0) return TL_FAILED;
+        if (const tl_status status = process(context, LLAMA_PROCESS_TYPE_DECODE, batch)) return status;
         for (int32_t i = 0; i < count; ++i) {
             if (wanted[i] && !(*rows++ = llama_get_logits_ith(context, i))) return TL_FAILED;
         }
@@ -257,6 +266,63 @@ bool tl_cache_restore(llama_context *context, int32_t slot, const uint8_t *state
         if (llama_state_seq_set_data(context, state, size, slot)) return true;
         llama_memory_seq_rm(llama_get_memory(context), slot, -1, -1);
         return false;
+    });
+}
+
+bool tl_file_has_tensor(const char *path, const char *name) {
+    return guarded(false, [&] {
+        const std::unique_ptr<gguf_context, decltype(&gguf_free)> file(gguf_init_from_file(path, {true, nullptr}), gguf_free);
+        return file && gguf_find_tensor(file.get(), name) >= 0;
+    });
+}
+
+bool tl_hidden_enable(llama_context *context, int32_t layer, bool wanted_only) {
+    return guarded(false, [&] {
+        if (layer == TL_LAST_STATE) return llama_set_embeddings_nextn(context, true, wanted_only), true;
+        require_below("layer", layer, llama_model_n_layer(llama_get_model(context)));
+        return llama_set_embeddings_layer_inp(context, layer, true), true;
+    });
+}
+
+const float *tl_hidden_rows(llama_context *context, int32_t layer) {
+    return guarded_pointer([&] {
+        return layer == TL_LAST_STATE ? llama_get_embeddings_nextn(context) : llama_get_embeddings_layer_inp(context, layer);
+    });
+}
+
+const float *tl_head_encode(llama_context *head, llama_batch_ext *batch, int32_t count, const float *rows,
+                            int32_t width) {
+    return guarded_pointer([&]() -> const float * {
+        llama_batch_ext_clear(batch);
+        // The encoder reads no positions, but the batch is checked against the cache.
+        const llama_pos next = llama_memory_seq_pos_max(llama_get_memory(head), 0) + 1;
+        for (int32_t i = 0; i < count; ++i) {
+            if (llama_batch_ext_add_embd(batch, 0, {rows + size_t(i) * width, 1, size_t(width)}) != i) return nullptr;
+            place(batch, i, next + i, true);
+        }
+        return process(head, LLAMA_PROCESS_TYPE_ENCODE, batch) ? nullptr : llama_get_embeddings_nextn(head);
+    });
+}
+
+tl_status tl_head_decode(llama_context *head, llama_batch_ext *batch, bool is_mtp, int32_t slot, int32_t position,
+                         int32_t count, const llama_token *tokens, const float *states, int32_t width,
+                         float **outputs) {
+    return guarded(TL_FAILED, [&] {
+        llama_batch_ext_clear(batch);
+        for (int32_t i = 0; i < count; ++i) {
+            add_token(head, batch, i, slot, tokens[i]);
+            const llama_embd state = {states + size_t(i) * width, 1, size_t(width)};
+            if (!(is_mtp ? llama_batch_ext_set_embd_state : llama_batch_ext_set_embd_token)(batch, i, state)) {
+                throw std::invalid_argument("the head takes no state of this width");
+            }
+            place(batch, i, position + i, outputs != nullptr);
+        }
+        llama_memory_seq_rm(llama_get_memory(head), slot, position, -1);
+        if (const tl_status status = process(head, LLAMA_PROCESS_TYPE_DECODE, batch)) return status;
+        if (!outputs) return TL_OK;
+        outputs[0] = llama_get_logits_ith(head, count - 1);
+        outputs[1] = llama_get_embeddings_nextn_ith(head, count - 1);
+        return outputs[0] && outputs[1] ? TL_OK : TL_FAILED;
     });
 }
 

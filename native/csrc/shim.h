@@ -41,6 +41,22 @@ size_t tl_cache_save(struct llama_context *context, int32_t slot, uint8_t *state
 // `state` must come from tl_cache_save on this context. On failure the slot is empty.
 bool tl_cache_restore(struct llama_context *context, int32_t slot, const uint8_t *state, size_t size);
 
+// Hidden states are a layer's input or, for the layer TL_LAST_STATE, what an MTP head reads.
+enum { TL_LAST_STATE = -1 };
+bool tl_file_has_tensor(const char *path, const char *name);
+// With `wanted_only`, the last state is kept only for tokens that get logits.
+bool tl_hidden_enable(struct llama_context *context, int32_t layer, bool wanted_only);
+// A row for each token of the last pass. The layer must have been enabled before it.
+const float *tl_hidden_rows(struct llama_context *context, int32_t layer);
+// An EAGLE3 head's own states for rows of the target's.
+const float *tl_head_encode(struct llama_context *head, struct llama_batch_ext *batch, int32_t count,
+                            const float *rows, int32_t width);
+// Feeds tokens, each with a state, in place of what the slot holds from `position` on.
+// `outputs`, unless it is NULL, receives the last one's logits and state.
+enum tl_status tl_head_decode(struct llama_context *head, struct llama_batch_ext *batch, bool is_mtp, int32_t slot,
+                              int32_t position, int32_t count, const llama_token *tokens, const float *states,
+                              int32_t width, float **outputs);
+
 struct llama_sampler *tl_sampler_init_penalties(int32_t n_vocab, int32_t last_n, float repeat, float frequency,
                                                 float presence);
 struct llama_sampler *tl_sampler_init_dry(const struct llama_vocab *vocab, float multiplier, float base,

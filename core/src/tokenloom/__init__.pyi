@@ -72,10 +72,12 @@ from .api.wrappers import Wrapper as Wrapper
 from .llama.candidates import Candidates as Candidates
 from .llama.fitting import Fit as Fit
 from .llama.fitting import MemoryUse as MemoryUse
+from .llama.heads import DraftHead as DraftHead
 from .llama.installation import list_devices as list_devices
 from .llama.load_options import LoadOptions as LoadOptions
 from .loading import fit as fit
 from .loading import load as load
+from .loading import load_draft_head as load_draft_head
 from .loading import load_vocab as load_vocab
 from .loading import memory_use as memory_use
 from .loading import model_path as model_path

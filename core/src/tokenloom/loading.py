@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from .api.errors import ModelError, OptionError
+from .api.model_view import ModelView
 from .api.native import native_errors
 from .api.vocab import Vocab
 from .llama.backend import LlamaBackend, vocab_of
 from .llama.fitting import Fit, MemoryUse, estimate, fit_options
+from .llama.heads import DraftHead
 from .llama.load_options import LoadOptions
 from .model import Model
 from .request.registry import Registry
@@ -58,6 +60,13 @@ def memory_use(
 def load_vocab(model: str | os.PathLike[str], *, registry: Registry | None = None) -> Vocab:
     """Loads a model's tokenizer without its weights."""
     return vocab_of(model_path(model, registry))
+
+
+def load_draft_head(model: ModelView, head: str | os.PathLike[str] | None = None) -> DraftHead:
+    """The model's own MTP head, or else the EAGLE3 head that `head` names."""
+    if not isinstance(model.backend, LlamaBackend):
+        raise ModelError("only a model that llama.cpp runs can have a draft head")
+    return model.backend.draft_head(None if head is None else model_path(head, model.registry))
 
 
 def model_path(model: str | os.PathLike[str], registry: Registry | None = None) -> Path:

@@ -9,6 +9,7 @@ from .devices import list_devices as list_devices
 from .errors import CacheFullError as CacheFullError
 from .errors import NativeError as NativeError
 from .grammar import LlamaGrammar as LlamaGrammar
+from .heads import DraftHead as DraftHead
 from .memory import Buffers as Buffers
 from .memory import estimate_memory as estimate_memory
 from .memory import fit_memory as fit_memory

@@ -27,7 +27,8 @@ class Context:
             after_long_call()
         if not lib.llama_get_memory(context):
             raise _not_generative(model)
-        self._pointer = context
+        self._pointer, self.model, self.settings = context, model, settings
+        self._hidden_layers: set[int] = set()
         self._batch = owned(lib.tl_batch_new(context), lib.llama_batch_ext_free, "create a batch")
         self._row_bytes = 4 * model.n_vocab
         self.n_ctx: int = min(settings.n_ctx, lib.llama_n_ctx_seq(context))
@@ -59,6 +60,24 @@ class Context:
         if status != lib.TL_OK:
             raise failure("run the model")
         return [np.frombuffer(ffi.buffer(row, self._row_bytes), np.float32) for row in rows]
+
+    def keep_hidden(self, layers: Sequence[int]) -> None:
+        """From now on, passes keep these layers' states. `DraftHead.layers` has those that are safe."""
+        for layer in set(layers) - self._hidden_layers:
+            if not lib.tl_hidden_enable(self.hold(), layer, False):
+                raise failure("keep hidden states")
+            self._hidden_layers.add(layer)
+
+    def hidden_width(self, layer: int) -> int:
+        of = lib.llama_model_n_embd_out if layer == lib.TL_LAST_STATE else lib.llama_model_n_embd
+        return int(of(self.model.hold()))
+
+    def hidden(self, layer: int, count: int) -> NDArray[np.float32]:
+        """A view of a kept layer's state for each of the last pass's `count` tokens."""
+        width = self.hidden_width(layer)
+        if layer not in self._hidden_layers or not (rows := lib.tl_hidden_rows(self.hold(), layer)):
+            raise failure("read hidden states")
+        return np.frombuffer(ffi.buffer(rows, 4 * count * width), np.float32).reshape(count, width)
 
     def truncate(self, slot: int, length: int) -> int:
         """Keeps a slot's first `length` tokens, or none where that is impossible. Returns the count."""

@@ -29,7 +29,8 @@ class Model:
 
     def __init__(self, path: Path, placement: Placement | None = None, *, vocab_only: bool = False) -> None:
         require_gguf(path)
-        params = ModelParams(placement or Placement())
+        self.path, self.placement = path, placement or Placement()
+        params = ModelParams(self.placement)
         params.struct.vocab_only = vocab_only
 
         def free(model: Any, _outlives_model: ModelParams = params) -> None:
@@ -77,6 +78,9 @@ class Model:
 
     def close(self) -> None:
         self._pointer = None
+
+    def has_tensor(self, name: str) -> bool:
+        return bool(lib.tl_file_has_tensor(os.fsencode(self.path), name.encode()))
 
     def token_table(self) -> TokenTable:
         vocab = lib.llama_model_get_vocab(_held := self.hold())

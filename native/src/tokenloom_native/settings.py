@@ -26,6 +26,7 @@ class Placement:
     override_tensor: tuple[str, ...] | None = None
     """Each is `REGEX=DEVICE`."""
     load_mode: str = "auto"
+    load_mtp: bool = False
 
 
 class ModelParams:
@@ -35,6 +36,7 @@ class ModelParams:
         self.struct = struct = lib.llama_model_default_params()
         struct.n_gpu_layers = placement.n_gpu_layers
         struct.split_mode = getattr(lib, f"LLAMA_SPLIT_MODE_{placement.split_mode.upper()}")
+        struct.load_mtp = placement.load_mtp
         struct.main_gpu = placement.main_gpu
         struct.load_mode = getattr(lib, f"LLAMA_LOAD_MODE_{placement.load_mode.upper()}")
         if placement.devices is not None:

@@ -1,6 +1,10 @@
+import threading
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import cast
+
+import numpy as np
 
 import tokenloom_native
 from tokenloom_native import CacheFullError
@@ -9,6 +13,7 @@ from ..api.backend import Batch, Logits, SlotState
 from ..api.native import native_errors
 from ..api.vocab import Vocab
 from .fitting import MemoryUse, memory_table
+from .heads import DraftHead
 from .load_options import LoadOptions, context_settings, context_size, placement_of
 
 
@@ -25,9 +30,36 @@ class LlamaBackend:
         self.cache_ram = None if options.cache_ram is None else options.cache_ram << 20
         self.trim_obstacle = context.trim_obstacle
         self.rollback_depth = context.n_rollback if context.trim_obstacle else None
+        self._hidden_layers: list[int] = []
+        """Side by side they make a row of `Batch.hidden`. It only grows, so columns keep their place."""
+        self._lock = threading.Lock()
 
     def run_batch(self, batch: Batch) -> list[Logits] | None:
-        return self.decode(cast(list[int], batch.entries), batch.slots, batch.positions, batch.wanted)
+        layers = self._hidden_layers.copy() if batch.wants_hidden else []
+        if layers:
+            with native_errors():
+                self._context.keep_hidden(layers)
+        rows = self.decode(cast(list[int], batch.entries), batch.slots, batch.positions, batch.wanted)
+        if layers and rows is not None:
+            with native_errors():
+                batch.hidden = np.hstack(
+                    [self._context.hidden(layer, len(batch.entries)) for layer in layers]
+                )
+        return rows
+
+    def draft_head(self, path: Path | None) -> DraftHead:
+        with native_errors(), self._lock:
+            native, context, layers = (
+                tokenloom_native.DraftHead(self._context, path),
+                self._context,
+                self._hidden_layers,
+            )
+            layers += [layer for layer in dict.fromkeys(native.layers) if layer not in layers]
+            starts = dict(zip(layers, accumulate(map(context.hidden_width, layers), initial=0), strict=False))
+            columns = [
+                starts[layer] + i for layer in native.layers for i in range(context.hidden_width(layer))
+            ]
+        return DraftHead(native, columns, self.n_slots)
 
     def decode(
         self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]

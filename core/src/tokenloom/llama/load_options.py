@@ -57,6 +57,7 @@ class LoadOptions(Options):
     load_mode: Literal["auto", "none", "mmap", "mlock", "mmap_mlock", "direct_io"] = option(
         "auto", "how the file is read; none copies it into memory"
     )
+    load_mtp: bool = option(True, "load the model's own draft head, if it has one")
     cache_type_k: CacheType = option("f16", "the type of cached keys", flags=["-ctk", "--cache-type-k"])
     cache_type_v: CacheType = option("f16", "the type of cached values", flags=["-ctv", "--cache-type-v"])
     rope_scaling: Literal["none", "linear", "yarn"] | None = option(None, "the model's own if absent")

@@ -1,5 +1,7 @@
 from .auto import Auto as Auto
 from .draft_model import DraftModel as DraftModel
+from .heads import Eagle3 as Eagle3
+from .heads import Mtp as Mtp
 from .longest_match import LongestMatch as LongestMatch
 from .map import NgramMap as NgramMap
 from .map import NgramTable as NgramTable

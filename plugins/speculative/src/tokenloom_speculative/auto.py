@@ -1,15 +1,19 @@
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 import tokenloom
 
-from .acceptance import Acceptance
+from .acceptance import Acceptance, Traits
 from .base import IndexingFollower, consume_forced
 from .costs import LARGEST, PassCosts
 from .guesses import TAIL, Guess, guesses_at, recalled_guess
+from .head_reader import HeadReader, SharedHead, shared_head
 from .recall import Reading, Recall
 from .replay import SETTLING_PASSES, GraphReplay
 
@@ -20,6 +24,9 @@ _STEADY_WIDTH = 16
 # Of a pass: what a checkpoint costs, roughly.
 _CHECKPOINT_COST = 0.05
 _MAX_PREDICTION = 2**20
+# While a head does not pay, it is tried at one pass in this many.
+_RETRY_HEAD = 16
+_MOST_FROM_HEAD = 8
 
 
 class Auto(tokenloom.Drafter):
@@ -29,7 +36,8 @@ class Auto(tokenloom.Drafter):
     prediction: str = Field("", max_length=_MAX_PREDICTION)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
-        return _State(context, self)
+        head = shared_head(context, None)
+        return _HeadedState(context, self, head) if isinstance(head, SharedHead) else _State(context, self)
 
 
 class _Step(NamedTuple):
@@ -75,18 +83,18 @@ class _State(IndexingFollower):
         matcher = self.context.lookahead() if self.context.lookahead else None
         discount, self.steady_width = self._replay.discount, 0
         if discount == 1 or _constraint(matcher) is None:
-            return self._best_draft(matcher, room, discount)
+            return self._best_draft(partial(self._steps, matcher), room, discount)
         # Forced tokens would end the replay at nearly every pass, unless all passes have one width.
         width = -(-room.batch_tokens // _STEADY_WIDTH) * _STEADY_WIDTH
         if room.undoable is not None or discount * self._costs(width) > self._costs(room.batch_tokens):
-            return self._best_draft(matcher, room, 1.0)
+            return self._best_draft(partial(self._steps, matcher), room, 1.0)
         self.steady_width = width
         steps = self._steps(matcher, min(room.limit, self._most, width - room.batch_tokens), 0.02)
         # A padded pass has all its logits, so none is marked as forced.
         return tokenloom.Draft([token for step in steps for token in step.tokens])
 
     def _best_draft(
-        self, matcher: tokenloom.TrackedMatcher | None, room: tokenloom.DraftRoom, discount: float
+        self, steps: Callable[[int, float], Iterator[_Step]], room: tokenloom.DraftRoom, discount: float
     ) -> tokenloom.Draft:
         """`discount` is what plain passes would cost, if they are replayed and a draft would end that."""
         cost, batch, sequences = self._costs, room.batch_tokens, room.batch_sequences
@@ -99,7 +107,7 @@ class _State(IndexingFollower):
         forced: list[int] = []
         limit = min(room.limit, self._most)
         least_chance = (cost(batch + limit) - cost(batch)) / limit / share
-        for step in self._steps(matcher, limit, least_chance):
+        for step in steps(limit, least_chance):
             forced += range(len(tokens) + 1, len(tokens) + len(step.tokens))
             tokens += step.tokens
             saved += step.chance * (share + cost(sequences + len(step.tokens) - 1) - cost(sequences))
@@ -152,6 +160,63 @@ class _State(IndexingFollower):
             if token != expected:
                 break
         self._path.clear()
+
+
+class _HeadedState(_State):
+    """Asks the model's own head where the text gives no draft, for as long as that saves time."""
+
+    def __init__(self, context: tokenloom.DraftContext, options: Auto, head: SharedHead) -> None:
+        super().__init__(context, options)
+        self._reader, self._head = HeadReader(context, head), head
+        self._guessed: list[tuple[int, Traits]] = []
+        """Where each of the head's last guesses stands in the draft."""
+        self._n_drafted = 0
+        self._spent: float | None = None
+
+    def read_hidden(self, start: int, rows: NDArray[np.float32]) -> None:
+        self._reader.read_hidden(start, rows)
+
+    def rewind(self) -> None:
+        super().rewind()
+        self._reader.rewind()
+
+    def finish(self) -> None:
+        super().finish()
+        self._reader.finish()
+
+    def observe(self, report: tokenloom.PassReport) -> None:
+        super().observe(report)
+        self._reader.observe(report)
+        if self._spent is not None:
+            guesses = [(index, traits) for index, traits in self._guessed if index < self._n_drafted]
+            for index, traits in guesses:
+                if index <= report.confirmed:
+                    self._acceptance.learn(traits, index < report.confirmed)
+            right, cost = sum(index < report.confirmed for index, _ in guesses), self._costs
+            added = cost(report.tokens) - cost(max(report.tokens - self._n_drafted, 1))
+            self._head.gain += 0.1 * (right - added - cost.in_passes(self._spent) - self._head.gain)
+            self._spent = None
+
+    def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
+        draft, head = super().draft(room), self._head
+        head.chances += not draft.tokens
+        if draft.tokens or (head.gain < 0 and head.chances % _RETRY_HEAD):
+            return draft
+        began, self._guessed = time.perf_counter(), []
+        draft = self._best_draft(self._head_steps, room, 1.0 if self.steady_width else self._replay.discount)
+        self._spent, self._n_drafted = time.perf_counter() - began, len(draft.tokens)
+        return draft
+
+    def _head_steps(self, limit: int, least_chance: float) -> Iterator[_Step]:
+        matcher = self.context.lookahead() if self.context.lookahead else None
+        chance, index = 1.0, 0
+        for guess in self._reader.guesses(matcher, min(limit, _MOST_FROM_HEAD)):
+            traits = "head", f"head.{int(5 * min(guess.probability, 0.99))}"
+            self._guessed.append((index, traits))
+            chance, index = chance * self._acceptance.probability(traits), index + len(guess.tokens)
+            yield _Step(guess.tokens, chance)
+            if chance < max(least_chance, 0.5):
+                return
 
 
 def _constraint(matcher: tokenloom.TrackedMatcher | None) -> tokenloom.Mask | None:

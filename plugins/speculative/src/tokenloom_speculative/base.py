@@ -1,10 +1,14 @@
 """What the drafters share."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar, cast
 
 import tokenloom
 
 from .text_index import TextIndex
+
+T = TypeVar("T")
 
 _RETOLD_TOKENS = 4
 
@@ -61,6 +65,14 @@ class IndexingFollower(Follower):
         length = len(self.context.sequence.prompt) + len(self.context.sequence.history)
         self._has_rewound |= length < len(self.tokens)
         del self.tokens[length:]
+
+
+def kept(context: tokenloom.DraftContext, key: Hashable, build: Callable[[], T]) -> T:
+    """Builds something once for a model, however many first requests arrive together."""
+    with context.model_state.setdefault((kept, key), threading.Lock()):
+        if key not in context.model_state:
+            context.model_state[key] = build()
+        return cast(T, context.model_state[key])
 
 
 def consume_forced(matcher: tokenloom.TrackedMatcher, limit: int) -> list[int]:

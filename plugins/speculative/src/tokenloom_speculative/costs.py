@@ -27,6 +27,9 @@ class PassCosts:
     def __call__(self, tokens: int) -> float:
         return self._costs[tokens - 1] if tokens <= LARGEST else self._costs[-1] * tokens / LARGEST
 
+    def in_passes(self, seconds: float) -> float:
+        return 0.0 if self._log_pace is None else seconds / math.exp(self._log_pace)
+
     def record(self, tokens: int, seconds: float) -> None:
         if tokens > LARGEST or seconds <= 0:
             return

@@ -6,7 +6,7 @@ from pydantic import Field
 
 import tokenloom
 
-from .base import Follower
+from .base import Follower, kept
 
 # Models of one family pad their vocabularies to different sizes.
 _MOST_PADDING = 256
@@ -20,10 +20,10 @@ class DraftModel(tokenloom.Drafter):
     p_min: float = Field(0.0, ge=0, le=1)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
-        key = DraftModel, self.model
-        if key not in context.model_state:
-            context.model_state[key] = _checked(self._load(context.model), context.model)
-        return _State(context, context.model_state[key], self)
+        model = kept(
+            context, (DraftModel, self.model), lambda: _checked(self._load(context.model), context.model)
+        )
+        return _State(context, model, self)
 
     def _load(self, target: tokenloom.ModelView) -> tokenloom.Model:
         if isinstance(self.model, tokenloom.Model):
@@ -39,10 +39,6 @@ def _checked(draft: tokenloom.Model, target: tokenloom.ModelView) -> tokenloom.M
     ours, theirs = draft.vocab, target.vocab
     if draft is target:
         raise tokenloom.OptionError("a model cannot be its own draft model")
-    if draft.backend.trim_obstacle:
-        raise tokenloom.OptionError(
-            f"the draft model cannot drop wrong drafts: {draft.backend.trim_obstacle}"
-        )
     if abs(ours.size - theirs.size) > _MOST_PADDING:
         raise tokenloom.OptionError(
             f"the draft model's vocabulary has {ours.size} tokens, the model's {theirs.size}"

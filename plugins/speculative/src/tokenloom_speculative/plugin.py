@@ -12,6 +12,8 @@ def tokenloom_drafters() -> dict[str, type[tokenloom.Drafter]]:
         "ngram_simple": drafters.NgramSimple,
         "ngram_map": drafters.NgramMap,
         "ngram_mod": drafters.NgramMod,
+        "mtp": drafters.Mtp,
+        "eagle3": drafters.Eagle3,
         "draft_model": drafters.DraftModel,
     }
 
