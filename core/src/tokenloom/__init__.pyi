@@ -59,6 +59,7 @@ from .api.sampler import SequenceContext as SequenceContext
 from .api.sampler import Stage as Stage
 from .api.sampler import Stop as Stop
 from .api.sampler import Watcher as Watcher
+from .api.sampler import Written as Written
 from .api.search import Branch as Branch
 from .api.search import Choice as Choice
 from .api.search import Ranking as Ranking

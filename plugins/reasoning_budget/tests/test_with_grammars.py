@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -191,10 +192,18 @@ def test_token_healing_of_a_prefilled_marker(plain_vocab, thinker, budget):
     assert (result.channels.get("reasoning", ""), result.text) == ("\n la" * bool(budget), "odd")
 
 
-def test_a_phrase_ban_rewinds_across_the_end_marker(plain_vocab):
-    pytest.importorskip("tokenloom_samplers")
+class DislikesOdd(tokenloom.Sampler):
+    def start(self, context):
+        def accept(token):
+            is_odd = context.vocab.detokenize(context.history).endswith(b"la</think>odd")
+            return tokenloom.Rewind(len(context.history) - 1) if is_odd else None
+
+        return SimpleNamespace(accept=accept, held=lambda: len(context.history))
+
+
+def test_a_stage_rewinds_across_the_end_marker(plain_vocab):
     texts = "<think> la</think>odd", "<think> la.</think>even"
-    samplers = 'ban_phrases:[" la</think>odd"],greedy'
+    samplers = [DislikesOdd(), "greedy"]
     result = generate(plain_vocab, *texts, prompt=OPEN, samplers=samplers, grammar=GBNF)
     assert result.stats.rewinds > 0 and result.complete
     assert (result.channels.get("reasoning"), result.text) != (" la", "odd")

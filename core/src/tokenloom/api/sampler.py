@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -59,10 +59,20 @@ class Stop:
     reason: str = ""
 
 
+class Written(NamedTuple):
+    """Bytes of the result: without markers, or the part of the prompt that the model wrote anew."""
+
+    channel: str
+    data: bytes
+    position: int
+    """Where the token that they came from stands in the history. It can still be rewound."""
+
+
 class Stage(Protocol):
     """A sampler's state for one sequence. Besides `apply` it may have any of these:
 
     - `accept(token) -> Rewind | Stop | None`: gets every committed token, forced ones too.
+    - `accept_text(written)`: like `accept` and after it, for each `Written`. It needs `copy`.
     - `copy()`: without it, the state is restored by `start` and a replay of `accept`.
     - `vetoes(token) -> bool`: whether `apply` would ban a token that a grammar is about to force.
     - `held() -> int`: how many of the last tokens it may still rewind. They are not yet streamed.
@@ -80,7 +90,10 @@ class Watcher(Protocol):
 
 
 class Router(Protocol):
-    """Sorts output into channels. `"text"` is the result's text; bytes that it omits are dropped."""
+    """Sorts output into channels. `"text"` is the result's text; bytes that it omits are dropped.
+
+    An optional `copy()` saves a replay at each rewind, where a stage has `accept_text`.
+    """
 
     def feed(self, data: bytes) -> Sequence[tuple[str, bytes]]:
         """Takes one token's bytes. The token counts toward each channel named, even with no bytes."""
@@ -116,6 +129,10 @@ class Sampler(Options):
 
     def route(self, context: SequenceContext) -> Router | None:
         return None
+
+    def imposes(self, token: int, context: SequenceContext) -> bool:
+        """Whether its wrapper forces this token next, as no part of the answer. No stage can ban it then."""
+        return False
 
     def trim_prompt(self, context: SequenceContext) -> int:
         """How many of the prompt's last tokens to keep from the model, for it to write them anew."""

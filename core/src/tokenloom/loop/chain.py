@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..api.backend import Logits
-from ..api.errors import Error, GenerationError, OptionError
+from ..api.errors import Error, GenerationError, OptionError, PluginError
 from ..api.masks import Mask
-from ..api.sampler import Rewind, Sampler, SequenceContext, Stop
+from ..api.matcher import TrackedMatcher
+from ..api.sampler import Rewind, Sampler, SequenceContext, Stop, Written
+from .output import TEXT
+from .reading import Reading
 
 if TYPE_CHECKING:
     from ..api.native import Candidates
@@ -18,9 +21,12 @@ class Chain:
     """One sequence's stages, in order, and the means to put them back to an earlier position."""
 
     def __init__(
-        self, samplers: Sequence[tuple[str, Sampler]], context: SequenceContext, *, may_redraw: bool
+        self,
+        samplers: Sequence[tuple[str, Sampler]],
+        context: SequenceContext,
+        matcher: TrackedMatcher | None,
     ) -> None:
-        self._context = context
+        self._context, self.matcher = context, matcher
         started = [(name, sampler, self._start(name, sampler)) for name, sampler in samplers]
         self._samplers = [(name, sampler) for name, sampler, stage in started if stage is not None]
         self._stages: list[Any] = [stage for _, _, stage in started if stage is not None]
@@ -30,7 +36,15 @@ class Chain:
             if name in selecting:
                 raise OptionError(f"{name} picks the token, so it must be the chain's last stage")
         self.may_veto = bool(self._vetoes)
-        self._saves = bool(self._copies) and (may_redraw or bool(self._helds))
+        self._saves = bool(self._copies) and (matcher is not None or bool(self._helds or self._readers))
+        layers = sorted((sampler for _, sampler in samplers), key=lambda sampler: sampler.layer)
+        self._imposers = [sampler for sampler in layers if type(sampler).imposes is not Sampler.imposes]
+        self._imposed = False
+        self._reading: Reading | None = None
+        if self._readers:
+            self._reading = Reading(lambda: [r for each in layers if (r := each.route(context))], context)
+        self.no_end_at: set[int] = set()
+        """Lengths of the history at which its end would release text that a stage objects to."""
         self._saved: dict[int, dict[int, Any]] = {}
         self._save()
 
@@ -50,6 +64,8 @@ class Chain:
         for name, accept in self._accepts:
             if (wish := _call(name, accept, token)) is not None and isinstance(wish, Rewind | Stop):
                 wishes.append((name, wish))
+        if self._reading is not None:
+            wishes += self._read(self._reading, token, stops=any(isinstance(w, Stop) for _, w in wishes))
         self._save()
         # A stop outranks only an insertion that takes nothing back.
         return max(wishes, key=lambda each: getattr(each[1], "count", 0.5)) if wishes else None
@@ -64,8 +80,13 @@ class Chain:
     def vetoes(self, token: int) -> bool:
         return any(_call(name, vetoes, token) for name, vetoes in self._vetoes)
 
+    def lets_force(self, token: int) -> bool:
+        self._imposed = any(sampler.imposes(token, self._context) for sampler in self._imposers)
+        return self._imposed or not self.vetoes(token)
+
     def held(self) -> int:
-        return max((_call(name, held) for name, held in self._helds), default=0) if self._helds else 0
+        held = max((_call(name, held) for name, held in self._helds), default=0) if self._helds else 0
+        return held if self._reading is None else max(held, self._reading.held())
 
     def forget(self, position: int) -> None:
         """Drops the copies saved at a position that was released."""
@@ -81,6 +102,8 @@ class Chain:
             elif self._stages[index] is not sampler:
                 self._stages[index] = self._replay(name, sampler)
         self._bind()
+        if self._reading is not None:
+            self._reading.restore()
 
     def follow(self, other: Chain) -> None:
         """Takes on the state of a chain whose history is the same as this one's."""
@@ -96,7 +119,23 @@ class Chain:
 
         saved = {**other._saved, len(self._context.history): {i: other._stages[i] for i in other._copies}}
         self._saved = {at: {i: adopted(i, stage) for i, stage in each.items()} for at, each in saved.items()}
+        self.no_end_at = other.no_end_at.copy()
         self.restore()
+
+    def _read(self, reading: Reading, token: int, *, stops: bool) -> list[tuple[str, Rewind | Stop]]:
+        imposed, self._imposed = self._imposed, False
+        written = [part for part in reading.feed(token) if part.channel == TEXT or not imposed]
+        length = len(self._context.history)
+        self.no_end_at.discard(length)
+        if (wishes := _wishes(self._readers, written)) or imposed or not reading.held():
+            return wishes
+        # What a router holds may yet be a marker, so it counts only if the output ends with it.
+        wishes = _wishes([(name, _call(name, stage.copy)) for name, stage in self._readers], reading.ending())
+        if wishes:
+            self.no_end_at.add(length)
+            if stops or length >= self._context.max_tokens or (self.matcher and self.matcher.is_finished()):
+                return wishes
+        return []
 
     def _start(self, name: str, sampler: Sampler) -> Any:
         return _call(name, sampler.start, self._context)
@@ -138,6 +177,21 @@ class Chain:
             for index, stage in enumerate(self._stages)
             if hasattr(stage, "copy") and not isinstance(stage, Sampler)
         ]
+        # Without `copy`, a stage could not be restored, since a replay gives it only tokens.
+        copied = [(self._samplers[index][0], self._stages[index]) for index in self._copies]
+        self._readers = [(name, stage) for name, stage in copied if hasattr(stage, "accept_text")]
+        if unfit := [name for name, _ in methods("accept_text") if name not in dict(self._readers)]:
+            raise PluginError(f"the stage {unfit[0]} has accept_text(), so it needs copy()")
+
+
+def _wishes(readers: list[tuple[str, Any]], written: list[Written]) -> list[tuple[str, Rewind | Stop]]:
+    wishes = []
+    for name, stage in readers:
+        for part in written:
+            if isinstance(wish := _call(name, stage.accept_text, part), Rewind | Stop):
+                wishes.append((name, wish))
+                break
+    return wishes
 
 
 def _call(name: str, method: Callable[..., Any], *arguments: Any) -> Any:

@@ -37,7 +37,7 @@ class Chooser:
         self._matcher_has_context = any(type(each).wrap is not Sampler.wrap for each in plan.samplers)
         name_of = partial(plan.model.registry.name_of, "samplers")
         named = [(name_of(type(sampler)), sampler) for sampler in plan.samplers]
-        self.chain = Chain(named, context, may_redraw=self.matcher is not None)
+        self.chain = Chain(named, context, self.matcher)
         self._inspector = None
         if inspected or plan.options.logprobs is not None or plan.options.trace:
             top, trace = plan.options.logprobs, plan.options.trace
@@ -48,7 +48,7 @@ class Chooser:
 
     def force(self, token: int) -> bool:
         """Advances the grammar by a token that it forces, unless that token is banned or vetoed."""
-        if token in self._bans.get(len(self._context.history), ()) or self.chain.vetoes(token):
+        if token in self._bans.get(len(self._context.history), ()) or not self.chain.lets_force(token):
             return False
         return self.matcher is None or self.matcher.consume(token)
 
@@ -61,6 +61,8 @@ class Chooser:
         mask = None if self.matcher is None else self.matcher.mask()
         if mask is not None and self.chain.may_veto and (shorter := self._other_spellings()):
             mask = mask | mask_of(shorter, vocab.size)
+        if self.chain.no_end_at and len(self._context.history) in self.chain.no_end_at:
+            banned = {*(banned or ()), *vocab.end_tokens}
         if banned:
             mask = (vocab.full_mask if mask is None else mask) & ~mask_of(banned, vocab.size)
         return mask
@@ -117,7 +119,7 @@ class Chooser:
                 history.append(token)
         else:
             history += other._context.history
-            self.matcher = other.matcher and other.matcher.copy()
+            self.matcher = self.chain.matcher = other.matcher and other.matcher.copy()
         self._bans.update({position: set(banned) for position, banned in other._bans.items()})
         self.chain.follow(other.chain)
 

@@ -67,7 +67,7 @@ class Output:
 
     def release(self, step: Step) -> None:
         self.steps.append(step)
-        parts = self._route([(TEXT, self._pieces[step.token])], flush=False)
+        parts = routed(self._routers, [(TEXT, self._pieces[step.token])], flush=False)
         if self._routers:
             self.channel_tokens.update({channel for channel, _ in parts if channel != TEXT})
         self._write(parts)
@@ -78,7 +78,7 @@ class Output:
     def close(self, *, cut_short: bool) -> None:
         """Writes what was held. A character that a length limit cut in two is left out."""
         if self.steps and not self.stopped:
-            self._write(self._route([], flush=True))
+            self._write(routed(self._routers, [], flush=True))
             if not cut_short:
                 self._write([(channel, b"") for channel in self._decoders], final=True)
             self._append(TEXT, self._stops.held)
@@ -91,14 +91,6 @@ class Output:
             for channel, text in step.texts.items():
                 parts[channel].append(text)
         return {channel: "".join(texts) for channel, texts in parts.items()}
-
-    def _route(self, parts: list[tuple[str, bytes]], *, flush: bool) -> list[tuple[str, bytes]]:
-        for router in self._routers:
-            routed: list[tuple[str, bytes]] = []
-            for channel, data in parts:
-                routed += router.feed(data) if channel == TEXT else [(channel, data)]
-            parts = [*routed, *router.flush()] if flush else routed
-        return parts
 
     def _write(self, parts: list[tuple[str, bytes]], *, final: bool = False) -> None:
         for channel, data in parts:
@@ -120,6 +112,18 @@ class Output:
     def _send(self, count: int) -> None:
         self.events.extend(map(event_of, self.steps[self._sent : count]))
         self._sent = count
+
+
+def routed(
+    routers: Sequence[Router], parts: list[tuple[str, bytes]], *, flush: bool
+) -> list[tuple[str, bytes]]:
+    """Each router sorts what the earlier ones left as text."""
+    for router in routers:
+        passed: list[tuple[str, bytes]] = []
+        for channel, data in parts:
+            passed += router.feed(data) if channel == TEXT else [(channel, data)]
+        parts = [*passed, *router.flush()] if flush else passed
+    return parts
 
 
 def event_of(step: Step) -> Event:

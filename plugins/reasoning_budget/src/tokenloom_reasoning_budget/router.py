@@ -1,3 +1,5 @@
+from typing import Self
+
 from .control import ReasoningControl
 from .markers import Markers, Place
 
@@ -15,6 +17,9 @@ class ReasoningRouter:
         # Only the matcher can tell a marker that a grammar quotes, and it is never behind the router.
         self._place, parts = self._markers.scan(place, data, self._control._quoted)
         return [(_CHANNELS[kind], part) for kind, part in parts if part]
+
+    def copy(self) -> Self:
+        return type(self)(self._markers, self._place, self._control)
 
     def holding(self) -> bool:
         return bool(self._place.held)

@@ -125,6 +125,9 @@ class ReasoningBudget(tokenloom.Sampler):
         markers = Markers(usual.start, usual.end, keeps_breaks=not control._constrained)
         return ReasoningRouter(markers, self._first_place(context, markers), control)
 
+    def imposes(self, token: int, context: tokenloom.SequenceContext) -> bool:
+        return token in context.controls[NAME]._meter.closing[:1]
+
     def _markers(self, vocab: tokenloom.Vocab) -> Markers:
         start, end = (vocab.detokenize(self._tokens(name, vocab)) for name in ("start_marker", "end_marker"))
         if not all(0 < len(marker) <= MAX_MARKER_BYTES for marker in (start, end)):

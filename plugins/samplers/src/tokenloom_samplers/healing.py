@@ -16,11 +16,16 @@ class TokenHealing(tokenloom.Sampler):
     def wrap(
         self, matcher: tokenloom.TrackedMatcher, context: tokenloom.SequenceContext
     ) -> tokenloom.Matcher:
-        owed = _owed(context)
+        owed = context.memory[TokenHealing] = _owed(context)
         return _HealingMatcher(matcher, _repayments(owed, matcher)) if owed else matcher
 
     def route(self, context: tokenloom.SequenceContext) -> tokenloom.Router:
         return _Skip(len(_owed(context)))
+
+
+def is_healed(context: tokenloom.SequenceContext) -> bool:
+    """Whether the model writes the prompt's last token anew."""
+    return bool(context.memory.get(TokenHealing))
 
 
 def _owed(context: tokenloom.SequenceContext) -> bytes:
@@ -104,6 +109,9 @@ class _Skip:
     def feed(self, data: bytes) -> Sequence[tuple[str, bytes]]:
         rest, self._count = data[self._count :], 0
         return [("text", rest)]
+
+    def copy(self) -> Self:
+        return type(self)(self._count)
 
     def holding(self) -> bool:
         return False

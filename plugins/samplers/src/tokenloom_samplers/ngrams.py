@@ -4,6 +4,8 @@ from pydantic import Field
 
 import tokenloom
 
+from .healing import is_healed
+
 
 class NoRepeatNgram(tokenloom.Sampler):
     """Bans each token that would repeat a run of n tokens from the output or, by default, the prompt."""
@@ -13,8 +15,11 @@ class NoRepeatNgram(tokenloom.Sampler):
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         stage = _Stage(self.n)
-        for token in context.prompt if self.prompt else ():
+        prompt, healed = context.prompt if self.prompt else (), is_healed(context)
+        for token in prompt[:-1] if healed else prompt:
             stage.accept(token)
+        if healed:
+            stage.spare(context.prompt[-1])
         return stage
 
 
@@ -23,16 +28,22 @@ class _Stage:
         self._n = n
         self._recent: tuple[int, ...] = ()
         self._followers: dict[tuple[int, ...], set[int]] = defaultdict(set)
+        self._spared: int | None = None
 
     def accept(self, token: int) -> None:
+        self._spared = None
         if len(self._recent) == self._n - 1:
             self._followers[self._recent].add(token)
             self._recent = (*self._recent, token)[1:]
         else:
             self._recent += (token,)
 
+    def spare(self, token: int) -> None:
+        """Allows it next: to write the prompt's own end again repeats nothing."""
+        self._spared = token
+
     def apply(self, candidates: tokenloom.Candidates) -> None:
-        candidates.ban(list(self._followers.get(self._recent, ())))
+        candidates.ban([token for token in self._followers.get(self._recent, ()) if token != self._spared])
 
     def vetoes(self, token: int) -> bool:
-        return token in self._followers.get(self._recent, ())
+        return token != self._spared and token in self._followers.get(self._recent, ())

@@ -1,7 +1,7 @@
 import codecs
 import copy
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field
 
@@ -36,48 +36,62 @@ class BanPhrases(tokenloom.Sampler):
         return text.casefold() if self.ignore_case else text
 
     def start(self, context: tokenloom.SequenceContext) -> Any:
-        return _Stage(self, context.vocab) if self.phrases else None
+        return _Stage(self) if self.phrases else None
+
+
+class _Tail(NamedTuple):
+    """The longest end of a channel's text that starts a phrase."""
+
+    text: str = ""
+    origins: tuple[int, ...] = ()
+    """The token in which each character began."""
+    partial: bytes = b""
+    partial_origin: int = 0
 
 
 class _Stage:
-    """Its fields are immutable, which makes the copy that the loop takes at each token cheap."""
+    """Its fields are never changed in place, which makes the copy that the loop takes at each token cheap."""
 
-    def __init__(self, ban: BanPhrases, vocab: tokenloom.Vocab) -> None:
-        self._ban, self._pieces = ban, vocab.pieces
+    def __init__(self, ban: BanPhrases) -> None:
+        self._ban = ban
         self._length = 0
-        # The longest end of the text that starts a phrase, and the token in which each character began.
-        self._tail = ""
-        self._origins: tuple[int, ...] = ()
-        self._partial, self._partial_origin = b"", 0
+        self._channel, self._tail = "text", _Tail()
+        self._set_aside: dict[str, _Tail] = {}
 
-    def accept(self, token: int) -> tokenloom.Rewind | None:
-        origin = self._partial_origin if self._partial else self._length
-        data = self._partial + self._pieces[token]
-        text, used = codecs.utf_8_decode(data, "replace", False)
+    def accept(self, token: int) -> None:
         self._length += 1
+
+    def accept_text(self, written: tokenloom.Written) -> tokenloom.Rewind | None:
+        if written.channel != self._channel:
+            self._turn_to(written.channel, written.position)
+        tail, origins, partial, origin = self._tail
+        origin, data = origin if partial else written.position, partial + written.data
+        text, used = codecs.utf_8_decode(data, "replace", False)
+        ban = self._ban
         for character in text:
-            for folded in self._ban.fold(character):
-                if (target := self._extend(folded, origin)) is not None:
-                    return tokenloom.Rewind(self._length - target)
-            origin = self._length - 1
-        self._partial, self._partial_origin = data[used:], origin
+            for folded in ban.fold(character):
+                tail, origins = tail + folded, (*origins, origin)
+                for start in range(len(tail)):
+                    if (phrase := tail[start:]) in ban.whole:
+                        last_word = phrase.rstrip().rfind(" ") + 1 if ban.rewind == "word" else 0
+                        return tokenloom.Rewind(self._length - origins[start + last_word])
+                start = next(start for start in range(len(tail) + 1) if tail[start:] in ban.starts)
+                tail, origins = tail[start:], origins[start:]
+            origin = written.position
+        self._tail = _Tail(tail, origins, data[used:], origin)
         return None
 
     def held(self) -> int:
-        if self._origins:
-            return self._length - self._origins[0]
-        return self._length - self._partial_origin if self._partial else 0
+        _, origins, partial, partial_origin = self._tail
+        if origins:
+            return self._length - origins[0]
+        return self._length - partial_origin if partial else 0
 
     def copy(self) -> Self:
         return copy.copy(self)
 
-    def _extend(self, character: str, origin: int) -> int | None:
-        """Returns the position to rewind to, if the character completes a phrase."""
-        tail, origins = self._tail + character, (*self._origins, origin)
-        for start in range(len(tail)):
-            if (phrase := tail[start:]) in self._ban.whole:
-                last_word = phrase.rstrip().rfind(" ") + 1 if self._ban.rewind == "word" else 0
-                return origins[start + last_word]
-        start = next(start for start in range(len(tail) + 1) if tail[start:] in self._ban.starts)
-        self._tail, self._origins = tail[start:], origins[start:]
-        return None
+    def _turn_to(self, channel: str, position: int) -> None:
+        """A phrase may go on after thoughts. Its start is not held, or they could not be streamed."""
+        self._set_aside = {**self._set_aside, self._channel: self._tail}
+        text, _, partial, _ = self._set_aside.get(channel, _Tail())
+        self._channel, self._tail = channel, _Tail(text, (position,) * len(text), partial, position)
