@@ -174,8 +174,30 @@ def test_drafts_cannot_slip_past_a_trigger():
     assert plain.text == texts[1]
 
 
+def test_a_long_match_fires():
+    tag = f"<a{' la' * 100}>"
+    options = {"grammar_trigger_patterns": "<a[^>]*>", "grammar_after_trigger": True, "max_tokens": 400}
+    result = generate(f"{tag}x", f"{tag}7", grammar={"enum": [7, 8]}, **options)
+    assert (result.text, result.value) == (f"{tag}7", 7)
+
+
+def test_a_match_that_stays_open_is_an_error():
+    matcher = lazy(CALL, re.compile("<a[^>]*>"), after_trigger=True).matcher()
+    with pytest.raises(tokenloom.GenerationError, match=r"'<ala la.* still open past the limit of 16384"):
+        matcher.consume_text("<a" + "la " * 6000)
+
+
+@pytest.mark.parametrize("pieces", [[], ["Q12"], ["Q1234"], ["123"]])
+@pytest.mark.parametrize("triggers", [[re.compile(r"Q\d+")], ["Q12", "Q1"], [re.compile(r"Q\d\b|Q1")]])
+def test_a_trigger_ends_at_its_first_chance_whatever_the_tokens(pieces, triggers):
+    vocab = tokenloom.Vocab.from_pieces(pieces)
+    options = {"grammar_triggers": triggers, "grammar_after_trigger": True}
+    result = generate("a Q1234", vocab=vocab, grammar={"enum": [234, 34, 4]}, **options)
+    assert (result.text, result.complete, result.value) == ("a Q1234", True, 234)
+
+
 @pytest.mark.parametrize(
-    "triggers", [[f"@t{n}(" for n in range(40)], [re.compile(r"[a-z ]*@t")]], ids=["words", "open pattern"]
+    "triggers", [[f"@t{n}(" for n in range(40)], [re.compile(r"[a-z]*@t")]], ids=["words", "open pattern"]
 )
 def test_the_scan_keeps_a_bounded_text(triggers):
     matcher = lazy('root ::= [a-z ]* "@t" [0-9]+ "()"', triggers).matcher()

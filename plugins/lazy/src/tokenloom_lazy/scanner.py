@@ -11,7 +11,7 @@ import regex
 
 import tokenloom
 
-from .triggers import MAX_TRIGGER_LENGTH, Trigger, expression
+from .triggers import MAX_MATCH_LENGTH, Trigger, expression
 
 _SEARCH_SECONDS = 1.0
 _BROAD_CHARACTERS = 16
@@ -59,26 +59,44 @@ class Scanner:
         data = pending.data + data
         text, used = decode(data)
         text, first = pending.before + text, len(pending.before)
-        keep, hit = len(text), None
-        for compiled in self._expressions:
-            if (match := search(compiled, text, first)) is None:
-                continue
-            if match.partial:
-                keep = min(keep, match.start())
-            elif hit is None or match.start() < hit.start():
-                hit = match
+        keep, hit = self._search(text, first, len(text))
         if hit is not None:
+            hit = self._first_hit(text, first, first + len(decode(pending.data)[0])) or hit
             return Hit(data[len(encode(text[first : hit.start()])) :], len(encode(hit[0])))
         if keep == len(text) and used == len(data) and not self._looks_back:
             return START
-        keep = max(keep, len(text) - MAX_TRIGGER_LENGTH)
+        if len(text) - keep > MAX_MATCH_LENGTH:
+            raise tokenloom.GenerationError(
+                f"a trigger pattern's match, from {text[keep : keep + 40]!r}, is still open past the limit "
+                f"of {MAX_MATCH_LENGTH} characters: bound its repeats, as in [^>]{{0,200}}"
+            )
         before = _stand_in(text[keep - 1]) if self._looks_back and keep else ""
         return Pending(before, encode(text[keep:]) + data[used:])
 
     def find(self, text: str, offset: int) -> tuple[int, int] | None:
         """The span of the first trigger in a finished text."""
-        matches = (search(compiled, text, offset) for compiled in self._expressions)
-        return min((match.span() for match in matches if match and not match.partial), default=None)
+        hit = self._first_hit(text, offset, offset)
+        return None if hit is None else hit.span()
+
+    def _first_hit(self, text: str, start: int, searched: int) -> regex.Match[str] | None:
+        """The match that is whole first as the text grows, so that its tokens make no difference."""
+        for end in range(searched + 1, len(text) + 1):
+            start, hit = self._search(text, start, end)
+            if hit is not None:
+                return hit
+        return None
+
+    def _search(self, text: str, start: int, end: int) -> tuple[int, regex.Match[str] | None]:
+        """Where the first unfinished match begins, and the first whole one."""
+        keep, hit = end, None
+        for compiled in self._expressions:
+            if (match := search(compiled, text, start, end)) is None:
+                continue
+            if match.partial:
+                keep = min(keep, match.start())
+            elif hit is None or match.start() < hit.start():
+                hit = match
+        return keep, hit
 
     def hits(self, pending: Pending) -> Iterator[tuple[int, Hit]]:
         """The tokens that would complete a word or a pattern."""
@@ -112,12 +130,17 @@ class Scanner:
 
 
 def search(
-    compiled: regex.Pattern[str], text: str, offset: int = 0, *, anchored: bool = False
+    compiled: regex.Pattern[str],
+    text: str,
+    offset: int = 0,
+    end: int | None = None,
+    *,
+    anchored: bool = False,
 ) -> regex.Match[str] | None:
     """The first whole match, or else the first that more text could complete."""
     try:
         return (compiled.match if anchored else compiled.search)(
-            text, offset, partial=True, timeout=_SEARCH_SECONDS
+            text, offset, end, partial=True, timeout=_SEARCH_SECONDS
         )
     except TimeoutError:
         raise tokenloom.GenerationError(

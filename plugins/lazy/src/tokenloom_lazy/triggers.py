@@ -13,7 +13,8 @@ Trigger = str | int | re.Pattern[str]
 MAX_TRIGGERS = 1024
 MAX_PATTERNS = 32
 MAX_TRIGGER_LENGTH = 256
-"""In characters: of a word, and of the text that a pattern can match."""
+MAX_MATCH_LENGTH = 2**14
+"""In characters. An open match is searched again at each token."""
 MAX_PATTERN_LENGTH = 4096
 _MAX_UNROLLED = 100_000
 
