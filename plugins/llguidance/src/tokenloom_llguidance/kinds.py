@@ -40,6 +40,7 @@ def _build(
     forward_only: bool = False,
     try_mask: bool = True,
 ) -> Grammar:
+    messages.turn_off_backtraces()
     tokenizer = tokenizer_for(vocab)
     definition = grammars if isinstance(grammars, str) else json.dumps({"grammars": grammars})
 
@@ -63,13 +64,14 @@ def _regex(source: GrammarSource, vocab: Vocab) -> Grammar:
     if problem := pattern_problem(source.text):
         raise GrammarError(problem, line=1, column=1)
     definition = LLMatcher.grammar_from_regex(source.text or "(?:)")
-    return _build(definition, vocab, messages.regex_error)
+    return _build(definition, vocab, partial(messages.regex_error, pattern=source.text))
 
 
 def _lark(source: GrammarSource, vocab: Vocab) -> Grammar:
-    text, links, forward_only = read_lark(source.text)
+    lark = read_lark(source.text)
+    explain = partial(messages.lark_error, lark=lark)
     return _build(
-        [{"lark_grammar": text}], vocab, messages.lark_error, links=links, forward_only=forward_only
+        [{"lark_grammar": lark.text}], vocab, explain, links=lark.links, forward_only=lark.forward_only
     )
 
 

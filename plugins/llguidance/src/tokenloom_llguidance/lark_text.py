@@ -10,7 +10,7 @@ from .json_grammar import with_options
 from .lengths import Part, TooLong, first_too_long, pattern_parts, times
 from .limits import MAX_LEXEMES, MAX_PARTS, check_links, operators_in, operators_problem, schema_links
 
-_PART = re.compile(
+PART = re.compile(
     r"""(?P<comment>(?://|\#).*)
       | (?P<string>"(?:\\.|[^"\\\n])*+")
       | (?P<regex>/(?:\\.|[^/\\])++/)
@@ -24,37 +24,49 @@ _PART = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _MARKS: dict[str, list[Part]] = {"[": ["("], "]": [")", times("?")]}
-_json_at = json.JSONDecoder().raw_decode
+json_at = json.JSONDecoder().raw_decode
 
 
 class Lark(NamedTuple):
     text: str
     links: int
     forward_only: bool
+    source: str
+    """The text as the user wrote it."""
+    kept: list[tuple[int, int]]
+    """Where each run that was not rewritten begins, in `text` and in `source`."""
+
+    def source_offset(self, line: int, byte_column: int) -> int:
+        *earlier, own = self.text.split("\n", line)[:line]
+        column = len(own.encode()[: byte_column - 1].decode(errors="ignore"))
+        offset = sum(map(len, earlier)) + len(earlier) + column
+        begins, source_begins = max(run for run in self.kept if run[0] <= offset)
+        return min(source_begins + offset - begins, len(self.source))
 
 
 def read_lark(text: str) -> Lark:
-    pieces, copied, offset = [], 0, 0
+    pieces, copied, offset, kept = [], 0, 0, [(0, 0)]
     bounds, forward_only = _Bounds(text), False
-    while part := _PART.search(text, offset):
+    while part := PART.search(text, offset):
         offset = part.end()
         forward_only |= part.lastgroup == "forward_only"
         bounds.add(part)
         if part.lastgroup != "json":
             continue
         try:
-            data, offset = _json_at(text, offset)
+            data, offset = json_at(text, offset)
         except (ValueError, RecursionError) as error:
             reason = f"malformed JSON: {getattr(error, 'msg', 'it is nested too deeply')}"
             raise tokenloom.GrammarError.at_offset(reason, text, getattr(error, "pos", offset)) from None
         if part[0].startswith("%json"):
             bounds.links += schema_links(data)
-            # The blank lines keep later rules on the lines that error messages will name.
-            blanks = "\n" * text.count("\n", part.end(), offset)
-            pieces += [text[copied : part.end()], "{", blanks, json.dumps(with_options(data, None))[1:]]
-            copied = offset
+            data = with_options(data, None)
+        # Without a line break in the JSON, llguidance counts one column too few after it.
+        pieces.append(f"{text[copied : part.end()]}{{\n{json.dumps(data)[1:]}")
+        kept.append((kept[-1][0] + len(pieces[-1]), offset))
+        copied = offset
     bounds.check_lengths()
-    return Lark("".join([*pieces, text[copied:]]), bounds.links, forward_only)
+    return Lark("".join([*pieces, text[copied:]]), bounds.links, forward_only, text, kept)
 
 
 class _Bounds:

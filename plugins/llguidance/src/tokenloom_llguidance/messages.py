@@ -1,35 +1,56 @@
 """llguidance's error texts as `GrammarError`s that say where."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
+
+from llguidance import LLMatcher
 
 import tokenloom
 
+from . import places
+from .lark_text import Lark
+
 _MAX_LENGTH = 400
+_TRACES = "RUST_LIB_BACKTRACE"
 _POSITION = re.compile(r"(?:at )?(\d+)\((\d+)\): ")
-_EXCERPT = re.compile(r"\n\s+\d+ \| .*|\n<state>.*|\n<grammar>.*", re.DOTALL)
-_REGEX_ERROR = re.compile(r"regex parse error:\n    (.*)\n    ( *)\^+\nerror: (.*)")
+_EXCERPT = re.compile(r"\n\s*\d+ \| .*|\n<state>.*|\n<grammar>.*", re.DOTALL)
+_REGEX_ERROR = re.compile(r"regex parse error:\n(?s:.*?)\nerror: (.*)")
 
 
 def trimmed(message: str) -> str:
     message = _EXCERPT.sub("", message)
-    message = " ".join(_REGEX_ERROR.sub(r"\3", message)[: _MAX_LENGTH + 1].split())
+    message = " ".join(_REGEX_ERROR.sub(r"\1", message)[: _MAX_LENGTH + 1].split())
     return message if len(message) <= _MAX_LENGTH else f"{message[:_MAX_LENGTH]}..."
 
 
-def lark_error(message: str) -> tokenloom.GrammarError:
-    if position := _POSITION.match(message):
-        reason = trimmed(message[position.end() :])
-        return tokenloom.GrammarError(reason, line=int(position[1]), column=int(position[2]))
-    return tokenloom.GrammarError(trimmed(message), line=1, column=1)
+@cache
+def turn_off_backtraces() -> None:
+    """With RUST_BACKTRACE set, llguidance records an unseen trace at each rule that an error passes, which
+    takes minutes in a deep grammar. Rust reads the variable once, at its first error."""
+    if _TRACES not in os.environ and os.environ.get("RUST_BACKTRACE", "0") != "0":
+        os.environ[_TRACES] = "0"
+        try:
+            LLMatcher.validate_grammar("start: missing")
+        finally:
+            os.environ.pop(_TRACES, None)
 
 
-def regex_error(message: str) -> tokenloom.GrammarError:
-    if parsed := _REGEX_ERROR.search(message):
-        return tokenloom.GrammarError(f"bad regex: {parsed[3]}", line=1, column=len(parsed[2]) + 1)
-    return tokenloom.GrammarError(lark_error(message).reason, line=1, column=1)
+def lark_error(message: str, lark: Lark) -> tokenloom.GrammarError:
+    position = _POSITION.match(message)
+    start = lark.source_offset(int(position[1]), int(position[2])) if position else 0
+    reason = message[position.end() if position else 0 :]
+    offset = places.in_lark(reason, lark.source, start)
+    return tokenloom.GrammarError.at_offset(trimmed(reason), lark.source, offset)
+
+
+def regex_error(message: str, pattern: str) -> tokenloom.GrammarError:
+    parsed = _REGEX_ERROR.search(message)
+    reason = f"bad regex: {parsed[1]}" if parsed else trimmed(_POSITION.sub("", message, count=1))
+    return tokenloom.GrammarError.at_offset(reason, pattern, places.in_regex(message, pattern))
 
 
 def schema_error(message: str, schema: Any) -> tokenloom.GrammarError:
