@@ -62,7 +62,7 @@ class _Run:
 
     def _step(self, ranked: bool, masked: bool) -> _Seen:
         vocab, history = self.context.vocab, self.context.history
-        logits = self._script([*self.context.prompt, *history])
+        logits = np.asarray(self._script([*self.context.prompt, *history]), np.float32)
         # A few favourites make the text repeat, which is what many stages look for.
         logits[list(self.context.prompt)] += 8
         mask = mask_of(np.flatnonzero(logits > 0), vocab.size) if masked else None
