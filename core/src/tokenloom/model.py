@@ -19,6 +19,7 @@ from .loop.plain_backend import as_batch_backend
 from .loop.running import Running, Shared
 from .loop.scheduler import Activity, Scheduler
 from .loop.searching import Searching
+from .loop.signals import Signals
 from .replies import ChatProvider, Label, Scores
 from .request.planning import make_plan
 from .request.prompts import Prompt, entries_of
@@ -191,6 +192,7 @@ class Model:
             for request in window:
                 if isinstance(request, Running):
                     request.cancel()
+            self._driver.tidy()
 
     def _submit_item(self, item: Any, plan: Plan, options: Mapping[str, Any]) -> Running | Error:
         if isinstance(item, Error):
@@ -209,14 +211,16 @@ class Model:
             self._driver.run_until(lambda: request.outcome is not None)
         finally:
             request.cancel()
+            self._driver.tidy()
         return request.settle()
 
 
 @contextmanager
 def _as_errors() -> Iterator[None]:
-    try:
-        yield
-    except Error:
-        raise
-    except Exception as error:
-        raise as_error(error) from error
+    with Signals():
+        try:
+            yield
+        except Error:
+            raise
+        except Exception as error:
+            raise as_error(error) from error

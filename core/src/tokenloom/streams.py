@@ -19,6 +19,7 @@ class _Events:
     def close(self) -> None:
         self._closed = True
         self._request.cancel()
+        self._driver.tidy()
 
     def __del__(self) -> None:
         self.close()

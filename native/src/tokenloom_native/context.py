@@ -1,3 +1,4 @@
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,24 @@ from ._runtime import after_long_call, failure, ffi, lib, owned
 from .errors import CacheFullError, NativeError
 from .model import Model
 from .settings import ContextSettings
+
+
+class _Threads:
+    """OpenMP's threads do not survive a fork, and it would wait for them for ever."""
+
+    have_run = are_lost = False
+
+    @classmethod
+    def require(cls, count: int) -> None:
+        if count > 1 and cls.are_lost:
+            raise NativeError(
+                "this process was forked after a model had run on several threads, which hangs llama.cpp: "
+                'start processes with multiprocessing.get_context("spawn"), or load with n_threads=1'
+            )
+        cls.have_run |= count > 1
+
+
+os.register_at_fork(after_in_child=lambda: setattr(_Threads, "are_lost", _Threads.have_run))
 
 
 class Context:
@@ -50,6 +69,7 @@ class Context:
     ) -> list[NDArray[np.float32]]:
         """Runs one batch and returns the wanted logits, as views that last until the next call."""
         context = self.hold()
+        _Threads.require(self.settings.n_threads)
         if not len(tokens) == len(slots) == len(positions) == len(wanted):
             raise NativeError("a batch needs one slot, position and flag for each token")
         rows = ffi.new("float *[]", sum(wanted))

@@ -111,6 +111,10 @@ class Vocab:
 
     def close(self) -> None:
         self.native.close()
+        self.forget()
+
+    def forget(self) -> None:
+        """Drops all that `memo` has built."""
         self._memos.clear()
 
     @cached_property

@@ -1,5 +1,6 @@
+import gc
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import cast
@@ -15,6 +16,8 @@ from ..api.vocab import Vocab
 from .fitting import MemoryUse, memory_table
 from .heads import DraftHead
 from .load_options import LoadOptions, context_settings, context_size, placement_of
+
+_WORTH_COLLECTING = 2**25
 
 
 class LlamaBackend:
@@ -33,6 +36,7 @@ class LlamaBackend:
         self._hidden_layers: list[int] = []
         """Side by side they make a row of `Batch.hidden`. It only grows, so columns keep their place."""
         self._lock = threading.Lock()
+        self._is_large = path.stat().st_size > _WORTH_COLLECTING
 
     def run_batch(self, batch: Batch) -> list[Logits] | None:
         layers = self._hidden_layers.copy() if batch.wants_hidden else []
@@ -99,8 +103,17 @@ class LlamaBackend:
             return memory_table(tokenloom_native.measure_memory(self._context))
 
     def close(self) -> None:
+        self._is_large = False
         self._context.close()
         self.vocab.close()
+
+    def __del__(self, collect: Callable[[], int] = gc.collect) -> None:
+        # The vocabulary holds the weights, and the tables that plugins keep in it point back at it.
+        if "vocab" in vars(self):
+            vars(self).pop("vocab").forget()
+        if vars(self).get("_is_large"):
+            vars(self).clear()
+            collect()
 
 
 def vocab_of(path: Path) -> Vocab:

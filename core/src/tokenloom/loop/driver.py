@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
+import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,6 +14,8 @@ from typing import TYPE_CHECKING
 from ..api.errors import GenerationError, ModelError, as_error
 from .running import Running
 from .scheduler import Scheduler
+from .signals import Signals
+from .worker import Worker
 
 if TYPE_CHECKING:
     import asyncio
@@ -30,15 +34,16 @@ class Driver:
         self._turn = threading.Condition()
         self._holder: int | None = None
         self._interruptions = 0
-        self._closed = False
+        self._closed: str | None = None
+        """Why it takes no more requests."""
         self._watches: dict[Running, _Watch] = {}
         self._serving = False
-        # The thread outlives its work, as llama.cpp keeps a pool of threads for each one that calls it.
-        self._thread = ThreadPoolExecutor(1, "tokenloom-loop")
+        self._thread = Worker()
+        _DRIVERS.add(self)
 
     def require_open(self) -> None:
         if self._closed:
-            raise ModelError("the model is closed")
+            raise ModelError(self._closed)
 
     def run_until(self, done: Callable[[], bool], *, serving: bool = False) -> None:
         """Steps the loop for all sequences, or waits while another thread does."""
@@ -46,11 +51,22 @@ class Driver:
         def may_step() -> bool:
             return not self._interruptions and (serving or not self._serving)
 
-        while not done():
-            with self._holding(when=may_step, gives_up=done) as held:
-                if held:
-                    self.require_open()
-                    self._scheduler.step()
+        if done():
+            return
+        with Signals(self._would_harm_others) as signals:
+            while not done() and signals.raised is None:
+                with self._holding(when=may_step, gives_up=done) as held:
+                    if held:
+                        self.require_open()
+                        self._scheduler.step()
+
+    def _would_harm_others(self) -> bool:
+        scheduler = self._scheduler
+        return (
+            self._holder == threading.get_ident()
+            and not scheduler.is_in_pass
+            and sum(scheduler.activity()) > 1
+        )
 
     @contextmanager
     def between_steps(self) -> Iterator[None]:
@@ -67,9 +83,31 @@ class Driver:
     def close(self) -> None:
         with self.between_steps():
             if not self._closed:
-                self._closed = True
+                self._closed = "the model is closed"
                 self._scheduler.close()
-        self._thread.shutdown(wait=False)
+        self._thread = Worker()
+
+    def tidy(self) -> None:
+        """Lets go of cancelled requests, which would keep the model alive until the next step."""
+        if self._turn.acquire(blocking=False):
+            try:
+                if self._holder is None:
+                    self._scheduler.tidy()
+            finally:
+                self._turn.release()
+
+    def after_fork(self) -> None:
+        """In the child, where no other thread has survived."""
+        if self._holder is not None:
+            self._closed = "the process was forked while the model was running: start processes with spawn"
+        self._turn, self._thread, self._watches = threading.Condition(), Worker(), {}
+        self._holder, self._serving, self._interruptions = None, False, 0
+
+    def halt(self) -> None:
+        """At exit, where a pass that still ran would meet freed memory."""
+        with self._turn:
+            self._watches.clear()
+            self._turn.wait_for(lambda: not self._serving)
 
     def watch(self, request: Running) -> _Watch:
         """Has the thread run a request to its end, for as long as the caller's event loop lives."""
@@ -138,3 +176,13 @@ class Driver:
                     self._holder = None
                     self._wake()
                 self._turn.notify_all()
+
+
+def _tell_all(method: Callable[[Driver], None]) -> None:
+    for driver in list(_DRIVERS):
+        method(driver)
+
+
+_DRIVERS: weakref.WeakSet[Driver] = weakref.WeakSet()
+atexit.register(_tell_all, Driver.halt)
+os.register_at_fork(after_in_child=lambda: _tell_all(Driver.after_fork))

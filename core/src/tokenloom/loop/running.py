@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..api.backend import BatchBackend
 from ..api.errors import Error, GenerationError, as_error
 from ..api.results import Event, Result
+from .signals import Signals
 
 if TYPE_CHECKING:
     from ..api.native import Candidates
@@ -37,7 +38,7 @@ class Running:
 
     def settle(self) -> Result | Error:
         """The final outcome. Validators are users' code, so they run here, outside the shared step."""
-        with self._settling:
+        with self._settling, Signals():
             outcome = self.cancel()
             try:
                 for finisher in self.finishers if isinstance(outcome, Result) else ():

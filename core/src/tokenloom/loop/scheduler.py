@@ -50,6 +50,8 @@ class Scheduler:
         self._slots = Slots(shared.backend)
         self._keeps_checkpoints = shared.backend.rollback_depth is not None and shared.backend.has_checkpoints
         self._drafted_at: dict[int, int] = {}
+        self.is_in_pass = False
+        """Whether an exception would cost the sequences only their cache."""
         self._serials = count(1)
 
     def submit(self, request: Generation | Searching) -> None:
@@ -80,6 +82,12 @@ class Scheduler:
         groups = list(self._running), list(self._waiting)
         return Activity(*(sum(sequence.outcome is None for sequence in group) for group in groups))
 
+    def tidy(self) -> None:
+        self._retire()
+        for queue in (self._waiting, self._searches):
+            while queue and queue[0].outcome is not None:
+                queue.popleft()
+
     def clear_cache(self) -> None:
         self._retire()
         self._slots.forget()
@@ -88,6 +96,7 @@ class Scheduler:
     def close(self) -> None:
         for request in [*self._searches, *self._waiting, *self._running]:
             request.outcome = request.outcome or ModelError("the model is closed")
+        self.tidy()
         self._slots.forget()
         self.shared.model_state.clear()
         self.shared.tables.clear()
@@ -235,7 +244,11 @@ class Scheduler:
     def _run(self, feeds: list[Feed]) -> None:
         batch = self._batch(feeds)
         began = time.perf_counter()
-        rows = self._backend.run_batch(batch)
+        self.is_in_pass = True
+        try:
+            rows = self._backend.run_batch(batch)
+        finally:
+            self.is_in_pass = False
         if rows is None:
             self._make_room()
             return

@@ -142,6 +142,8 @@ def render(template: jinja2.Template, variables: Mapping[str, Any]) -> str:
     except Exception as error:
         frames = traceback.walk_tb(error.__traceback__)
         lines = [line for frame, line in frames if frame.f_code.co_filename == "<template>"]
+        # Jinja's frames point back at the error, which would keep the caller's model until a collection.
+        error.__traceback__ = None
         raise TemplateError(
             str(error)[:1000] or type(error).__name__, lines[-1] if lines else None
         ) from error
