@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from harness import MODEL, interleaved_medians, print_table
+from harness import GRANITE, MODEL, SMOLLM3, interleaved_medians, print_table
 from workloads import Case, fields_right, messages_of, read_cases
 
 import tokenloom
@@ -76,9 +76,9 @@ def report(
             statistics.median(each.get(field, 0) for each in answers[engine, case["id"]]) for case in cases
         )
 
-    def speed(engine: str) -> float:
+    def speed(engine: str, seconds: str = "decode") -> float:
         """An extraction is one job however many tokens it takes; other text is judged per token."""
-        return (1 if kind == "extract" else total(engine, "tokens")) / total(engine, "decode")
+        return (1 if kind == "extract" else total(engine, "tokens")) / total(engine, seconds)
 
     expected = sum(len(case.get("expect", ())) for case in cases)
     rows = []
@@ -95,6 +95,7 @@ def report(
                 f"{total(engine, 'tokens') / total(engine, 'decode'):.1f}",
                 f"{right}/{expected}" if expected else "",
                 f"{speed(OURS) / speed(engine):.2f}x",
+                f"{speed(OURS, 'total') / speed(engine, 'total'):.2f}x",
             ]
         )
     header = (
@@ -106,6 +107,7 @@ def report(
         "tokens/s",
         "fields right",
         "our lead",
+        "end to end",
     )
     print_table([kind, *header], rows)
     print(f"Our own code took {total(OURS, 'own') / total(OURS, 'decode'):.1%} of decode time.")
@@ -140,7 +142,7 @@ def batch_costs(path: Path) -> dict[int, float]:
             backend.decode([100] * size, [0] * size, list(range(start, start + size)), [True] * size)
 
         run(0, 128)
-        sizes = (1, 2, 4, 8, 16, 32)
+        sizes = (1, 2, 3, 4, 8, 16, 32)
         seconds = interleaved_medians(
             {str(size): lambda size=size: run(128, size) for size in sizes}, rounds=7
         )
@@ -153,8 +155,8 @@ def main() -> None:
     parser.add_argument("--kinds", default="extract,edit,prose")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--temp", type=float, default=0, help="0 is greedy; 0.8 is the default sampling")
-    parser.add_argument("--engines", default=",".join([OURS, f"{OURS}:none", *PEERS]))
-    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--engines", default=",".join([OURS, f"{OURS}:none", f"{OURS}:ceiling", *PEERS]))
+    parser.add_argument("--model", default=MODEL, help=f"also {GRANITE} and {SMOLLM3}")
     parser.add_argument("--plot", help="an image file to write")
     arguments = parser.parse_args()
     kinds, engines = arguments.kinds.split(","), arguments.engines.split(",")

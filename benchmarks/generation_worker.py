@@ -9,6 +9,8 @@ import resource
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 THREADS, N_CTX = 2, 2048
@@ -20,20 +22,30 @@ Engine = Callable[[Request], dict[str, Any]]
 
 def tokenloom_engine(path: str, variant: str) -> Engine:
     import tokenloom
+    from tokenloom_speculative.base import Follower
 
     model = tokenloom.load(path, n_ctx=N_CTX, n_threads=THREADS)
 
+    class Knowing(tokenloom.Drafter):
+        """The ceiling of any drafter: it has the answer."""
+
+        answer: list[int]
+
+        def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
+            history, through_grammar = context.sequence.history, Follower(context).through_grammar
+            return SimpleNamespace(
+                draft=lambda room: through_grammar(self.answer[len(history) :], room.limit)
+            )
+
     def run(request: Request) -> dict[str, Any]:
+        options = {name: request[name] for name in ("max_tokens", "temperature")}
+        generate = partial(
+            model.generate, request["prompt"], grammar=request["schema"], **options, **SAMPLING
+        )
+        drafter = Knowing(answer=generate().tokens) if variant == "ceiling" else variant or "auto"
         model.clear_cache()
         began = time.perf_counter()
-        result = model.generate(
-            request["prompt"],
-            grammar=request["schema"],
-            drafter=variant or "auto",
-            max_tokens=request["max_tokens"],
-            temperature=request["temperature"],
-            **SAMPLING,
-        )
+        result = generate(drafter=drafter)
         stats = result.stats
         return {
             "total": time.perf_counter() - began,
