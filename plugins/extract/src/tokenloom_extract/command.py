@@ -1,0 +1,57 @@
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+import tokenloom
+from tokenloom.cli import arguments as shared
+from tokenloom_batch import add_job_arguments, check_files, imported_class, run_command
+
+from .job import FileOptions, extract_files
+from .options import ExtractOptions
+
+
+class Example(BaseModel):
+    text: str
+    value: Any
+
+
+def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
+    shape = parser.add_mutually_exclusive_group(required=True)
+    shape.add_argument("--class", dest="type_name", metavar="MODULE:CLASS", help="what to extract")
+    shape.add_argument("-j", "--json-schema", metavar="SCHEMA", help="the same, as a JSON Schema")
+    shape.add_argument("--json-schema-file", "--schema", metavar="F", help="the same, from a file")
+    parser.set_defaults(grammar_text=None, grammar_file=None)
+    parser.add_argument("--examples-file", metavar="F", help="JSON Lines, each with a text and its value")
+    parser.add_argument("--html", metavar="PAGE", help="also write a page with each text's values marked")
+    shared.add_options(parser, "texts", FileOptions)
+    shared.add_options(parser, "extraction", ExtractOptions)
+    add_job_arguments(parser, output="a table if it ends in .csv or .tsv, and else JSON Lines")
+
+
+def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
+    check_files(arguments, [arguments.json_schema_file, arguments.examples_file], arguments.html)
+    if arguments.type_name is None:
+        shape = shared.grammar_from(arguments)
+    else:
+        shape, module_file = imported_class(arguments.type_name)
+        check_files(arguments, [module_file], arguments.html)
+    options = shared.given_options(arguments, FileOptions, ExtractOptions)
+    if arguments.examples_file is not None:
+        options["examples"] = _examples(arguments.examples_file)
+    return run_command(
+        partial(extract_files, shape=shape, html=arguments.html), arguments, registry, **options
+    )
+
+
+def _examples(file: str) -> list[tuple[str, Any]]:
+    examples = []
+    for number, line in enumerate(shared.read_text(file).split("\n"), start=1):
+        try:
+            examples += [Example.model_validate_json(line)] if line.strip() else []
+        except ValidationError:
+            raise tokenloom.OptionError(
+                f'{file}, line {number}: expected JSON such as {{"text": "...", "value": {{...}}}}'
+            ) from None
+    return [(example.text, example.value) for example in examples]
