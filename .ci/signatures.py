@@ -116,7 +116,8 @@ def chat() -> str:
         typing="Any, Generic, TypeAlias, overload",
         imports=CHAT_IMPORTS,
     )
-    return head + signature("def run_tools", parameters, "ToolRun[Value]")
+    loops = ("def run_tools", "async def arun_tools")
+    return head + "".join(signature(loop, parameters, "ToolRun[Value]") for loop in loops)
 
 
 def main() -> None:

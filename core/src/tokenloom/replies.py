@@ -86,6 +86,7 @@ class Reply(Turn, Generic[Value]):
 
 class _ReplyStream(Protocol):
     prompt: str
+    prompt_tokens: int
     controls: dict[str, Any]
 
     @property

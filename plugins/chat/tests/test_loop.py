@@ -1,15 +1,17 @@
+import asyncio
 import io
 import shlex
 import sys
+import threading
 from datetime import date
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 import tokenloom
 from tokenloom.cli import arguments
 from tokenloom.cli.main import main
-from tokenloom_chat import ToolError, mcp_tools, run_tools
+from tokenloom_chat import ToolError, arun_tools, mcp_tools, run_tools
 
 USER = [{"role": "user", "content": "Hi"}]
 SERVER = '''
@@ -108,3 +110,102 @@ def test_the_chat_command_keeps_history_and_runs_tools(writer, server, monkeypat
     out, err = capfd.readouterr()
     assert out.split() == ["One.", "Five.", "One.", "One."]
     assert '[add {"a": 2, "b": 3} -> 5]' in err
+
+
+def test_a_typed_run_ends_with_a_value(writer):
+    model = writer("json", [call("roll", "{}"), '{"city":"Oslo"}'])
+    options = {"grammar": Place, "layout": "compact", "samplers": "greedy", "max_turns": 5}
+    rolls = iter(range(9))
+    for function, turns in [(lambda: 4, 3), (lambda: next(rolls), 5)]:
+        function.__name__ = "roll"
+        run = run_tools(model, USER, [function], **options)
+        assert (run.value, run.turns) == (Place(city="Oslo"), turns)
+
+
+def test_a_prefill_becomes_part_of_the_first_reply(writer):
+    model = writer("json", "Let me add." + call("add", '{"a":1}'), "Two.")
+    messages = [*USER, {"role": "assistant", "content": "Let me"}]
+    run = run_tools(model, messages, [add], samplers="greedy", continue_final_message=True)
+    assert [message["content"] for message in run.messages] == ["Hi", "Let me add.", "2", "Two."]
+
+
+def test_async_tools_and_callbacks_run_on_the_callers_loop(writer):
+    model = writer("json", call("wait", "{}") + call("add", '{"a":1}') + call("fail", "{}"), "Ok")
+
+    async def main():
+        loop, seen = asyncio.get_running_loop(), []
+
+        async def wait():
+            loop.call_soon((future := loop.create_future()).set_result, "done")
+            return await future
+
+        async def fail():
+            raise OSError("no")
+
+        async def note(delta):
+            seen.append(delta.content)
+
+        run = await arun_tools(model, USER, [wait, add, fail], samplers="greedy", on_delta=note)
+        return results(run), "".join(seen)
+
+    assert asyncio.run(main()) == (["done", "2", "Error: no"], "Ok")
+
+
+def test_validators_stay_off_the_event_loop_in_a_stream_with_tools(writer):
+    threads = set()
+
+    class Noted(Place):
+        @model_validator(mode="after")
+        def note(self):
+            threads.add(threading.current_thread())
+            return self
+
+    async def main():
+        options = {"tools": [add], "grammar": Noted, "layout": "compact", "samplers": "greedy"}
+        return await (await writer("json", '{"city":"Oslo"}').achat(USER, stream=True, **options)).reply()
+
+    assert asyncio.run(main()).value.city == "Oslo"
+    assert threads and threading.current_thread() not in threads
+
+
+PAGED_SERVER = """
+import json, os, sys
+
+def tool(name):
+    return {"name": name, "inputSchema": {"type": "object"}}
+
+PAGES = {
+    None: {"tools": [tool("link")], "nextCursor": "empty"},
+    "empty": {"tools": [], "nextCursor": ""},
+    "": {"tools": [tool("fail"), tool("env")], "nextCursor": "empty"},
+}
+CALLS = {
+    "link": {"content": [{"type": "resource_link", "name": "notes", "uri": "file:///notes.txt"}]},
+    "fail": {"content": [], "structuredContent": {"why": "full"}, "isError": True},
+    "env": {"content": [], "structuredContent": {name: os.environ.get(name) for name in ("GIVEN", "KEPT")}},
+}
+for line in sys.stdin:
+    request = json.loads(line)
+    given = request.get("params") or {}
+    if request["method"] == "initialize":
+        about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "paged", "version": "1"}}
+        answer = {"result": {"protocolVersion": given["protocolVersion"], **about}}
+    elif request["method"] == "tools/list":
+        answer = {"result": PAGES[given.get("cursor")]}
+    elif request["method"] == "tools/call":
+        answer = {"result": CALLS[given["name"]]}
+    else:
+        answer = {"error": {"code": -32601, "message": "unknown method"}}
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+"""
+
+
+def test_mcp_pages_links_errors_and_variables(monkeypatch):
+    pytest.importorskip("mcp")
+    monkeypatch.setenv("KEPT", "ours")
+    with mcp_tools([sys.executable, "-c", PAGED_SERVER], env={"GIVEN": "yes"}) as (link, fail, env):
+        assert link.run({}) == "[notes](file:///notes.txt)"
+        assert env.run({}) == '{"GIVEN":"yes","KEPT":null}'
+        with pytest.raises(ToolError, match='"why":"full"'):
+            fail.run({})

@@ -6,6 +6,7 @@ from .formats import Format as Format
 from .formats import json_arguments as json_arguments
 from .formats import one_of as one_of
 from .jinja import TemplateError as TemplateError
+from .loop import arun_tools as arun_tools
 from .loop import run_tools as run_tools
 from .mcp_client import mcp_tools as mcp_tools
 from .options import TemplateOptions as TemplateOptions

@@ -1,6 +1,7 @@
 import importlib
 import io
 import json
+import os
 import re
 import sys
 from argparse import ArgumentParser, Namespace
@@ -30,6 +31,13 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
         metavar="COMMAND",
         help="a stdio MCP server whose tools may be run",
     )
+    parser.add_argument(
+        "--mcp-env",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="an environment variable to pass on to the MCP servers",
+    )
     parser.add_argument("--max-turns", type=int, default=8, metavar="N", help="replies for each message (8)")
     shared.add_options(parser, "template", TemplateOptions)
     shared.add_options(parser, "tools", TurnOptions)
@@ -43,12 +51,18 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     system = (
         [] if arguments.system_prompt is None else [{"role": "system", "content": arguments.system_prompt}]
     )
+    for name in arguments.mcp_env:
+        if name not in os.environ:
+            raise tokenloom.OptionError(f"the variable {name} is not set", option="--mcp-env")
+    env = {name: os.environ[name] for name in arguments.mcp_env}
     interactive = sys.stdin.isatty()
     with ExitStack() as stack:
         model = stack.enter_context(shared.model_from(arguments, registry))
         # A bad grammar or option would otherwise fail every message.
         model.plan(**request)
-        tools = [tool for command in arguments.mcp for tool in stack.enter_context(mcp_tools(command))]
+        tools = [
+            tool for command in arguments.mcp for tool in stack.enter_context(mcp_tools(command, env=env))
+        ]
         options |= {"tools": tools, "max_turns": arguments.max_turns}
         if interactive:
             with suppress(ImportError):

@@ -2,20 +2,21 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, cast
+from typing import Any
 
 from pydantic_core import to_json
 
 import tokenloom
 
 from . import signatures
-from .messages import checked_messages
+from .messages import checked_messages, text_of
 from .reply import Delta, Reply, ToolCall
 from .signatures import typed_as
 from .tool_run import ToolRun
-from .tools import Tool, as_tools
+from .tools import as_tools
 
 
 @typed_as(signatures.run_tools)
@@ -32,54 +33,127 @@ def run_tools(
     """Chats until a reply has no call, or for `max_turns` replies. Other keywords are `model.chat`'s.
 
     A tool's exception goes to the model as its result. A `tool_choice` holds for the first turn only.
+    With a `grammar`, the last turn must answer, and so must the one after calls that brought nothing new.
     """
-    if type(max_turns) is not int or max_turns < 1:
-        raise tokenloom.OptionError(f"max_turns: expected 1 or more (got {max_turns!r:.80})")
-    if "stream" in options:
-        raise tokenloom.OptionError("run_tools streams through on_delta, and takes no stream")
-    by_name = {tool.name: tool for tool in as_tools(tools)}
-    if idle := [name for name, tool in by_name.items() if tool.run is None]:
-        raise tokenloom.OptionError(f"tool {idle[0]} cannot be run: give a function, or a Tool with run")
-    checked_messages(messages)
-    conversation, turns = list(messages), 0
+    talk = _Conversation(messages, tools, max_turns, options)
     while True:
-        reply = _reply(model, conversation, on_delta, {**options, "tools": list(by_name.values())})
-        conversation.append(reply.message)
-        turns += 1
-        if reply.finish_reason != "tool_calls" or turns == max_turns:
-            return ToolRun(reply, conversation, turns)
+        if on_delta is None:
+            reply = model.chat(talk.messages, **talk.options)
+        else:
+            with model.chat(talk.messages, stream=True, **talk.options) as stream:
+                for delta in stream:
+                    on_delta(delta)
+                reply = stream.reply
+        if (run := talk.add_reply(reply)) is not None:
+            return run
         for call in reply.tool_calls:
-            result = _result(by_name[call.name], call.arguments)
-            conversation.append(
-                {"role": "tool", "tool_call_id": call.id, "name": call.name, "content": result}
-            )
+            try:
+                if inspect.isawaitable(value := talk.run(call)):
+                    # In a thread, because this one may be running an event loop already.
+                    with ThreadPoolExecutor(1) as pool:
+                        value = pool.submit(asyncio.run, _settled(value)).result()
+                result = _as_text(value)
+            except Exception as error:
+                result = _failure(error)
+            talk.add_result(call, result)
             if on_result is not None:
                 on_result(call, result)
-        options.pop("tool_choice", None)
 
 
-def _reply(
+@typed_as(signatures.arun_tools)
+async def arun_tools(
     model: tokenloom.Model,
-    messages: list[Any],
-    on_delta: Callable[[Delta], object] | None,
-    options: dict[str, Any],
-) -> Reply:
-    if on_delta is None:
-        return cast(Reply, model.chat(messages, **options))
-    with model.chat(messages, stream=True, **options) as stream:
-        for delta in stream:
-            on_delta(delta)
-        return cast(Reply, stream.reply)
+    messages: Sequence[Any],
+    tools: Sequence[Any],
+    *,
+    max_turns: int = 8,
+    on_delta: Callable[[Delta], object] | None = None,
+    on_result: Callable[[ToolCall, str], object] | None = None,
+    **options: Any,
+) -> ToolRun:
+    """`run_tools` for asyncio. Async tools and callbacks run on this loop, other tools in a thread."""
+    talk = await asyncio.to_thread(_Conversation, messages, tools, max_turns, options)
+    while True:
+        if on_delta is None:
+            reply = await model.achat(talk.messages, **talk.options)
+        else:
+            async with await model.achat(talk.messages, stream=True, **talk.options) as stream:
+                async for delta in stream:
+                    await _settled(on_delta(delta))
+                reply = await stream.reply()
+        if (run := talk.add_reply(reply)) is not None:
+            return run
+        for call in reply.tool_calls:
+            try:
+                result = _as_text(await _settled(await asyncio.to_thread(talk.run, call)))
+            except Exception as error:
+                result = _failure(error)
+            talk.add_result(call, result)
+            if on_result is not None:
+                await _settled(on_result(call, result))
 
 
-def _result(tool: Tool, arguments: dict[str, Any]) -> str:
-    assert tool.run is not None
-    try:
-        result = tool.run(arguments)
-        if inspect.iscoroutine(result):
-            # In a thread, because this one may be running an event loop already.
-            with ThreadPoolExecutor(1) as pool:
-                result = pool.submit(asyncio.run, result).result()
-        return result if isinstance(result, str) else to_json(result, fallback=str).decode()
-    except Exception as error:
-        return f"Error: {str(error) or type(error).__name__}"
+class _Conversation:
+    """What both loops decide: the next turn's keywords, and when to stop."""
+
+    def __init__(
+        self, messages: Sequence[Any], tools: Sequence[Any], max_turns: int, options: dict[str, Any]
+    ) -> None:
+        if type(max_turns) is not int or max_turns < 1:
+            raise tokenloom.OptionError(f"expected 1 or more (got {max_turns!r:.80})", option="max_turns")
+        if "stream" in options:
+            raise tokenloom.OptionError("run_tools streams through on_delta, and takes no stream")
+        listed = as_tools(tools)
+        self._runs = {tool.name: tool.run for tool in listed if tool.run is not None}
+        if idle := [tool.name for tool in listed if tool.run is None]:
+            raise tokenloom.OptionError(f"tool {idle[0]} cannot be run: give a function, or a Tool with run")
+        checked_messages(messages)
+        self.messages, self._options = list(messages), {**options, "tools": listed}
+        self._turns, self._max_turns = 0, max_turns
+        self._seen: set[tuple[str, str, str]] = set()
+        self._learnt = True
+
+    @property
+    def options(self) -> dict[str, Any]:
+        options = self._options
+        is_last = self._turns + 1 == self._max_turns or not self._learnt
+        if is_last and options.get("grammar") is not None and options.get("tool_choice") in (None, "auto"):
+            return {**options, "tool_choice": "none"}
+        return options
+
+    def run(self, call: ToolCall) -> Any:
+        return self._runs[call.name](call.arguments)
+
+    def add_reply(self, reply: Reply) -> ToolRun | None:
+        """The whole run, if this reply ends it."""
+        message = reply.message
+        if self._options.pop("continue_final_message", False):
+            begun = checked_messages([self.messages.pop()])[0]
+            message["content"] = text_of(begun["content"]) + reply.content
+            if thoughts := begun.get("reasoning_content", "") + reply.reasoning:
+                message["reasoning_content"] = thoughts
+        self.messages.append(message)
+        self._options.pop("tool_choice", None)
+        self._turns += 1
+        self._learnt = False
+        if reply.finish_reason != "tool_calls" or self._turns == self._max_turns:
+            return ToolRun(reply, self.messages, self._turns)
+        return None
+
+    def add_result(self, call: ToolCall, result: str) -> None:
+        self.messages.append({"role": "tool", "tool_call_id": call.id, "name": call.name, "content": result})
+        exchange = call.name, json.dumps(call.arguments, sort_keys=True), result
+        self._learnt |= exchange not in self._seen
+        self._seen.add(exchange)
+
+
+async def _settled(value: Awaitable[Any] | Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else to_json(value, fallback=str).decode()
+
+
+def _failure(error: Exception) -> str:
+    return f"Error: {str(error) or type(error).__name__}"

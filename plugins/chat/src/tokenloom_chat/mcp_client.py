@@ -7,9 +7,13 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
+from pydantic_core import to_json
+
 import tokenloom
 
 from .tools import MAX_TOOLS, Tool, ToolError
+
+_MAX_PAGES = 2 * MAX_TOOLS
 
 
 @contextmanager
@@ -19,7 +23,10 @@ def mcp_tools(
     env: Mapping[str, str] | None = None,
     timeout: float = 60,
 ) -> Iterator[list[Tool]]:
-    """Runs a stdio server for as long as the block lasts. `timeout` is in seconds, for each request."""
+    """Runs a stdio server for as long as the block lasts. `timeout` is in seconds, for each request.
+
+    Of this process's variables the server gets only the SDK's few, such as PATH and HOME. `env` adds more.
+    """
     try:
         import mcp
         from anyio.from_thread import start_blocking_portal
@@ -55,22 +62,36 @@ def mcp_tools(
 
 
 async def _list_tools(client: Any) -> list[Any]:
-    page = await client.list_tools()
-    tools = list(page.tools)
-    while page.next_cursor and page.tools and len(tools) <= MAX_TOOLS:
-        page = await client.list_tools(cursor=page.next_cursor)
-        tools += page.tools
-    return tools
+    """Only a missing cursor ends the list. One that comes again leads to pages that were read."""
+    tools: dict[str, Any] = {}
+    cursor, followed = None, set[str]()
+    for _ in range(_MAX_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        tools |= {tool.name: tool for tool in page.tools}
+        if (cursor := page.next_cursor) is None or cursor in followed:
+            return list(tools.values())
+        followed.add(cursor)
+    raise ToolError(f"its list of tools has more than {_MAX_PAGES} pages")
 
 
 def _text_of(result: Any) -> str:
-    parts = [
-        getattr(getattr(part, "resource", part), "text", f"[{part.type} content is not supported]")
-        for part in result.content
-    ]
+    parts = list(map(_part_text, result.content))
+    if result.structured_content is not None and not any(
+        part.type == "text" and part.text for part in result.content
+    ):
+        parts.append(to_json(result.structured_content).decode())
+    text = "\n".join(filter(None, parts))
     if result.is_error:
-        raise ToolError("\n".join(parts))
-    return "\n".join(parts) if parts else result.structured_content or ""
+        raise ToolError(text)
+    return text
+
+
+def _part_text(part: Any) -> str:
+    if part.type == "resource_link":
+        return f"[{part.title or part.name}]({part.uri}) {part.description or ''}".rstrip()
+    if part.type == "resource":
+        return getattr(part.resource, "text", f"[the binary content of {part.resource.uri} is not supported]")
+    return getattr(part, "text", f"[{part.type} content is not supported]")
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -54,6 +54,7 @@ class TurnOptions(tokenloom.Options):
     parallel_tool_calls: bool | None = option(None, "allow several calls in one turn")
     tool_engine: Literal["llg", "gbnf"] | None = option(None, "llg or gbnf, for the tool grammar")
     add_generation_prompt: bool = option(True, "end the prompt with the start of an answer", flags=[])
+    continue_final_message: bool = option(False, "go on with the last assistant message", flags=[])
 
     def choose(self, tools: Sequence[Tool]) -> tuple[str, list[Tool]]:
         """`auto`, `required`, `named` or `none`, and the tools that may be called."""

@@ -31,6 +31,10 @@ class Chat:
         """The prompt that `chat` would give the model with the same keywords."""
         return _prepare(model, messages, options).applied.prompt
 
+    def prompt_length(self, model: tokenloom.Model, messages: Sequence[Any], **options: Any) -> int:
+        """How many tokens that prompt has."""
+        return len(_prepare(model, messages, options).applied.tokens)
+
     def chat(
         self, model: tokenloom.Model, messages: Sequence[Any], *, stream: bool = False, **options: Any
     ) -> Reply | ChatStream:
@@ -140,7 +144,10 @@ def _reply_or_retry(
             raise
         complaint = f"That is not valid at {error.pointer or 'its root'}: {error.reason}. Answer again."
         turns = [{"role": "assistant", "content": error.text}, {"role": "user", "content": complaint}]
-        return _prepare(model, [*request.messages, *turns], {**request.given, "retries": request.retries - 1})
+        messages = list(request.messages)
+        place = len(messages) - bool(request.given.get("continue_final_message"))
+        messages[place:place] = turns
+        return _prepare(model, messages, {**request.given, "retries": request.retries - 1})
 
 
 def _refuse_retries(request: Request) -> None:

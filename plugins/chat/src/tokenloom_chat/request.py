@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,9 @@ from .answers import answer_grammar
 from .applied import Applied
 from .evidence import evidence
 from .jinja import TemplateError
+from .messages import checked_messages
 from .options import TemplateOptions, TurnOptions, json_style
+from .prefill import Prefill, after_text
 from .reply import Delta, Reply
 from .template import template_of
 
@@ -54,6 +57,10 @@ class Request:
         self._wishes = TemplateOptions(**TemplateOptions.take_from(dict(options)))
         self.applied = applied = apply_template(model, messages, options)
         self.options = options
+        self.begun = ""
+        """The start of the answer, if the caller wrote it."""
+        if TurnOptions(**TurnOptions.take_from(dict(self.given))).continue_final_message:
+            self.begun = Prefill.of(checked_messages(messages), applied.template.format).answer
         self._model = model
         self._answer: tokenloom.Grammar | None = None
         constrained = options.get("grammar") is not None or (bool(applied.tools) and not applied.lazy)
@@ -71,6 +78,8 @@ class Request:
                     applied, prompt=applied.prompt + end, tokens=[*applied.tokens, *closing]
                 )
                 thinking = False
+        if self.begun:
+            self._resume_answer()
         self._constrain()
         if not constrained:
             self._stop_at_turn_end()
@@ -79,7 +88,7 @@ class Request:
     def _may_think(self, start: str) -> bool:
         """If not, a grammar has the output to itself, and can force tokens from the first."""
         asked = any(value is not None for name, value in self.options.items() if name.startswith(_REASONING))
-        if asked or self._wishes.wants_thoughts is not None or start in self.applied.prompt:
+        if asked or self._wishes.wants_thoughts or start in self.applied.prompt:
             return True
         return evidence(self._model, self.applied.template)[0]
 
@@ -93,6 +102,18 @@ class Request:
         if self._wishes.wants_thoughts is False:
             self.options["reasoning_opens"] = "never"
         self.options |= {name: value for name, value in defaults.items() if self.options.get(name) is None}
+
+    def _resume_answer(self) -> None:
+        """Thoughts come before an answer, so there are no more, and the grammar has read its start."""
+        options = self.options
+        for name in [name for name in options if name.startswith(_REASONING)]:
+            del options[name]
+        if options.get("grammar") is not None and (self.applied.lazy or not self.applied.tools):
+            self._wrap(tokenloom.Phase.TRIGGER - 1, partial(after_text, self.begun))
+
+    def _wrap(self, layer: int, wrap: Callable[[tokenloom.Grammar], tokenloom.Grammar]) -> None:
+        others = tokenloom.GenerateOptions(wrappers=self.options.get("wrappers", ())).wrappers
+        self.options["wrappers"] = [*others, tokenloom.Wrapper(layer, wrap)]
 
     def _constrain(self) -> None:
         applied, options = self.applied, self.options
@@ -112,9 +133,8 @@ class Request:
         if calls is not None and not applied.lazy:
             options["grammar"] = calls
             return
-        turn = tokenloom.Wrapper(tokenloom.Phase.TURN, partial(answer_grammar, opening=opening, calls=calls))
-        others = tokenloom.GenerateOptions(wrappers=options.get("wrappers", ())).wrappers
-        options |= {"grammar": self._answer, "wrappers": [*others, turn]}
+        options["grammar"] = self._answer
+        self._wrap(tokenloom.Phase.TURN, partial(answer_grammar, opening=opening, calls=calls))
 
     def _compiled_answer(self) -> tokenloom.Grammar:
         grammar = self.options["grammar"]
@@ -145,7 +165,7 @@ class Request:
         turn = self.reader.turn
         complete, value = result.complete and turn.complete, result.value
         if self._answer is not None and complete and not turn.tool_calls and self._answer.parse:
-            value = self._answer.parse(turn.content)
+            value = self._answer.parse(self.begun + turn.content)
         effort = self._wishes.reasoning_effort
         if effort and effort != "none" and "reasoning_effort" not in self.applied.template.source:
             note = f"{effort} had no effect: this model's template has no levels"
@@ -165,7 +185,7 @@ class _Deltas:
         self._deltas: deque[Delta] = deque()
         self._content: list[str] = []
         self._outcome: Reply | tokenloom.Error | None = None
-        self.prompt = request.applied.prompt
+        self.prompt, self.prompt_tokens = request.applied.prompt, len(request.applied.tokens)
         self.controls = events.controls
 
     @property
@@ -186,9 +206,9 @@ class _Deltas:
         self._content.append(delta.content)
         return delta
 
-    def _finish(self, result: tokenloom.Result) -> None:
+    def _close_reader(self, result: tokenloom.Result) -> tokenloom.Result:
         self._deltas += self._request.reader.close(cut_short=not result.complete)
-        self._outcome = self._request.reply(result)
+        return result
 
     def _reply(self) -> Reply:
         if isinstance(self._outcome, Reply):
@@ -237,7 +257,7 @@ class ChatStream(_Deltas, Iterator[Delta]):
             if (event := next(self._events, None)) is not None:
                 self._deltas += self._request.read([event.token], event.text, event.channels)
             else:
-                self._finish(self._events.result)
+                self._outcome = self._request.reply(self._close_reader(self._events.result))
 
 
 class AsyncChatStream(_Deltas, AsyncIterator[Delta]):
@@ -276,5 +296,7 @@ class AsyncChatStream(_Deltas, AsyncIterator[Delta]):
             for event in events:
                 self._deltas += self._request.read([event.token], event.text, event.channels)
             if not events:
-                self._finish(await self._events.result())
+                result = self._close_reader(await self._events.result())
+                # A class's validators are users' code, which must not hold up the event loop.
+                self._outcome = await asyncio.to_thread(self._request.reply, result)
             return events

@@ -1,6 +1,6 @@
 """Type checkers read `signatures.pyi`. When the program runs, `typed_as` changes nothing."""
 
-run_tools = None
+run_tools = arun_tools = None
 
 
 def typed_as(signature: object) -> object:

@@ -17,6 +17,7 @@ from .habits import QUESTION, USER
 from .jinja import TemplateError
 from .messages import SYSTEM_ROLES, Message, checked_messages, text_of
 from .options import TemplateOptions, TurnOptions
+from .prefill import Prefill
 from .prompts import Prompts
 from .renderer import CACHED_TEMPLATES, Renderer
 from .sources import source_of
@@ -59,16 +60,22 @@ class ChatTemplate(Renderer):
                 for message in checked_messages(messages)
             ]
             shown = shield.cover([tool.as_openai() for tool in tools]) if callable_tools else []
+            prefill = Prefill.of(conversation, form) if turn.continue_final_message else None
             rendered = self._prompts.text(
-                conversation, shown, prompt=turn.add_generation_prompt, required=choice != "auto"
+                conversation if prefill is None else conversation[:-1],
+                shown,
+                prompt=turn.add_generation_prompt or prefill is not None,
+                required=choice != "auto",
             )
         except RecursionError:
             raise tokenloom.OptionError("messages: nested too deeply") from None
+        if prefill is not None:
+            rendered += prefill.text(form, thinking=self._ends_in_thoughts(rendered))
         prompt = shield.text(rendered)
         if self.vocab is not None and self._n_ctx is not None:
             self.vocab.refuse_far_too_long(prompt, self._n_ctx)
         parallel = choice != "named" if turn.parallel_tool_calls is None else turn.parallel_tool_calls
-        return Applied(
+        applied: Applied[ChatTemplate] = Applied(
             template=self,
             prompt=prompt,
             tokens=shield.tokens(rendered),
@@ -80,6 +87,11 @@ class ChatTemplate(Renderer):
             layout=layout,
             key_order=key_order,
         )
+        return applied if prefill is None else prefill.resumed(applied)
+
+    def _ends_in_thoughts(self, prompt: str) -> bool:
+        start = self.format.reasoning[0].strip() if self.format.reasoning else ""
+        return bool(start) and prompt.rstrip().endswith(start) and start in self.opening
 
     @cached_property
     def _prompts(self) -> Prompts:

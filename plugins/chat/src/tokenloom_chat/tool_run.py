@@ -13,3 +13,8 @@ class ToolRun(NamedTuple, Generic[Value]):
     messages: list[Any]
     """The conversation, with every reply and result appended."""
     turns: int
+
+    @property
+    def value(self) -> Value | None:
+        """The last reply's."""
+        return self.reply.value

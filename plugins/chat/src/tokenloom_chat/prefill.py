@@ -1,0 +1,71 @@
+"""A last assistant message that the model goes on with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import tokenloom
+
+from .applied import Applied, Template
+from .formats import Format
+from .messages import Message, text_of
+
+_OPTION = "continue_final_message"
+
+
+class Prefill(NamedTuple):
+    thoughts: str = ""
+    answer: str = ""
+
+    @classmethod
+    def of(cls, messages: Sequence[Message], form: Format) -> Prefill:
+        last = messages[-1]
+        if last["role"] != "assistant" or len(messages) == 1:
+            raise tokenloom.OptionError("it needs a last assistant message, after another", option=_OPTION)
+        if "tool_calls" in last:
+            raise tokenloom.OptionError("a message with tool calls needs their results", option=_OPTION)
+        thoughts, answer = last.get("reasoning_content", ""), text_of(last["content"])
+        if form.reasoning is None:
+            if thoughts:
+                raise tokenloom.OptionError("this model's format has no place for thoughts", option=_OPTION)
+            return cls("", answer)
+        start, end = (marker.strip() for marker in form.reasoning)
+        if not thoughts and answer.lstrip().startswith(start):
+            thoughts, closed, answer = answer.lstrip().removeprefix(start).partition(end)
+            return cls(thoughts or ("" if closed else "\n"), answer.lstrip("\n"))
+        return cls(thoughts, answer)
+
+    def text(self, form: Format, *, thinking: bool) -> str:
+        """What follows the generation prompt. `thinking` means that this ends inside thoughts."""
+        start, end = form.reasoning or ("", "")
+        opened = ("" if thinking or not self.thoughts else start) + self.thoughts
+        if not self.answer:
+            return opened
+        return opened + (end if thinking or self.thoughts else "") + form.answer_start + self.answer
+
+    def resumed(self, applied: Applied[Template]) -> Applied[Template]:
+        """`applied`, as it reads and constrains only what is left of the turn."""
+        if self.answer:
+            return replace(applied, format=replace(applied.format, reasoning=None, answer_start=""))
+        return _InThoughts(**vars(replace(applied))) if self.thoughts else applied
+
+
+class _InThoughts(Applied[Template]):
+    @property
+    def thinking(self) -> bool:
+        return True
+
+
+def after_text(text: str, grammar: tokenloom.Grammar) -> tokenloom.Grammar:
+    """What may follow `text` in `grammar`. Its value is that of the whole."""
+
+    def new_matcher() -> tokenloom.Matcher:
+        matcher = grammar.matcher()
+        if not matcher.consume_text(text):
+            raise tokenloom.OptionError(f"no text of the grammar starts with {text!r:.80}", option=_OPTION)
+        return tokenloom.MatcherWrapper(matcher)
+
+    parse = grammar.parse
+    return tokenloom.Grammar(grammar.vocab, new_matcher, parse and (lambda rest: parse(text + rest)))
