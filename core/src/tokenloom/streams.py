@@ -27,8 +27,11 @@ class _Events:
     def _has_event(self) -> bool:
         """Called after waiting. At the end of a failed request it raises, once."""
         if not self._events and not self._closed:
-            self._closed = True
-            result_of(self._request.settle())
+            # A search picks its winner as it settles, and only then has its last events.
+            outcome = self._request.settle()
+            if not self._events:
+                self._closed = True
+                result_of(outcome)
         return not self._closed
 
 
