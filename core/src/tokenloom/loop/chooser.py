@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import partial
 from itertools import chain as concatenate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,14 @@ from .inspection import Inspector
 
 if TYPE_CHECKING:
     from ..api.native import Candidates
+
+
+class Distribution(NamedTuple):
+    ids: NDArray[np.int32]
+    logprobs: Logits
+    best: int
+    fields: dict[str, Any]
+    """Of the event that `best` would have."""
 
 
 class Chooser:
@@ -76,13 +84,16 @@ class Chooser:
             raise GenerationError(f"the chain chose token {token}, which is not allowed")
         return token, {} if inspector is None else inspector.fields(token)
 
-    def distribution(self, logits: Logits, mask: Mask | None) -> tuple[NDArray[np.int32], Logits]:
-        """The tokens that `draw` would draw from, and their log-probabilities."""
-        self._narrow(logits, mask, None)
+    def distribution(self, logits: Logits, mask: Mask | None) -> Distribution:
+        """What `draw` would draw from."""
+        assert self._inspector is not None
+        self._narrow(logits, mask, self._inspector)
         candidates = self._candidates
         if candidates.selected is not None:
             candidates.keep(candidates.ids == candidates.selected)
-        return candidates.ids.copy(), candidates.logits - np.float32(candidates.log_total())
+        ids, logprobs = candidates.ids.copy(), candidates.logits - np.float32(candidates.log_total())
+        best = int(ids[logprobs.argmax()])
+        return Distribution(ids, logprobs, best, self._inspector.fields(best))
 
     def _narrow(self, logits: Logits, mask: Mask | None, inspector: Inspector | None) -> None:
         candidates = self._candidates

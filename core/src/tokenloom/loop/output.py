@@ -3,7 +3,7 @@
 import codecs
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..api.results import Event, Origin
@@ -84,6 +84,21 @@ class Output:
             self._append(TEXT, self._stops.held)
         if self._streamed:
             self._send(len(self.steps))
+
+    def follow(self, other: "Output") -> None:
+        """Takes on what another sequence has released."""
+        if self._routers:
+            # Routers have no copy, so they read the tokens again.
+            for step in other.steps:
+                self.release(Step(step.token, step.origin, step.fields))
+            return
+        # Only the last step can still get text.
+        self.steps = other.steps[:-1] + [replace(last, texts=last.texts.copy()) for last in other.steps[-1:]]
+        self._stops.held, self._sent = other._stops.held, other._sent
+        for channel, decoder in other._decoders.items():
+            self._decoders[channel].setstate(decoder.getstate())
+        self.events.clear()
+        self.events += other.events
 
     def texts(self) -> dict[str, str]:
         parts = defaultdict(list)

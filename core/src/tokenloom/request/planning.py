@@ -49,12 +49,14 @@ def make_plan(model: ModelView, keywords: Mapping[str, Any]) -> Plan:
         options,
         samplers=parse_samplers(options.samplers, registry),
         drafter=None if has_no_default else _one(Drafter, "drafters", options.drafter, registry),
-        search=_one(Search, "searches", options.search, registry),
+        search=_search(options.search, registry),
         grammar=_grammar(options, model),
         wrappers=list(options.wrappers),
     )
     for group in configured:
         group.configure(plan)
+    if plan.search is not None:
+        plan.search.configure(plan)
     # A wrapper that does not suit the grammar says so now, and not for each prompt.
     plan.wrapped()
     return plan
@@ -89,6 +91,25 @@ def _one(base: type[T], kind: str, given: Any, registry: Registry) -> T | None:
         name = base.__name__
         raise OptionError(f"expected one name or a {name} object, got {given!r:.80}", option=name.lower())
     return found[0]
+
+
+def _search(given: Any, registry: Registry) -> Search | None:
+    if given in (None, "none"):
+        return None
+    found = [
+        search
+        for item in (given if isinstance(given, list | tuple) else [given])
+        for search in (parse_spec(item, registry, "searches") if isinstance(item, str) else [item])
+    ]
+    if not 0 < len(found) <= 2 or not all(isinstance(search, Search) for search in found):
+        raise OptionError(f"expected one or two names or Search objects, got {given!r:.80}", option="search")
+    first: Search = found[0]
+    if len(found) == 1:
+        return first
+    if (both := first.around(found[1]) or found[1].around(first)) is None:
+        names = (registry.name_of("searches", type(search)) for search in found)
+        raise OptionError(f"{' and '.join(names)} cannot be combined", option="search")
+    return both
 
 
 def _grammar(options: GenerateOptions, model: ModelView) -> Grammar | None:
