@@ -24,6 +24,7 @@ from ..request.registry import Registry
 from .expecting import expect, expect_right_spelling
 from .scripted import scripted_model
 from .scripts import random_logits, toy_vocab, writes
+from .search_suite import SearchSuite as SearchSuite
 from .stage_checks import StageChecks
 
 _PROMPTS = ["one two three one two", "the name is", "red green blue red green blue red", "very good"]

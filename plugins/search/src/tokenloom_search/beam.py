@@ -1,0 +1,70 @@
+from typing import NamedTuple
+
+import tokenloom
+from tokenloom import Branch
+
+from .branches import (
+    MAX_BREADTH,
+    drop_default_cuts,
+    drop_others,
+    extend,
+    has_failed,
+    is_complete,
+    per_length,
+    require_survivor,
+)
+
+
+class _Move(NamedTuple):
+    score: float
+    branch: Branch
+    token: int | None
+    """None for a branch that has ended, and only keeps its place."""
+
+
+class Beam(tokenloom.Search):
+    """Keeps the `n` likeliest texts at each choice."""
+
+    n: int = tokenloom.option(4, "how many beams", ge=1, le=MAX_BREADTH)
+    length_penalty: float = tokenloom.option(1.0, "0 ranks by the sum, and 1 by the mean", ge=-8, le=8)
+
+    @property
+    def breadth(self) -> int:
+        return self.n
+
+    def configure(self, plan: tokenloom.Plan) -> None:
+        drop_default_cuts(plan)
+        # Beams draw nothing, and `temperature=0` would leave them one token to choose from.
+        drawing = tuple(map(type, tokenloom.parse_samplers("temperature,greedy", plan.model.registry)))
+        plan.samplers = [stage for stage in plan.samplers if not isinstance(stage, drawing)]
+
+    def run(self, root: Branch) -> tokenloom.SearchSteps:
+        live, ended = [root], list[tuple[Branch, float]]()
+        while live:
+            yield live
+            require_survivor([*live, *dict(ended)])
+            before = [*live, *dict(ended)]
+            ended += [(each, self._score(each)) for each in live if each.outcome and not has_failed(each)]
+            ended = sorted(ended, key=lambda each: (not is_complete(each[0]), -each[1]))[: self.n]
+            moves = self._best_moves([branch for branch in live if branch.outcome is None], ended)
+            drop_others(before, kept=[*dict(moves), *dict(ended)])
+            live = extend(moves)
+        return ended
+
+    def _score(self, branch: Branch) -> float:
+        return per_length(branch.logprob, len(branch.context.history) + 1, self.length_penalty)
+
+    def _best_moves(self, live: list[Branch], ended: list[tuple[Branch, float]]) -> list[tuple[Branch, int]]:
+        """Complete texts compete for the places, so the beam narrows as good ones are found."""
+        moves = [_Move(score, branch, None) for branch, score in ended if is_complete(branch)]
+        is_full = len(moves) == self.n
+        for branch in live:
+            logprob, length = branch.logprob, len(branch.context.history) + 1
+            moves += [
+                _Move(per_length(logprob + choice.logprob, length, self.length_penalty), branch, choice.token)
+                for choice in branch.choices(self.n)
+            ]
+        best = sorted(moves, key=lambda move: -move.score)[: self.n]
+        if is_full and best[0].token is None:
+            return []
+        return [(branch, token) for _, branch, token in best if token is not None]
