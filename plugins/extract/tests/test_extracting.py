@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -281,7 +282,7 @@ def test_pieces_fit_and_overlap(text):
     pieces = list(pieces_of(text, VOCAB, 64))
     assert (pieces[0][0], pieces[-1][1]) == (0, len(text))
     assert all(len(VOCAB.tokenize(text[start:end])) <= 64 for start, end in pieces)
-    assert all(first[0] < second[0] < first[1] for first, second in zip(pieces, pieces[1:], strict=False))
+    assert all(first[0] < second[0] < first[1] for first, second in pairwise(pieces))
 
 
 @pytest.mark.parametrize("seed", range(6))
