@@ -21,7 +21,7 @@ NATIVE_SOURCES := $(wildcard native/*.py native/csrc/*.* native/csrc/*/* plugins
 INSTALLED := .venv/.installed-$(notdir $(WHEELS))
 CONVERT := .venv/.convert
 
-.PHONY: install demo test test-models lint bench dist independence installations constraints signatures
+.PHONY: install demo test test-models lint bench dist compatibility independence installations constraints signatures
 
 install: $(INSTALLED)
 
@@ -52,6 +52,9 @@ dist: $(UV) $(WHEELS)/.built
 	rm -rf dist
 	for folder in core native plugins/*; do cp LICENSE $$folder; done
 	$(UV) build -q --all-packages
+
+compatibility: install
+	$(BIN)/python .ci/compatibility.py
 
 independence: install dist
 	$(BIN)/python .ci/independence.py $(UV) dist
