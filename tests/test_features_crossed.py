@@ -1,4 +1,4 @@
-"""Engines x samplers x drafters x reasoning budgets x triggers x batching, on scripted logits.
+"""All installed features, crossed at random on scripted logits. `make fuzz-crossed` runs it for longer.
 
 Each request runs in the plain loop: alone, one token a pass, with no draft and no fused cut. Every faster
 way must give the same outcome, and `re` or python-jsonschema judges what claims to be complete.
@@ -8,7 +8,8 @@ import json
 import random
 import re
 from collections import Counter
-from itertools import product
+from contextlib import contextmanager
+from functools import partial
 
 import jsonschema
 import pytest
@@ -52,6 +53,17 @@ GRAMMARS = {
 }
 BUDGETS = [None, 0, 5]
 BANNED = ["is very good", "green is nice", '"ok": true', "42,", "@@@", "no "]
+# These also stand in markers, in the budget's message or at the prompt's end, or span thoughts.
+EDGE_BANS = ["think", " is", "@<", "<@", "@x@", "d@"]
+REGISTRY = tokenloom.Registry.discover()
+TRIGGERS = [TRIGGER, re.compile("@[@x]+"), re.compile("@[^@]*@")]
+# For each, a pattern of `re` that ends where the grammar must begin.
+TRIGGER_ENDS = dict(zip(TRIGGERS, [TRIGGER, "@[@x]", "@[^@]*@"], strict=True))
+CACHES = [
+    {},
+    {"trim_obstacle": "hybrid"},
+    {"trim_obstacle": "hybrid", "rollback_depth": 3, "has_checkpoints": True},
+]
 STAGES = [
     *("top_k:5", "top_p:0.8", "min_p:0.1", "temperature:1.5", "typical:0.9", "top_n_sigma:2", "top_a"),
     *("penalties:1.4", "dry:1", "xtc:0.5", "no_repeat_ngram:4", "token_healing"),
@@ -59,7 +71,7 @@ STAGES = [
 LAST_STAGES = [[], [], ["greedy"], ["mirostat_v2"], ["adaptive_p:0.4"]]
 DRAFTERS = [
     *("auto", "longest_match:6:min_bytes=1", "ngram_simple:1:m=5", "ngram_map:1:m=3"),
-    *("ngram_mod:1:min=1:max=9", "draft_model", "oracle", "hostile"),
+    *("ngram_mod:1:min=1:max=9", "draft_model", "prediction", "oracle", "hostile"),
 ]
 PROMPTS = ["red is nice.green is", 'red is nice.{"name": "ab", "ok": true}']
 
@@ -97,22 +109,38 @@ def eager_script(seed, memory):
     return script
 
 
-def random_request(choices, grammar, budget, lazy):
+def random_search(choices):
+    name, search = choices.choice(sorted(REGISTRY.all("searches").items()))
+    small = {"n": choices.randint(1, 3), "budget": 6, "bridge": "."}
+    return ":".join([name, *(f"{key}={value}" for key, value in small.items() if key in search.model_fields)])
+
+
+def random_request(choices, name):
+    grammar, rule = GRAMMARS[name]
     request = {
         "prompt": choices.choice(PROMPTS),
         "grammar": grammar,
         "samplers": choices.sample(STAGES, choices.randint(0, 3)) + choices.choice(LAST_STAGES),
         "seed": choices.randrange(2**32),
-        "max_tokens": choices.choice([9, 70, 70, 70]),
-        "stop": choices.choice([None, None, None, "n "]),
+        "max_tokens": choices.choice([9, 25, 70, 70, 70]),
+        "stop": choices.choice([None, None, None, "n ", ["@x", "<t"]]),
+        "token_healing": choices.random() < 0.2,
     }
-    if choices.random() < 0.4:
-        request["ban_phrases"] = BANNED
-    if budget is not None:
-        request["prompt"] += choices.choice([START, START, ""])
-        request |= {"reasoning_budget": budget, "reasoning_budget_message": choices.choice(["", " ok"])}
-    if lazy and grammar is not None:
-        request |= {"grammar_triggers": [TRIGGER], "grammar_after_trigger": True}
+    if choices.random() < 0.5:
+        request["ban_phrases"] = BANNED + choices.sample(EDGE_BANS, choices.choice([0, 1, 3]))
+    if (budget := choices.choice(BUDGETS)) is not None:
+        start, end = choices.choice([(START, END), (START, END), ("<@", "@x>")])
+        request["prompt"] += choices.choice([start, start, ""])
+        request |= {"reasoning_budget": budget, "reasoning_start": start, "reasoning_end": end}
+        request["reasoning_budget_message"] = choices.choice(["", " I think"])
+    if grammar is not None and choices.random() < 0.4:
+        request |= {"grammar_triggers": [choices.choice(TRIGGERS)], "grammar_after_trigger": True}
+    if isinstance(rule, dict):
+        request["key_order"] = choices.choice(["auto", "any", "schema"])
+        request["layout"] = choices.choice(["auto", "auto", "compact", "indent"])
+        request["close_json"] = choices.random() < 0.4
+    if REGISTRY.all("searches") and choices.random() < 0.3:
+        request["search"] = random_search(choices)
     return request
 
 
@@ -120,6 +148,8 @@ def with_drafter(request, name, plain, script):
     tokens = () if isinstance(plain, tokenloom.Error) else tuple(plain.tokens)
     if name == "draft_model":
         return {**request, "draft_model": scripted_model(VOCAB, script)}
+    if name == "prediction":
+        return {**request, "prediction": VOCAB.detokenize(tokens[:-3]).decode(errors="ignore") + "red"}
     made = {"oracle": Oracle(tokens=tokens), "hostile": Hostile(tokens=tokens)}
     return {**request, "drafter": made.get(name, name)}
 
@@ -138,75 +168,111 @@ def attempt(model, request, *, streamed=False):
         stream = model.stream(**request)
         assert "".join(event.text for event in stream) == stream.result.text
         return stream.result
-    except tokenloom.GenerationError as error:
+    except tokenloom.Error as error:
         return error
+
+
+def judge_error(request, error):
+    """A request may fail only where its features leave it no text."""
+    cause = error
+    while cause.__cause__ is not None:
+        cause = cause.__cause__
+    assert isinstance(cause, tokenloom.Error), repr(cause)
+    stages = request["samplers"]
+    if "no_repeat_ngram removed every candidate" in str(error):
+        assert request["grammar"] or stages[0] != "no_repeat_ngram:4", error
+    elif isinstance(error, tokenloom.OptionError):
+        assert re.search("search|close_json|" + request.get("search", "search").split(":")[0], str(error)), (
+            error
+        )
+    else:
+        assert request["grammar"], error
+        assert "ban_phrases" in request or "no_repeat_ngram:4" in stages, error
 
 
 def judge(request, result, rule):
     """Checks the plain loop's result by other means than the product's, and names what it showed."""
     if isinstance(result, tokenloom.Error):
+        judge_error(request, result)
         return ["error"]
     shown, text = ["rewound"] * bool(result.stats.rewinds), result.text
+    shown += ["searched"] * ("search" in request) + ["closed"] * ("close_json" in result.notes)
     assert len(result.tokens) <= request["max_tokens"]
-    assert not request["stop"] or request["stop"] not in text
+    stops = [request["stop"]] if isinstance(request["stop"], str) else request["stop"] or []
+    assert not any(phrase in text for phrase in [*stops, *request.get("ban_phrases", ())]), text
     for block in result.notes.get("reasoning_budget", {}).get("blocks", ()):
         # A character that is open when the budget ends may take three more tokens.
-        assert block["tokens"] <= request["reasoning_budget"] + 3
+        assert block["tokens"] <= request["reasoning_budget"] + 3, block
         shown.append(f"thoughts ended by {block['ended_by']}")
-    if "ban_phrases" in request:
-        assert not any(phrase in text for phrase in BANNED)
     if rule is None or not result.complete:
         assert result.value is None
         return [*shown, "complete"] if result.complete else shown
     if "grammar_triggers" in request:
-        _, triggered, text = text.partition(TRIGGER)
-        if not triggered:
+        if not (trigger := re.search(TRIGGER_ENDS[request["grammar_triggers"][0]], text)):
+            assert result.value is None
             return shown
+        text = text[trigger.end() :]
         shown.append("triggered")
     if isinstance(rule, str):
-        assert re.fullmatch(rule, text)
-    else:
-        jsonschema.validate(json.loads(text), rule)
-        assert result.value == json.loads(text)
+        assert re.fullmatch(rule, text), result.text
+        return [*shown, "complete"]
+    jsonschema.validate(value := json.loads(text), rule)
+    assert result.value == value, result.text
+    if request["key_order"] == "schema" and isinstance(value, dict):
+        assert list(value) == [key for key in rule["properties"] if key in value], text
     return [*shown, "complete"]
+
+
+@contextmanager
+def naming(*what):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(repr(what))
+        raise
+
+
+def cross(choices, names):
+    """Runs a request for each of the named grammars in every way. Counts what that showed."""
+    script, seen = eager_script(choices.randrange(99), choices.choice([2, None])), Counter()
+    new_model = partial(scripted_model, VOCAB, script, registry=REGISTRY)
+    requests, plain = [random_request(choices, name) for name in names], []
+    for request, name in zip(requests, names, strict=True):
+        with naming("plain", request):
+            plain.append(
+                attempt(new_model(n_batch=1, n_slots=1), {**request, "drafter": "none", "fuse": False})
+            )
+            seen.update(judge(request, plain[-1], GRAMMARS[name][1]))
+
+    def faster():
+        pairs = zip(requests, plain, strict=True)
+        return [with_drafter(request, choices.choice(DRAFTERS), result, script) for request, result in pairs]
+
+    model = new_model(n_batch=choices.choice([4, 512]), **choices.choice(CACHES))
+    # It has too few cells for all its sequences, so some wait and are computed again.
+    crowded = new_model(n_batch=16, n_ctx=120, n_slots=6, **choices.choice(CACHES))
+    ways = {
+        "streamed": lambda given: [attempt(model, request, streamed=True) for request in given],
+        "batched": model.generate_many,
+        "crowded": crowded.generate_many,
+    }
+    for way, run in ways.items():
+        given = faster()
+        for request, result, expected in zip(given, run(given), plain, strict=True):
+            with naming(way, request):
+                assert outcome(result) == outcome(expected), (outcome(result), outcome(expected))
+            seen["accepted"] += isinstance(result, tokenloom.Result) and result.stats.accepted
+    seen["shared passes"] += sum(len(set(batch.slots)) > 1 for batch in crowded.backend.batches)
+    return seen
 
 
 @pytest.mark.parametrize("name", GRAMMARS)
 def test_every_faster_way_gives_the_plain_loops_valid_result(name):
     choices, seen = random.Random(name), Counter()
-    grammar, rule = GRAMMARS[name]
-    for memory in (2, None):
-        script = eager_script(choices.randrange(99), memory)
-        requests = [random_request(choices, grammar, *cell) for cell in product(BUDGETS, (False, True) * 2)]
+    for _ in range(3):
         # Strangers share the batches.
-        others = [choices.choice(list(GRAMMARS.values())) for _ in range(2)]
-        requests += [random_request(choices, other, 5, False) for other, _ in others]
-        rules = [rule] * (len(requests) - 2) + [other for _, other in others]
-        plain = []
-        for request, own_rule in zip(requests, rules, strict=True):
-            model = scripted_model(VOCAB, script, n_batch=1, n_slots=1)
-            plain.append(attempt(model, {**request, "drafter": "none", "fuse": False}))
-            seen.update(judge(request, plain[-1], own_rule))
-
-        def faster(requests=requests, plain=plain, script=script):
-            names = choices.sample(DRAFTERS * 2, len(requests))
-            return list(map(with_drafter, requests, names, plain, [script] * len(names)))
-
-        model = scripted_model(VOCAB, script, n_batch=choices.choice([4, 512]))
-        # The last has too few cells for all its sequences, so some wait and are computed again.
-        crowded = scripted_model(VOCAB, script, n_batch=16, n_ctx=110, n_slots=6)
-        ways = {
-            "streamed": [attempt(model, request, streamed=True) for request in faster()],
-            "batched": list(model.generate_many(faster())),
-            "crowded": list(crowded.generate_many(faster())),
-        }
-        for way, results in ways.items():
-            for request, result, expected in zip(requests, results, plain, strict=True):
-                assert outcome(result) == outcome(expected), (way, request)
-            seen["accepted"] += sum(r.stats.accepted for r in results if isinstance(r, tokenloom.Result))
-        seen["shared passes"] += sum(len(set(batch.slots)) > 1 for batch in crowded.backend.batches)
-
-    wanted = ["complete", "accepted", "shared passes", "thoughts ended by budget"]
-    assert all(seen[fact] >= 2 for fact in wanted + ["triggered"] * bool(grammar)), seen
-    assert seen["rewound"], seen
-    assert seen["error"] <= 6, seen
+        seen += cross(choices, [name] * 7 + choices.sample(list(GRAMMARS), 1))
+    wanted = ["complete", "accepted", "shared passes", "thoughts ended by budget", "rewound"]
+    wanted += ["triggered"] * (name != "none") + ["searched"] * bool(REGISTRY.all("searches"))
+    assert all(seen[fact] for fact in wanted), seen
+    assert seen["error"] <= 8, seen
