@@ -150,7 +150,7 @@ def test_doubtful_rows_are_named_once_and_events_come_only_when_asked(desk, capl
 
 def test_a_row_cannot_give_a_search_a_file(desk):
     class Guided(tokenloom.Search):
-        judge: Path
+        rubric: Path
 
     class Plugin:
         tokenloom_searches = tokenloom.hookimpl(lambda self: {"guided": Guided})
@@ -158,7 +158,7 @@ def test_a_row_cannot_give_a_search_a_file(desk):
     registry = tokenloom.Registry.discover()
     registry.register(Plugin(), "guided")
     model = desk.model(registry=registry)
-    (record,) = desk.run([json.dumps({"prompt": "a", "search": "guided:judge.txt"})], model=model)
+    (record,) = desk.run([json.dumps({"prompt": "a", "search": "guided:rubric.txt"})], model=model)
     assert "only the operator" in record["error"]
     (record,) = desk.fresh(model=model, keep="search")
-    assert (record["row"], "error" in record) == ({"search": "guided:judge.txt"}, False)
+    assert (record["row"], "error" in record) == ({"search": "guided:rubric.txt"}, False)
