@@ -2,6 +2,7 @@ import json
 import socket
 import threading
 import time
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -61,6 +62,23 @@ def scripted(server_vocab):
             return logits
 
         return scripted_model(vocab, script, metadata={"tokenizer.chat_template": template}, **backend)
+
+    return make
+
+
+@pytest.fixture
+def heard(scripted):
+    """Like `scripted`, but also gives the list of the prompts that the model gets."""
+
+    def make(*texts):
+        model, prompts = scripted(*texts, n_ctx=4096), []
+
+        def noting(run, prompt, **options):
+            prompts.append(model.vocab.detokenize(prompt).decode())
+            return run(prompt, **options)
+
+        model.agenerate, model.astream = partial(noting, model.agenerate), partial(noting, model.astream)
+        return model, prompts
 
     return make
 

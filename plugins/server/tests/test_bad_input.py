@@ -55,7 +55,6 @@ def test_what_cannot_be_honoured_is_refused_by_name(client):
     for fields in (
         {"suffix": "x"},
         {"best_of": 3},
-        {"echo": True, "logprobs": 1},
         {"tools": [{"name": "f"}]},
     ):
         error = client.refusal(client.post("/v1/completions", json={"prompt": "a", **fields}))

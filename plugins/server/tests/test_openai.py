@@ -237,3 +237,32 @@ def test_a_real_model_streams_a_call_and_reads_its_result(connect, model):
     assert completions.create(
         messages=messages, max_tokens=2, **fields
     ).usage.prompt_tokens_details.cached_tokens
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_echo_scores_the_prompt(connect, scripted, stream):
+    model = scripted("Hello there")
+    create, prompt = connect(model).openai.completions.create, f"ü{RAW}Hello world"
+    wanted = [
+        event.logprob for event in model.generate(prompt, max_tokens=0, prompt_logprobs=1).prompt_logprobs
+    ]
+    for given in (prompt, [model.vocab.tokenize(prompt)]):
+        reply = create(model="test", prompt=given, echo=True, logprobs=1, max_tokens=0, stream=stream)
+        (choice,) = [chunk.choices[0] for chunk in reply] if stream else reply.choices
+        scores = choice.logprobs
+        assert (choice.text, scores.token_logprobs, scores.top_logprobs[0]) == (prompt, wanted, None)
+        assert scores.tokens[-2:] == ["Hello", " world"] and prompt[scores.text_offset[-1] :] == " world"
+        assert max(scores.top_logprobs[-1], key=scores.top_logprobs[-1].get) == " there"
+
+
+def test_a_harness_can_cut_off_the_one_token_that_it_asked_for(connect, scripted):
+    create = connect(scripted("Hello there")).openai.completions.create
+    reply = create(
+        model="test",
+        prompt=[f"{RAW}Hello", f"{RAW}Hello there"],
+        echo=True,
+        logprobs=1,
+        max_tokens=1,
+        temperature=0,
+    )
+    assert [choice.logprobs.tokens[-2:] for choice in reply.choices] == [["Hello", " there"], [" there", ""]]

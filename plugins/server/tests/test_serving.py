@@ -155,3 +155,65 @@ def test_the_command_names_what_is_wrong(tiny_model, tmp_path, capsys):
         ]:
             assert main(["serve", "-m", path, "--port", "0", "-t", "1", *flags]) == 2
             assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("limit", ["bytes", "seconds"])
+def test_a_client_that_stops_reading_gives_up_its_slots(connect, scripted, until, monkeypatch, caplog, limit):
+    monkeypatch.setattr("tokenloom_server.events.MAX_UNREAD_BYTES", 2**20 if limit == "bytes" else 2**40)
+    model = scripted("a", "b", pause=0.001, n_ctx=10**6, n_slots=2)
+    client = connect(model, max_queue=0, reader_seconds=600 if limit == "bytes" else 0.1)
+    with left_open(client, stream=True, n=2, top_logprobs=100):
+        until(lambda: model.activity.running)
+        until(lambda: model.activity == (0, 0))
+        until(lambda: client.chat().is_success)
+        assert {"bytes": "too far behind", "seconds": "read nothing"}[limit] in caplog.text
+    assert not any(record.exc_info for record in caplog.records)
+
+
+def test_past_the_drain_time_each_request_gets_an_error_and_the_log_one_line(tiny_model):
+    flags = [
+        "-m",
+        tiny_model("llama"),
+        "--port",
+        "0",
+        "-t",
+        "1",
+        "-c",
+        "65536",
+        "--ignore-eos",
+        "--drain-seconds",
+        "1",
+    ]
+    with subprocess.Popen(
+        [sys.executable, "-m", "tokenloom", "serve", *flags], stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            url = next(
+                found[0] for line in server.stderr if (found := re.search(r"http://127.0.0.1:\d+", line))
+            )
+            with (
+                httpx.Client(base_url=url, timeout=60, trust_env=False) as client,
+                ThreadPoolExecutor() as pool,
+            ):
+                for stream in (False, True):
+                    with left_open(client, stream=stream, n=2):
+                        client.get("/props")
+                asked = [
+                    pool.submit(client.post, path, json={"messages": HI, "stream": stream})
+                    for path, stream in [
+                        ("/v1/chat/completions", False),
+                        ("/v1/chat/completions", True),
+                        ("/v1/messages", True),
+                    ]
+                ]
+                while not re.search(r"requests_processing\S+ 3", client.get("/metrics").text):
+                    assert not any(each.done() for each in asked)
+                server.send_signal(signal.SIGTERM)
+                plain, *streams = (each.result() for each in asked)
+            assert (plain.status_code, plain.json()["error"]["code"]) == (503, "shutting_down")
+            errors = [json.loads(each.text.rpartition("data: ")[2])["error"]["type"] for each in streams]
+            assert errors == ["server_error", "overloaded_error"]
+            assert server.wait(60) == 0
+            assert len(log := server.stderr.read().splitlines()) == 1, log
+        finally:
+            server.kill()

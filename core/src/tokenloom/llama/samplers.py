@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from functools import lru_cache, partial
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, field_validator
 
@@ -105,7 +105,13 @@ class Xtc(tokenloom.Sampler):
         return _named("xtc", context, self.probability, self.threshold, self.min_keep, _seed(context))
 
 
-class Penalties(tokenloom.Sampler):
+class _Repeats(tokenloom.Sampler):
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        # A batch job is known by its stages' fields, and stored jobs were begun without this one.
+        yield from (field for field in super().__iter__() if field != ("prompt", True))
+
+
+class Penalties(_Repeats):
     """Penalizes the tokens among the last `last_n` of the output, and with `prompt` of the prompt too."""
 
     repeat: float = Field(1.0, ge=1e-6, le=1e6)
@@ -123,7 +129,7 @@ class Penalties(tokenloom.Sampler):
         return _Counting(sampler, context.prompt[-self.last_n :] if self.prompt else ())
 
 
-class Dry(tokenloom.Sampler):
+class Dry(_Repeats):
     """Penalizes a token that would extend a repeat, the more the longer the repeat; 0 is off."""
 
     multiplier: Amount = 0.0

@@ -11,13 +11,22 @@ from starlette.exceptions import HTTPException
 
 import tokenloom
 
-from . import chat_routes, checking, completion_routes, info_routes, tokenizing
+from . import (
+    chat_routes,
+    checking,
+    completion_routes,
+    info_routes,
+    messages_routes,
+    responses_routes,
+    tokenizing,
+)
 from .catalog import Catalog
 from .errors import api_error
 from .guard import Guard
 from .metrics import Metrics
 from .models import Models, ModelSource
 from .options import ServerOptions
+from .response_store import ResponseStore
 from .service import Service
 
 _STATIC = Path(__file__).with_name("static")
@@ -47,7 +56,16 @@ def create_app(
 
     app = FastAPI(openapi_url=None, lifespan=lifespan, exception_handlers={HTTPException: _http_error})
     app.state.service = Service(pool, catalog, Metrics(pool))
-    for routes in (chat_routes, completion_routes, tokenizing, info_routes, checking):
+    app.state.responses = ResponseStore()
+    for routes in (
+        chat_routes,
+        responses_routes,
+        messages_routes,
+        completion_routes,
+        tokenizing,
+        info_routes,
+        checking,
+    ):
         app.include_router(routes.router)
     files = StaticFiles(directory=_STATIC, check_dir=False)
     app.mount("/static", files)
@@ -66,7 +84,7 @@ def create_app(
         app.add_middleware(
             CORSMiddleware,
             allow_origins=checked.cors_origins,
-            allow_methods=["GET", "POST"],
+            allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
         )
     return app
@@ -74,6 +92,6 @@ def create_app(
 
 async def _http_error(request: Request, error: HTTPException) -> Response:
     error.detail = f"{error.detail}: {request.method} {request.url.path:.200}"
-    response = api_error(error).response()
+    response = api_error(error).response(request.scope)
     response.headers.update(error.headers or {})
     return response

@@ -100,7 +100,9 @@ class Catalog:
         chain = [
             {
                 "name": self.registry.name_of("samplers", type(stage)),
-                "options": _without(dict(stage), stage.local_fields()),
+                "options": _without(
+                    {name: getattr(stage, name) for name in type(stage).model_fields}, stage.local_fields()
+                ),
             }
             for stage in self._stages(model, self._defaults)
         ]

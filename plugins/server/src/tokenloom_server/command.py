@@ -9,6 +9,7 @@ import socket
 import sys
 from argparse import ArgumentParser, Namespace
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,11 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     with _listener(listening) as listener:
         if not options["api_keys"] and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             logger.warning("anyone who can reach this address can use the server: consider --api-key")
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            # Closing a connection waits for its last bytes to be read, which a stalled client never does.
+            patience = round(2000 * ServerOptions(**options).reader_seconds)
+            with suppress(OSError):
+                listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, patience)
         sys.setswitchinterval(_SWITCH_SECONDS)
         # A full collection stops every stream, and need not walk all that was imported.
         gc.freeze()

@@ -1,8 +1,10 @@
 """Raw prompts: OpenAI's `/v1/completions` and llama-server's `/completion`."""
 
 import asyncio
+import codecs
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -10,9 +12,20 @@ from fastapi import APIRouter, Request, Response
 import tokenloom
 
 from .bodies import CompletionBody
+from .events import EventResponse
+from .fields import merge
 from .openai_shapes import Responder
-from .replies import Json, event_response, json_response, timings, token_logprobs, verdict, with_pieces
-from .service import Job, Progress, fields_of, service_of
+from .replies import (
+    Json,
+    json_response,
+    result_of,
+    stopping_word,
+    timings,
+    token_logprobs,
+    verdict,
+    with_pieces,
+)
+from .service import Job, Outcome, Progress, fields_of, service_of
 from .tokenizing import tokens_of
 
 router = APIRouter()
@@ -21,7 +34,8 @@ router = APIRouter()
 @router.post("/v1/completions")
 async def completions(request: Request) -> Response:
     job, body, shows_events = await _job(request)
-    return await _TextResponder(job, body, shows_events=shows_events).respond()
+    responder = _ScoringResponder if body.echo and body.alternatives is not None else _TextResponder
+    return await responder(job, body, shows_events=shows_events).respond()
 
 
 @router.post("/completion")
@@ -41,7 +55,7 @@ async def _job(request: Request) -> tuple[Job, CompletionBody, bool]:
             "not supported; ask for n choices with logprobs, and pick one", option="best_of"
         )
     if body.echo and body.alternatives is not None:
-        raise tokenloom.OptionError("log-probabilities of the prompt are not supported", option="echo")
+        merge(fields, prompt_logprobs=body.alternatives)
     shows_events = body.ask_for_events(fields)
     job = await service_of(request).job(request, body.model, fields, body.prompt, chat=False, n=body.n)
     if not all(isinstance(prompt, str) for prompt in body.prompt):
@@ -96,16 +110,68 @@ class _TextResponder(Responder):
             offsets.append(start + self._written[index])
             self._written[index] += len(event.text)
         plain = token_logprobs(self.job.model.vocab, events, self.job.keywords["logprobs"])
-        return {
-            "tokens": [entry["token"] for entry in plain],
-            "token_logprobs": [entry["logprob"] for entry in plain],
-            "top_logprobs": [
-                {each["token"]: each["logprob"] for each in (*entry["top_logprobs"], entry)}
-                for entry in plain
-            ],
-            "text_offset": offsets,
-            "content": entries,
-        }
+        return _four_lists(plain, offsets) | {"content": entries}
+
+
+def _four_lists(entries: Sequence[Json], offsets: list[int]) -> Json:
+    def top(entry: Json) -> Json | None:
+        if entry["logprob"] is None:
+            return None
+        return {each["token"]: each["logprob"] for each in (*entry["top_logprobs"], entry)}
+
+    return {
+        "tokens": [entry["token"] for entry in entries],
+        "token_logprobs": [entry["logprob"] for entry in entries],
+        "top_logprobs": list(map(top, entries)),
+        "text_offset": offsets,
+    }
+
+
+class _ScoringResponder(_TextResponder):
+    """`echo` with `logprobs`. The prompt's come with the result, so a streamed choice is one chunk."""
+
+    async def updates(self) -> AsyncIterator[Progress | None]:
+        return self._whole_choices(await super().updates())
+
+    async def _whole_choices(self, updates: AsyncIterator[Progress | None]) -> AsyncIterator[Progress | None]:
+        async for progress in updates:
+            if progress is None or progress.outcome is None:
+                yield None
+            else:
+                yield progress._replace(events=result_of(progress.outcome).events or [])
+
+    def opening(self, index: int) -> Iterator[Json]:
+        return iter(())
+
+    def part(self, progress: Progress) -> Json:
+        assert progress.outcome is not None
+        return self.whole(progress.choice, result_of(progress.outcome))
+
+    def verdict(self, outcome: Outcome) -> Json:
+        return {name: value for name, value in verdict(outcome).items() if name != "prompt_logprobs"}
+
+    def choice(
+        self, index: int, own: Json, events: Sequence[tokenloom.Event], outcome: Outcome | None
+    ) -> Json:
+        assert isinstance(outcome, tokenloom.Result)
+        choice = super().choice(index, own, events, outcome)
+        written = choice["logprobs"] or self.logprobs(index, [], [])
+        length = len(_prompt_text(self.job, index))
+        lists = self._prompt_lists(outcome.prompt_logprobs or [], length)
+        if not outcome.tokens and outcome.finish_reason == "stop":
+            # Harnesses ask for one token and cut the last entry off, so an end token must have one too.
+            written |= _four_lists([{"token": "", "logprob": None}], [length])
+        return choice | {"logprobs": written | {name: lists[name] + written[name] for name in lists}}
+
+    def _prompt_lists(self, events: Sequence[tokenloom.Event], length: int) -> Json:
+        vocab = self.job.model.vocab
+        entries = token_logprobs(vocab, events, self.job.keywords["logprobs"])
+        entries[0]["logprob"] = None
+        decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        *starts, end = accumulate((len(decode(vocab.pieces[event.token])) for event in events), initial=0)
+        # The tokenizer may have put a start token or a space before the text.
+        added = max(end - length, 0)
+        return _four_lists(entries, [max(start - added, 0) for start in starts])
 
 
 class _LlamaResponder:
@@ -118,7 +184,7 @@ class _LlamaResponder:
         job = self._job
         self._settings = await asyncio.to_thread(job.service.catalog.settings, job.model, job.keywords)
         if self._body.stream:
-            return event_response(self._chunks(await self._job.start()), done=False)
+            return EventResponse(self._chunks(await self._job.start()))
         replies = []
         for index, result in enumerate(await self._job.outcomes()):
             written: Json = _texts("content", [result]) | {
@@ -159,7 +225,7 @@ class _LlamaResponder:
 
     def _final(self, index: int, result: tokenloom.Result, written: Json) -> Json:
         job, stats = self._job, result.stats
-        word, at_limit = self._stopping_word(result), result.finish_reason == "length"
+        word, at_limit = stopping_word(job, result), result.finish_reason == "length"
         used = stats.prompt_tokens + stats.output_tokens
         reply = {
             "index": index,
@@ -180,16 +246,6 @@ class _LlamaResponder:
             **verdict(result),
         }
         return _selected(reply, self._body.response_fields) if self._body.response_fields else reply
-
-    def _stopping_word(self, result: tokenloom.Result) -> str:
-        """A stop string that ended the output ends inside its last token."""
-        if not result.tokens:
-            return ""
-        data = self._vocab.detokenize(result.tokens)
-        last = len(data) - len(self._vocab.pieces[result.tokens[-1]])
-        stops = tokenloom.GenerateOptions(stop=self._job.keywords.get("stop")).stop or ()
-        places = [(data.find(stop.encode(), max(last + 1 - len(stop.encode()), 0)), stop) for stop in stops]
-        return min((place for place in places if place[0] >= 0), default=(0, ""))[1]
 
 
 def _selected(reply: Json, paths: Sequence[str]) -> Json:

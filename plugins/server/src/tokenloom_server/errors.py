@@ -1,4 +1,4 @@
-"""Every failure as a status and OpenAI's error object."""
+"""Every failure as a status and OpenAI's error object, or Anthropic's."""
 
 import logging
 import re
@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
+from starlette.types import Scope
 
 import tokenloom
 from tokenloom_chat import TemplateError
@@ -18,10 +19,17 @@ _TYPES = {
     404: "not_found_error",
     429: "rate_limit_error",
     500: "server_error",
+    503: "server_error",
+}
+_ANTHROPIC_TYPES = _TYPES | {
+    408: "timeout_error",
+    413: "request_too_large",
+    500: "api_error",
+    503: "overloaded_error",
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
-# Messages open with the field that they are about.
-_PARAM = re.compile(r"(?:unknown field ')?([a-z_]+(?:\[\d+\])?)[:']")
+# An error that has no `option` may still open with the field that it is about.
+_PARAM = re.compile(r"([a-z_]+(?:\[\d+\])?):")
 
 
 class ApiError(Exception):
@@ -33,8 +41,15 @@ class ApiError(Exception):
         message = message.encode(errors="replace").decode()
         self.body = {"error": {"message": message, "type": kind, "param": None, "code": code, **details}}
 
-    def response(self) -> JSONResponse:
-        return JSONResponse(self.body, self.status, _HEADERS.get(self.status))
+    @property
+    def anthropic_body(self) -> dict[str, Any]:
+        kind = _ANTHROPIC_TYPES.get(self.status, "invalid_request_error")
+        return {"type": "error", "error": self.body["error"] | {"type": kind}}
+
+    def response(self, scope: Scope) -> JSONResponse:
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        body = self.anthropic_body if path.startswith("/v1/messages") else self.body
+        return JSONResponse(body, self.status, _HEADERS.get(self.status))
 
 
 def api_error(error: Exception) -> ApiError:
@@ -49,8 +64,9 @@ def api_error(error: Exception) -> ApiError:
         return ApiError(400, message, "invalid_grammar", **known)
     if isinstance(error, tokenloom.OptionError | tokenloom.PluginError | TemplateError):
         code = "context_length_exceeded" if message.startswith("the prompt is too long") else None
-        param = _PARAM.match(message)
-        return ApiError(400, message, code, param=param and param[1])
+        option = error.option if isinstance(error, tokenloom.OptionError) else None
+        opening = _PARAM.match(message)
+        return ApiError(400, message, code, param=option or (opening and opening[1]))
     if isinstance(error, tokenloom.Error):
         logger.warning("a request failed: %s", message)
         return ApiError(500, message, "generation_failed")

@@ -2,8 +2,8 @@
 
 import codecs
 import re
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeVar
 
 from pydantic import Field
 from pydantic_core import from_json
@@ -11,6 +11,7 @@ from pydantic_core import from_json
 import tokenloom
 from tokenloom import OptionError
 
+T = TypeVar("T")
 Fields = dict[str, Any]
 
 MAX_ALTERNATIVES = 100
@@ -89,6 +90,34 @@ def renamed(fields: Fields, installed: Collection[str] = ()) -> Fields:
         if not (new in _EMPTY_IS_ABSENT and value in ("", [])) and ours.setdefault(new, value) != value:
             raise OptionError("another name for it was given too, with another value", option=name)
     return ours
+
+
+def merge(fields: Fields, **translated: Any) -> None:
+    """Adds what another API's fields mean. None stands for a field that was not given."""
+    for name, value in translated.items():
+        if value is not None and fields.setdefault(name, value) != value:
+            raise OptionError("another name for it was given too, with another value", option=name)
+
+
+def each_of(option: str, items: Iterable[Any], translate: Callable[[Any], T]) -> list[T]:
+    """Names the item for which `translate` raises a `ValueError`."""
+    translated = []
+    for index, item in enumerate(items):
+        try:
+            translated.append(translate(item))
+        except ValueError as error:
+            raise OptionError(str(error), option=f"{option}[{index}]") from None
+    return translated
+
+
+def refuse_others(option: str, given: Mapping[str, Any], *known: str) -> None:
+    for name, value in given.items():
+        if name not in known and value is not None:
+            raise OptionError(tokenloom.unknown_name("field", name, known), option=option)
+
+
+def text_of(parts: Iterable[Mapping[str, str]]) -> str:
+    return "\n".join(part["text"] for part in parts)
 
 
 def as_keywords(given: Fields, registry: tokenloom.Registry, installed: Collection[str]) -> Fields:

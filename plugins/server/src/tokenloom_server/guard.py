@@ -4,16 +4,18 @@ import asyncio
 import ipaddress
 import re
 import secrets
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .errors import ApiError, api_error
+from .errors import ApiError, api_error, logger
 from .options import ServerOptions
+from .service import spawn
 
 MAX_BODY_BYTES = 16 * 2**20
 
+_FAREWELL_SECONDS = 1
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d+)?")
 _OPEN_PATHS = re.compile(r"/|/static/.*|(/v1)?/health")
 _SAFE_HEADERS = {
@@ -24,8 +26,15 @@ _SAFE_HEADERS = {
 }
 
 
+class _Stalled(Exception):
+    """The client has stopped reading."""
+
+
 class Guard:
-    """Routes find the body in `request.state.body`, and leave what must be undone in `state.cleanup`."""
+    """Routes find the body in `request.state.body`, and leave what must be undone in `state.cleanup`.
+
+    A stream leaves in `state.last_event` the function that writes an error in its own form.
+    """
 
     def __init__(self, app: ASGIApp, options: ServerOptions) -> None:
         self._app, self._options = app, options
@@ -41,7 +50,11 @@ class Guard:
             if message["type"] == "http.response.start":
                 started = True
                 MutableHeaders(scope=message).update(_SAFE_HEADERS)
-            await send(message)
+            try:
+                async with asyncio.timeout(self._options.reader_seconds):
+                    await send(message)
+            except TimeoutError:
+                raise _Stalled from None
 
         try:
             headers = Headers(scope=scope)
@@ -51,10 +64,23 @@ class Guard:
                 with ExitStack() as cleanup:
                     scope["state"] = {**scope.get("state", {}), "body": body, "cleanup": cleanup}
                     await self._run_while_connected(scope, receive, send_safely)
+        except _Stalled:
+            logger.warning(
+                "a client read nothing for %g seconds, and was dropped", self._options.reader_seconds
+            )
+        except asyncio.CancelledError:
+            # Only the server cancels a whole request, when its time for draining is over.
+            closing = ApiError(503, "the server is shutting down", "shutting_down")
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_FAREWELL_SECONDS):
+                    if not started:
+                        await closing.response(scope)(scope, receive, send_safely)
+                    elif last_event := scope.get("state", {}).get("last_event"):
+                        await send({"type": "http.response.body", "body": last_event(closing)})
         except Exception as error:
             if started:
                 raise
-            await api_error(error).response()(scope, receive, send_safely)
+            await api_error(error).response(scope)(scope, receive, send_safely)
 
     def _check_site(self, scope: Scope, headers: Headers) -> None:
         """Any web page can make a browser call loopback, directly or through a name of its own."""
@@ -99,7 +125,7 @@ class Guard:
             answered = message["type"] == "http.response.body" and not message.get("more_body")
             await send(message)
 
-        route = asyncio.ensure_future(self._app(scope, body_once, send_noting_end))
+        route = spawn(self._app(scope, body_once, send_noting_end))
         # With the body read, the only message left is the disconnect.
         gone = asyncio.ensure_future(receive())
         try:

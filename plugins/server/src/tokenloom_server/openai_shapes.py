@@ -9,9 +9,9 @@ from fastapi import Response
 import tokenloom
 
 from .bodies import GenerationBody
+from .events import EventResponse
 from .replies import (
     Json,
-    event_response,
     json_response,
     result_of,
     timings,
@@ -46,12 +46,18 @@ class Responder(ABC):
     def logprobs(self, index: int, events: Sequence[tokenloom.Event], entries: list[Json]) -> Json:
         return {"content": entries, "refusal": None}
 
+    async def updates(self) -> AsyncIterator[Progress | None]:
+        return await self.job.start()
+
+    def verdict(self, outcome: Outcome) -> Json:
+        return verdict(outcome)
+
     async def respond(self) -> Response:
         if self._body.stream:
-            return event_response(self._chunks(await self.job.start()), done=True)
+            return EventResponse(self._chunks(await self.updates()), done=True)
         outcomes = await self.job.outcomes()
         choices = [
-            self._choice(index, self.whole(index, outcome), result_of(outcome).events or [], outcome)
+            self.choice(index, self.whole(index, outcome), result_of(outcome).events or [], outcome)
             for index, outcome in enumerate(outcomes)
         ]
         totals = {"usage": usage(outcomes, self.job.n), "timings": timings(outcomes[0].stats)}
@@ -60,7 +66,7 @@ class Responder(ABC):
     async def _chunks(self, updates: AsyncIterator[Progress | None]) -> AsyncIterator[Json | None]:
         for index in range(self.job.n * len(self.job.inputs)):
             for own in self.opening(index):
-                yield self._envelope(self.chunk_object, [self._choice(index, own, [], None)])
+                yield self._envelope(self.chunk_object, [self.choice(index, own, [], None)])
         finished: dict[int, Outcome] = {}
         closing: Json = {}
         async for progress in updates:
@@ -69,17 +75,17 @@ class Responder(ABC):
                 continue
             index, events, _, outcome = progress
             chunk = self._envelope(
-                self.chunk_object, [self._choice(index, self.part(progress), events, outcome)]
+                self.chunk_object, [self.choice(index, self.part(progress), events, outcome)]
             )
             if outcome is not None:
                 finished[index] = outcome
-                chunk |= (closing := {**verdict(outcome), "timings": timings(outcome.stats)})
+                chunk |= (closing := {**self.verdict(outcome), "timings": timings(outcome.stats)})
             yield chunk
         if self._body.stream_options.get("include_usage"):
             counted = usage([finished[index] for index in sorted(finished)], self.job.n)
             yield self._envelope(self.chunk_object, []) | closing | {"usage": counted}
 
-    def _choice(
+    def choice(
         self, index: int, own: Json, events: Sequence[tokenloom.Event], outcome: Outcome | None
     ) -> Json:
         body, vocab = self._body, self.job.model.vocab
@@ -94,7 +100,7 @@ class Responder(ABC):
             choice["tokens"] = (
                 result_of(outcome).tokens if outcome and whole else [each.token for each in events]
             )
-        return choice if outcome is None else choice | verdict(outcome)
+        return choice if outcome is None else choice | self.verdict(outcome)
 
     def _envelope(self, kind: str, choices: list[Json]) -> Json:
         job = self.job

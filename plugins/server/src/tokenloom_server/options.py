@@ -22,6 +22,7 @@ class ServerOptions(tokenloom.Options):
         (), "a site, such as https://example.com, whose pages may call the server", flags=["--cors-origin"]
     )
     max_queue: int = option(128, "sequences that may wait for a model's slots", ge=0)
+    reader_seconds: float = option(30, "how long a client may leave a stream unread", gt=0, le=86_400)
     models_max: int = option(4, "the most models loaded at once", ge=1)
     any_model_name: bool = option(False, "the first model answers to any plain name", flags=[])
     allow_llama_grammars: bool = option(False, "take gbnf:llama: grammars, whose work has no limit")

@@ -1,43 +1,25 @@
 """The parts that responses share."""
 
 import math
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import Response
-from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
 import tokenloom
 from tokenloom_chat import Reply
 
-from .errors import api_error
-from .service import Outcome
+from .service import Job, Outcome
 
 Json = dict[str, Any]
 
 
 def json_response(data: Any) -> Response:
-    return Response(_json(data), media_type="application/json")
+    return Response(json_bytes(data), media_type="application/json")
 
 
-def event_response(chunks: AsyncIterator[Json | None], *, done: bool) -> Response:
-    """Server-sent events. A stream that fails ends with its error, and never with `[DONE]`."""
-
-    async def lines() -> AsyncIterator[bytes]:
-        try:
-            async for chunk in chunks:
-                yield b": waiting\n\n" if chunk is None else b"data: %b\n\n" % _json(chunk)
-        except Exception as error:
-            yield b"data: %b\n\n" % _json(api_error(error).body)
-        else:
-            if done:
-                yield b"data: [DONE]\n\n"
-
-    return StreamingResponse(lines(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
-
-
-def _json(data: Any) -> bytes:
+def json_bytes(data: Any) -> bytes:
     return to_json(data, inf_nan_mode="null", fallback=repr)
 
 
@@ -48,7 +30,20 @@ def result_of(outcome: Outcome) -> tokenloom.Result:
 def verdict(outcome: Outcome) -> Json:
     """What tokenloom adds to a finished choice."""
     result = result_of(outcome)
-    return {"complete": outcome.complete, "seed": result.seed, "stats": result.stats, "notes": result.notes}
+    added = {"complete": outcome.complete, "seed": result.seed, "stats": result.stats, "notes": result.notes}
+    return added if result.prompt_logprobs is None else added | {"prompt_logprobs": result.prompt_logprobs}
+
+
+def stopping_word(job: Job, result: tokenloom.Result) -> str:
+    """A stop string that ended the output ends inside its last token."""
+    if not result.tokens:
+        return ""
+    vocab = job.model.vocab
+    data = vocab.detokenize(result.tokens)
+    last = len(data) - len(vocab.pieces[result.tokens[-1]])
+    stops = tokenloom.GenerateOptions(stop=job.keywords.get("stop")).stop or ()
+    places = [(data.find(stop.encode(), max(last + 1 - len(stop.encode()), 0)), stop) for stop in stops]
+    return min((place for place in places if place[0] >= 0), default=(0, ""))[1]
 
 
 def usage(outcomes: Sequence[Outcome], n: int) -> Json:

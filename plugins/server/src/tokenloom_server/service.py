@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -68,9 +68,11 @@ def service_of(request: Request) -> Service:
     return service
 
 
-def fields_of(request: Request) -> Fields:
-    """The body's fields, under tokenloom's names."""
-    return renamed(parse_body(request.state.body), service_of(request).catalog.names(chat=True))
+def fields_of(request: Request, ignoring: Collection[str] = ()) -> Fields:
+    """The body's fields, under tokenloom's names. An installed option is never ignored."""
+    installed = service_of(request).catalog.names(chat=True)
+    fields = renamed(parse_body(request.state.body), installed)
+    return {name: value for name, value in fields.items() if name in installed or name not in ignoring}
 
 
 async def model_for(request: Request, name: str | None = None, sequences: int = 1) -> tokenloom.Model:
@@ -100,6 +102,8 @@ class Job:
     chat: bool
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     created: int = field(default_factory=lambda: int(time.time()))
+    streams: list[Any] = field(default_factory=list)
+    """One for each choice, after `start`."""
 
     async def outcomes(self) -> list[Any]:
         run = self.model.achat if self.chat else self.model.agenerate
@@ -108,7 +112,9 @@ class Job:
 
     async def start(self) -> AsyncIterator[Progress | None]:
         """Raises for a bad request. In what it returns, None means that nothing has come for a while."""
-        streams = await _all(self._open(given, keywords) for given, keywords in self._choices())
+        self.streams = streams = await _all(
+            self._open(given, keywords) for given, keywords in self._choices()
+        )
         self.service.controls[self.id] = [stream.controls for stream in streams]
         self.cleanup.callback(self.service.controls.pop, self.id)
         return self._merged(streams)
@@ -127,7 +133,7 @@ class Job:
         return stream
 
     async def _merged(self, streams: list[Any]) -> AsyncIterator[Progress | None]:
-        reading = {asyncio.create_task(self._read(*each)) for each in enumerate(streams)}
+        reading = {spawn(self._read(*each)) for each in enumerate(streams)}
         self.cleanup.callback(_abandon, reading)
         while reading:
             done, _ = await asyncio.wait(reading, timeout=PING_SECONDS, return_when=asyncio.FIRST_COMPLETED)
@@ -137,7 +143,7 @@ class Job:
                 reading.remove(task)
                 yield (progress := task.result())
                 if progress.outcome is None:
-                    reading.add(asyncio.create_task(self._read(progress.choice, streams[progress.choice])))
+                    reading.add(spawn(self._read(progress.choice, streams[progress.choice])))
 
     async def _read(self, choice: int, stream: Any) -> Progress:
         events, deltas = await stream.read() if self.chat else (await stream.read(), [])
@@ -152,9 +158,16 @@ class Job:
         return outcome
 
 
+def spawn(work: Awaitable[T]) -> asyncio.Future[T]:
+    """A task that may be abandoned: asyncio does not log a failure that no one waited for."""
+    task = asyncio.ensure_future(work)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return task
+
+
 async def _all(work: Iterable[Awaitable[T]]) -> list[T]:
     """Like `gather`, but one failure cancels the rest."""
-    tasks = list(map(asyncio.ensure_future, work))
+    tasks = list(map(spawn, work))
     try:
         return await asyncio.gather(*tasks)
     finally:
@@ -163,6 +176,4 @@ async def _all(work: Iterable[Awaitable[T]]) -> list[T]:
 
 def _abandon(tasks: Iterable[asyncio.Future[Any]]) -> None:
     for task in tasks:
-        if not task.cancel() and not task.cancelled():
-            # Or asyncio would log it as never seen.
-            task.exception()
+        task.cancel()

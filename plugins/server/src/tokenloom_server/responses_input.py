@@ -1,0 +1,145 @@
+"""From a request of OpenAI's Responses API to a conversation and its options."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import Field
+
+from tokenloom import OptionError
+
+from .bodies import Alternatives, ModelBody
+from .fields import Fields, each_of, merge, refuse_others, text_of
+from .replies import Json
+from .response_store import ResponseStore
+
+# These steer OpenAI's own tools, routing and caches.
+HARMLESS = ("access_programs", "client_metadata", "max_tool_calls", "storage_routing", "stream_options")
+_LOGPROBS = "message.output_text.logprobs"
+
+
+class ResponsesBody(ModelBody):
+    input: str | list[Any] = Field([])
+    instructions: str | None = None
+    previous_response_id: str | None = None
+    store: bool = True
+    stream: bool = False
+    background: Literal[False] = False
+    include: tuple[str, ...] = ()
+    top_logprobs: Alternatives | None = None
+    max_output_tokens: int | None = Field(None, ge=0)
+    metadata: dict[str, Any] = Field({})
+    reasoning: dict[str, Any] = Field({})
+    text: dict[str, Any] = Field({})
+    tools: tuple[Any, ...] = ()
+    tool_choice: str | dict[str, Any] | None = None
+    truncation: Literal["auto", "disabled"] = "disabled"
+
+    @property
+    def alternatives(self) -> int | None:
+        return self.top_logprobs or (0 if _LOGPROBS in self.include else None)
+
+    def items(self, store: ResponseStore) -> list[Json]:
+        """The conversation's items, those of earlier responses too."""
+
+        def resolved(item: Any) -> Json:
+            if not isinstance(item, dict):
+                raise ValueError("expected an object")
+            if item.get("type") == "item_reference" or item.keys() == {"id"}:
+                return store.item(str(item.get("id")))
+            _as_message(item)
+            return item
+
+        given = [{"role": "user", "content": self.input}] if isinstance(self.input, str) else self.input
+        earlier = store.conversation(self.previous_response_id) if self.previous_response_id else []
+        if not given and not earlier and not self.instructions:
+            raise OptionError("expected text, or a list of items", option="input")
+        return earlier + each_of("input", given, resolved)
+
+    def conversation(self, items: Sequence[Json]) -> list[Json]:
+        messages = [{"role": "system", "content": self.instructions}] if self.instructions else []
+        for message in map(_as_message, items):
+            if not (messages and _joins(messages[-1], message)):
+                messages.append(message)
+        return messages
+
+    def add_options(self, fields: Fields) -> None:
+        refuse_others("text", self.text, "format", "verbosity")
+        refuse_others("reasoning", self.reasoning, "effort", "summary", "generate_summary", "context")
+        kind = self.tool_choice.get("type") if isinstance(self.tool_choice, dict) else "function"
+        if kind not in ("function", "allowed_tools"):
+            raise OptionError(f"the tool type {kind!r:.60} is not supported", option="tool_choice")
+        merge(
+            fields,
+            max_tokens=self.max_output_tokens,
+            logprobs=self.alternatives,
+            response_format=self.text.get("format"),
+            verbosity=self.text.get("verbosity"),
+            reasoning_effort=self.reasoning.get("effort"),
+            tools=each_of("tools", self.tools, _tool) or None,
+            tool_choice=self.tool_choice,
+        )
+
+
+def _tool(given: Any) -> Json:
+    match given:
+        case {"type": "function", "name": str(name)}:
+            return {
+                "name": name,
+                "description": given.get("description"),
+                "parameters": given.get("parameters"),
+            }
+        case {"type": str(kind)} if kind != "function":
+            raise ValueError(f"the tool type {kind!r:.60} is not supported: only function tools are")
+    raise ValueError("expected an object with the type function and a name")
+
+
+def _as_message(item: Json) -> Json:
+    match {"type": "message", **item}:
+        case {"type": "message", "role": str(role), "content": content}:
+            return {"role": role, "content": _text(content)}
+        case {"type": "function_call", "call_id": str(call_id), "name": str(name), "arguments": str(text)}:
+            call = {"id": call_id, "function": {"name": name, "arguments": text}}
+            return {"role": "assistant", "tool_calls": [call]}
+        case {"type": "function_call_output", "call_id": str(call_id), "output": output}:
+            return {"role": "tool", "tool_call_id": call_id, "content": _text(output)}
+        case {"type": "reasoning"}:
+            thoughts = _text(item.get("content") or item.get("summary") or "")
+            if not thoughts and item.get("encrypted_content"):
+                raise ValueError("encrypted reasoning can be read only by the service that wrote it")
+            return {"role": "assistant", "reasoning_content": thoughts}
+        case {"type": "message" | "function_call" | "function_call_output" as kind}:
+            raise ValueError(f"a {kind} item lacks a field, or has one of the wrong type")
+    raise ValueError(f"an item of type {item['type']!r:.60} is not supported")
+
+
+def _joins(turn: Json, message: Json) -> bool:
+    """The thoughts, text and calls of one turn are items of their own. Puts them together again."""
+    if turn["role"] != "assistant" or message["role"] != "assistant" or "reasoning_content" in message:
+        return False
+    if "tool_calls" in message:
+        turn.setdefault("tool_calls", []).extend(message["tool_calls"])
+    elif "content" in turn and "tool_calls" not in turn:
+        return False
+    else:
+        turn["content"] = "\n".join(filter(None, [turn.get("content"), message["content"]]))
+    return True
+
+
+def _text(content: Any) -> str:
+    if not isinstance(content, str | list):
+        raise ValueError("expected text or a list of parts")
+    return content if isinstance(content, str) else text_of(map(_part, content))
+
+
+def _part(part: Any) -> Json:
+    match part:
+        case {
+            "type": "input_text" | "output_text" | "reasoning_text" | "summary_text" | "text",
+            "text": str(text),
+        }:
+            return {"text": text}
+        case {"type": "refusal", "refusal": str(text)}:
+            return {"text": text}
+        case {"type": str(kind)} if not kind.endswith("text"):
+            raise ValueError(f"a part of type {kind!r:.40} is not supported")
+    raise ValueError(f"expected a part with a type and its text (got {part!r:.80})")
