@@ -59,6 +59,10 @@ finally:
 USES = {
     "tokenloom-batch": ["tokenloom", "batch", "rows.jsonl", "-o", "out.jsonl", "-m", FILE, "-t", 1, "-n", 4],
     "tokenloom-chat": [*GENERATE, "--chat"],
+    "tokenloom-extract": [
+        *("tokenloom", "extract", "note.txt", "-o", "found.jsonl", "--overwrite", "-m", FILE, "-t", 1),
+        *("-j", '{"type": "object", "properties": {"city": {"type": "string"}}}'),
+    ],
     "tokenloom-gbnf": [*GENERATE, "--grammar", 'root ::= "yes" | "no"'],
     "tokenloom-hub": [*GENERATE, "-m", MODEL],
     "tokenloom-json-schema": ["python", "-c", PARTIAL],
@@ -75,6 +79,7 @@ USES = {
     ],
     "tokenloom-reasoning-budget": [*GENERATE, "--reasoning-budget", 4],
     "tokenloom-samplers": [*GENERATE, "--samplers", "top_a", "--token-healing"],
+    "tokenloom-search": [*GENERATE, "--search", "beam:2"],
     "tokenloom-server": ["python", "-c", SERVER],
     "tokenloom-speculative": [*GENERATE, "--drafter", "longest_match"],
     "tokenloom-typed": ["python", "-c", TYPED],
@@ -103,6 +108,7 @@ class Environment:
         pins = [f"{wheel.name.split('-')[0]} @ {wheel.as_uri()}" for wheel in dist.glob("*.whl")]
         (folder / "pins.txt").write_text("\n".join(pins))
         (folder / "rows.jsonl").write_text('{"prompt": "The sky is"}\n')
+        (folder / "note.txt").write_text("I fly to Paris.")
 
     def install(self, *names: str) -> None:
         pins = self._folder / "pins.txt"
