@@ -287,3 +287,15 @@ def test_a_right_drafter_with_nothing_to_go_on_passes_with_advice():
 def test_a_bad_drafter_is_told_how_to_mend(state, words):
     texts = {"prompt": "ABCDEFGHIJ>", "text": "ABCDEFGHIJ"}
     assert_told(failures(conformance.DrafterSuite, drafter=drafter_of(state), **texts), words)
+
+
+def test_adaptive_p_can_be_copied_between_a_choice_and_its_token():
+    (sampler,) = tokenloom.parse_samplers("adaptive_p:0.3", tokenloom.Registry.discover())
+    stage = sampler.start(tokenloom.SequenceContext(VOCAB, [1], [], 0, 9))
+    stage.apply(first := tokenloom.Candidates.from_logits(np.zeros(VOCAB.size)))
+    chosen = []
+    for each in (stage.copy(), stage):
+        each.accept(first.selected)
+        each.apply(second := tokenloom.Candidates.from_logits(np.zeros(VOCAB.size)))
+        chosen.append(second.selected)
+    assert chosen[0] == chosen[1] != first.selected

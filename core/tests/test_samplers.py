@@ -49,9 +49,6 @@ class TestConformance(SamplerSuite):
     )
     def each_sampler(self, request):
         self.sampler = request.param
-        if request.node.name == "test_its_state_can_be_restored[adaptive_p:0.3]":
-            reason = "llama.cpp's clone of adaptive_p starts its random numbers anew"
-            request.applymarker(pytest.mark.xfail(reason=reason))
 
 
 @pytest.mark.parametrize(

@@ -185,11 +185,37 @@ class AdaptiveP(tokenloom.Sampler):
     decay: float = Field(0.9, ge=0, le=0.99)
 
     def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
-        return (
-            None
-            if self.target < 0
-            else _named("adaptive_p", context, self.target, self.decay, _seed(context))
-        )
+        if self.target < 0:
+            return None
+        return _AdaptiveStage(_named("adaptive_p", context, self.target, self.decay, _seed(context)))
+
+
+class _AdaptiveStage:
+    """llama.cpp's clone of it starts its random numbers anew. It also lacks the probabilities of a
+    choice under way, and would read past their end when it accepts that token."""
+
+    def __init__(self, sampler: Any, draws: int = 0) -> None:
+        self._sampler, self._draws, self._behind = sampler, draws, draws
+        self._selected: int | None = None
+
+    def apply(self, candidates: tokenloom.Candidates) -> None:
+        for _ in range(self._behind):
+            self._sampler.apply(native.Candidates.from_logits([0, 0]))
+        # A sole candidate takes no random number.
+        self._draws, self._behind = self._draws + (len(candidates) > 1), 0
+        self._sampler.apply(candidates)
+        self._selected = candidates.selected
+
+    def accept(self, token: int) -> None:
+        self._sampler.accept(token)
+        self._selected = None
+
+    def copy(self) -> _AdaptiveStage:
+        clone = self._sampler.copy()
+        if self._selected is not None:
+            # Any other token ends the choice.
+            clone.accept(int(self._selected == 0))
+        return _AdaptiveStage(clone, self._draws)
 
 
 class Infill(tokenloom.Sampler):
