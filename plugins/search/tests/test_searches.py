@@ -72,6 +72,18 @@ def test_a_beam_as_wide_as_the_language_ranks_it_exactly(penalty, chain):
     assert result.text == max(scores, key=scores.get)
 
 
+def test_a_beam_does_not_pad_its_answer_to_dilute_what_the_grammar_imposed():
+    script = writes(BYTES, "no")
+
+    def unwilling(tokens):
+        return letters(tokens) if len(tokens) > 2 else script(tokens)
+
+    options = {"grammar": 'root ::= "#:" [ab]{1,9}'}
+    model = scripted_model(BYTES, unwilling)
+    assert len(model.generate(">", search="beam:4:length_penalty=1", **options).text) == 11
+    assert len(model.generate(">", search="beam:4", **options).text) < 6
+
+
 def test_one_beam_is_greedy_and_four_share_their_passes():
     options = {"max_tokens": 12, "ignore_eos": True, "drafter": "none", "logprobs": 2}
     greedy = scripted_model(VOCAB, random_logits(VOCAB)).generate("a", temperature=0, **options)

@@ -112,7 +112,7 @@ class Searching(Running):
                 raise GenerationError(f"the search {self._name} took back what was streamed")
             self.events += events[sent:]
         note = {**self._root.context.notes.get("search", {}), **branch.context.notes.get("search", {})}
-        note |= {"name": self._name, "score": score}
+        note = {"name": self._name, **note, "score": score}
         note["candidates"] = [
             {"text": each.result.text, "complete": each.result.complete, "score": each.score}
             for each in ranked

@@ -12,6 +12,7 @@ from .branches import (
     is_complete,
     per_length,
     require_survivor,
+    takes_prose,
 )
 
 
@@ -22,11 +23,17 @@ class _Move(NamedTuple):
     """None for a branch that has ended, and only keeps its place."""
 
 
+def _score(branch: Branch, penalty: float) -> float:
+    return per_length(branch.logprob, len(branch.context.history) + 1, penalty)
+
+
 class Beam(tokenloom.Search):
     """Keeps the `n` likeliest texts at each choice."""
 
     n: int = tokenloom.option(4, "how many beams", ge=1, le=MAX_BREADTH)
-    length_penalty: float = tokenloom.option(1.0, "0 ranks by the sum, and 1 by the mean", ge=-8, le=8)
+    length_penalty: float | None = tokenloom.option(
+        None, "0 ranks by the sum, and 1 by the mean (0 under a grammar, else 1)", ge=-8, le=8
+    )
 
     @property
     def breadth(self) -> int:
@@ -39,29 +46,30 @@ class Beam(tokenloom.Search):
         plan.samplers = [stage for stage in plan.samplers if not isinstance(stage, drawing)]
 
     def run(self, root: Branch) -> tokenloom.SearchSteps:
+        # What a grammar imposes costs every beam alike, and a mean would reward padding that dilutes it.
+        penalty = float(takes_prose(root.plan)) if self.length_penalty is None else self.length_penalty
         live, ended = [root], list[tuple[Branch, float]]()
         while live:
             yield live
             require_survivor([*live, *dict(ended)])
             before = [*live, *dict(ended)]
-            ended += [(each, self._score(each)) for each in live if each.outcome and not has_failed(each)]
+            ended += [(each, _score(each, penalty)) for each in live if each.outcome and not has_failed(each)]
             ended = sorted(ended, key=lambda each: (not is_complete(each[0]), -each[1]))[: self.n]
-            moves = self._best_moves([branch for branch in live if branch.outcome is None], ended)
+            moves = self._best_moves([branch for branch in live if branch.outcome is None], ended, penalty)
             drop_others(before, kept=[*dict(moves), *dict(ended)])
             live = extend(moves)
         return ended
 
-    def _score(self, branch: Branch) -> float:
-        return per_length(branch.logprob, len(branch.context.history) + 1, self.length_penalty)
-
-    def _best_moves(self, live: list[Branch], ended: list[tuple[Branch, float]]) -> list[tuple[Branch, int]]:
+    def _best_moves(
+        self, live: list[Branch], ended: list[tuple[Branch, float]], penalty: float
+    ) -> list[tuple[Branch, int]]:
         """Complete texts compete for the places, so the beam narrows as good ones are found."""
         moves = [_Move(score, branch, None) for branch, score in ended if is_complete(branch)]
         is_full = len(moves) == self.n
         for branch in live:
             logprob, length = branch.logprob, len(branch.context.history) + 1
             moves += [
-                _Move(per_length(logprob + choice.logprob, length, self.length_penalty), branch, choice.token)
+                _Move(per_length(logprob + choice.logprob, length, penalty), branch, choice.token)
                 for choice in branch.choices(self.n)
             ]
         best = sorted(moves, key=lambda move: -move.score)[: self.n]

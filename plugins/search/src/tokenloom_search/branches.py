@@ -6,6 +6,7 @@ import tokenloom
 from tokenloom import Branch
 
 MAX_BREADTH = 256
+_PROSE = 'So: 1 + 1 = 2, "é".\n'
 
 
 def extend(moves: Sequence[tuple[Branch, int]]) -> list[Branch]:
@@ -44,6 +45,12 @@ def per_length(logprob: float, length: int, penalty: float) -> float:
 def note(branch: Branch, **facts: object) -> None:
     """They reach `notes["search"]` if the branch wins."""
     branch.context.notes.setdefault("search", {}).update(facts)
+
+
+def takes_prose(plan: tokenloom.Plan) -> bool:
+    """Whether the model may write freely: with no grammar, with optional tools, or before a trigger."""
+    grammar = plan.wrapped()
+    return grammar is None or grammar.accepts(_PROSE)
 
 
 def drop_default_cuts(plan: tokenloom.Plan) -> None:

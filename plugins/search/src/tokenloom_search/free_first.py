@@ -6,14 +6,13 @@ from typing import Any, ClassVar
 import tokenloom
 from tokenloom import Branch, Phase
 
-from .branches import has_failed, note
+from .branches import has_failed, note, takes_prose
 from .samples import Sampling
 
 _BEFORE_JSON = "\n\nThe final answer, as JSON:\n"
 # Bold type makes the model write the bare answer, where a plain colon gets a sentence or a list.
 _BEFORE_TEXT = "\n\nSo the final answer is **"
 _BEFORE_MARKUP = "\n\n"
-_PROSE = 'So: 1 + 1 = 2, "é".\n'
 
 
 class FreeFirst(tokenloom.Search):
@@ -42,7 +41,7 @@ class FreeFirst(tokenloom.Search):
             raise tokenloom.OptionError("free_first needs a grammar to fill", option="search")
         if not isinstance(self.inner, tokenloom.Search | None):
             raise tokenloom.OptionError(f"expected a Search object, got {self.inner!r:.80}", option="inner")
-        if self.inner is not None and _is_open(plan):
+        if self.inner is not None and takes_prose(plan):
             self.inner.configure(plan)
 
     def judge(self) -> Callable[[tokenloom.Result], float] | None:
@@ -50,7 +49,7 @@ class FreeFirst(tokenloom.Search):
 
     def run(self, root: Branch) -> tokenloom.SearchSteps:
         plan, context = root.plan, root.context
-        if _is_open(plan):
+        if takes_prose(plan):
             note(root, free_first_unused="the grammar lets the model write freely already")
             return (yield from self._answer(root))
         bridge = context.vocab.tokenize(_bridge_to(plan.wrapped()) if self.bridge is None else self.bridge)
@@ -101,12 +100,6 @@ class FreeFirst(tokenloom.Search):
             samplers=answer.samplers,
             max_tokens=root.context.max_tokens - len(free.context.history),
         )
-
-
-def _is_open(plan: tokenloom.Plan) -> bool:
-    """As with optional tools or a trigger, where free text is an answer and no step toward one."""
-    grammar = plan.wrapped()
-    return grammar is None or grammar.accepts(_PROSE)
 
 
 def _bridge_to(grammar: tokenloom.Grammar) -> str:

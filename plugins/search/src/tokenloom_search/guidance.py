@@ -7,6 +7,8 @@ import numpy as np
 import tokenloom
 from tokenloom import Branch, option
 
+from .branches import note
+
 _NEGATIVE_LOGITS = "guidance"
 
 
@@ -98,6 +100,7 @@ class Guided(tokenloom.Search):
 
     def run(self, root: Branch) -> tokenloom.SearchSteps:
         history, memory = root.context.history, root.context.memory
+        note(root, name="guidance")
         aside, fed = self._aside(root, []), list[int]()
         while root.outcome is None:
             if history[: len(fed)] != fed:
