@@ -173,7 +173,7 @@ def test_layouts():
         ({"oneOf": [INTEGER, {"minimum": 1}]}, "/oneOf", "overlap"),
         ({"type": "strnig"}, "/type", "invalid schema"),
         ({"$ref": "https://example.invalid/a"}, "/$ref", "never fetched"),
-        ({"$ref": "#"}, "", "leads back"),
+        ({"$ref": "#"}, "/$ref", "leads back"),
         (record("a", a={"$ref": "#"}), "", "no base"),
         (
             record("a", a={"type": "integer", "minimum": 0.2, "maximum": 0.8}),

@@ -34,11 +34,21 @@ class GenerationError(Error):
 
 
 class GrammarError(Error):
-    """A grammar is wrong, at `line` and `column` (from 1) or at the JSON `pointer`."""
+    """A grammar is wrong, at `line` and `column` (from 1) or at the JSON `pointer`.
+
+    `unsatisfiable` means that it is well formed and matches no text.
+    """
 
     def __init__(
-        self, reason: str, *, line: int | None = None, column: int | None = None, pointer: str | None = None
+        self,
+        reason: str,
+        *,
+        line: int | None = None,
+        column: int | None = None,
+        pointer: str | None = None,
+        unsatisfiable: bool = False,
     ) -> None:
+        self.unsatisfiable = unsatisfiable
         self.reason, self.line, self.column, self.pointer = reason, line, column, pointer
         if line is not None:
             reason = f"line {line}, column {column}: {reason}"

@@ -3,6 +3,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from functools import partial
+from importlib import import_module
 
 import tokenloom
 from tokenloom.cli.arguments import read_text
@@ -58,7 +59,8 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
 
 def _print_gbnf(source: tokenloom.GrammarSource, layout: str) -> None:
     try:
-        from tokenloom_gbnf import json_schema_to_gbnf
+        # tokenloom-gbnf is built on this package, which works without it.
+        json_schema_to_gbnf = import_module("tokenloom_gbnf").json_schema_to_gbnf
     except ImportError:
         raise tokenloom.PluginError("--gbnf needs tokenloom-gbnf: install it") from None
     rewriting = rewritten(source.json())

@@ -5,16 +5,19 @@ Every state is immutable, so that copying or rolling back a matcher costs nothin
 
 from __future__ import annotations
 
+import copy
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from tokenloom import json_pointer
 
 from .contents import Contents
+from .key_order import Keys, MayBegin, spelt
 from .rewriting import Rewriting
 from .shapes import NOTHING, Shape, Term, identity
 
@@ -82,13 +85,33 @@ class Refusal(Exception):
         return f"{keyword} at {self.frame.pointer() + inner or 'the root'}: {words}"
 
 
+class KeyRefusal(Refusal):
+    """A key is repeated or has no room, or an object closes without one."""
+
+
+_TOO_FEW_KEYS = "minProperties", "the object needs more keys"
 _REPEATED_ITEM = "uniqueItems", "the item is already in the array"
 
 
+class KeyRules(NamedTuple):
+    """What a reader needs in order to keep count of keys, where the engine does not."""
+
+    terms: Collection[Term]
+    may_begin: MayBegin
+    blank_closes: bool
+    """Whether the layout has a blank after a value only on the way to the closing bracket."""
+
+
 class Reader:
-    def __init__(self, rewriting: Rewriting, followed: Mapping[Term, list[Shape]]) -> None:
-        self._rewriting, self._followed, self._loose = rewriting, followed, rewriting.loose
-        self._accepts = rewriting.validators.accepts
+    def __init__(
+        self, rewriting: Rewriting, keys: KeyRules | None = None, *, everything: bool = False
+    ) -> None:
+        self._rewriting, self._loose, self._rules = rewriting, rewriting.loose, keys
+        self._watched = rewriting.shapes.keys() if everything else rewriting.around(rewriting.loose)
+        self._followed = rewriting.around(keys.terms) | self._watched if keys else self._watched
+        self._keys: dict[int, Keys] = {}
+        self._accepts: Callable[[Term, Any], bool] = rewriting.validators.accepts
+        self._checks_listed = True
         self.first = Cursor(Frame(None, "", (), False, 0, None, Contents(), expected=(rewriting.root,)))
 
     def is_open(self, cursor: Cursor) -> bool:
@@ -96,7 +119,7 @@ class Reader:
 
     def held_from(self, cursor: Cursor) -> int | None:
         frame = cursor.frame
-        if frame.held_from is None and cursor.scalar and self._is_checked(frame):
+        if frame.held_from is None and cursor.scalar and self._may_need_rewind(frame):
             return cursor.start
         return frame.held_from
 
@@ -108,8 +131,9 @@ class Reader:
     def feed(self, cursor: Cursor, data: bytes, index: int) -> Cursor:
         """Reads the token at `index`, or raises `Refusal`."""
         frame, scalar, start, escaped, after_value = cursor
-        if scalar[:1] == b'"' and not (escaped or frame.unique or 34 in data or 92 in data):
-            return Cursor(frame, scalar + data, start)
+        if scalar[:1] == b'"' and not (escaped or 34 in data or 92 in data):
+            self._check_start(frame, scalar := scalar + data, start)
+            return Cursor(frame, scalar, start)
         offset = 0
         while offset < len(data):
             if scalar:
@@ -126,40 +150,103 @@ class Reader:
             byte = data[offset]
             offset += 1
             if byte in b" \t\r\n:":
+                if after_value and self._rules and self._rules.blank_closes:
+                    self._check_close(frame)
                 continue
             after_value = byte in b"}]"
             if byte in b"{[":
                 frame = self._open(frame, "object" if byte == 123 else "array", index)
             elif after_value:
                 assert frame.parent is not None
+                self._check_close(frame)
                 pairs = frame.content.pairs()
                 value = dict(pairs) if frame.kind == "object" else [item for _, item in pairs]
                 frame = self._add(frame.parent, value, frame.start, frame.strict)
             elif byte != 44:
                 scalar, start = bytes([byte]), index
+            elif self._rules and frame.kind == "object":
+                self._check_start(frame, b'"', index)
             elif frame.strict and all(len(frame.content) >= shape.most for shape in frame.shapes):
                 keyword = "maxItems" if frame.kind == "array" else "maxProperties"
                 raise Refusal(frame, frame.start, (keyword, "there is no room for more"))
-        if frame.unique and scalar[:1] == b'"':
-            self._refuse_certain_repeat(frame, scalar, start)
+        if scalar[:1] == b'"':
+            self._check_start(frame, scalar, start)
         return Cursor(frame, scalar, start, escaped, after_value)
+
+    def forced(self, cursor: Cursor) -> bytes:
+        """What must come next in a key, since the keys that go another way are used."""
+        if not (self._rules and cursor.scalar and cursor.in_key):
+            return b""
+        rests = [keys.rests(cursor.frame.content, cursor.scalar) for keys in self._keys_of(cursor.frame)]
+        if None in rests:
+            return b""
+        # The closing quote shares its token with what follows.
+        texts = [rest[:-1] for each in rests for rest in each or ()] or [b""]
+        return bytes(
+            first
+            for first, _ in takewhile(
+                lambda pair: pair[0] == pair[1], zip(min(texts), max(texts), strict=False)
+            )
+        )
+
+    def without_validation(self) -> Reader:
+        """One that takes every value, for asking about keys alone."""
+        twin = copy.copy(self)
+        twin._accepts, twin._checks_listed = lambda term, value: True, False
+        return twin
+
+    def _keys_of(self, frame: Frame) -> Iterator[Keys]:
+        assert self._rules is not None
+        for shape in frame.shapes:
+            if (keys := self._keys.get(id(shape))) is None:
+                written = self._rewriting.objects.get(id(shape), {})
+                keys = self._keys[id(shape)] = Keys(shape, written, self._rules.may_begin)
+            yield keys
+
+    def _check_close(self, frame: Frame) -> None:
+        if self._rules and frame.kind == "object" and frame.shapes:
+            for keys in self._keys_of(frame):
+                if keys.may_close(frame.content):
+                    return
+            missing = keys.missing(frame.content)
+            cause = ("required", f"{missing[0]!r:.60} is missing") if missing else _TOO_FEW_KEYS
+            raise KeyRefusal(frame, frame.start, cause)
+
+    def _check_start(self, frame: Frame, scalar: bytes, start: int) -> None:
+        """Refuses the start of a key or string that has no valid end."""
+        if frame.kind == "object" and frame.key is None:
+            if self._rules and frame.shapes:
+                for keys in self._keys_of(frame):
+                    if keys.may_begin(frame.content, scalar):
+                        return
+                raise KeyRefusal(frame, start, ("properties", "no key that is left starts this way"))
+        elif (
+            (frame.unique or frame.strict) and frame.expected and self._checks_listed and b"\\" not in scalar
+        ):
+            self._check_listed(frame, scalar, start)
 
     def _is_checked(self, frame: Frame) -> bool:
         return frame.strict or any(
-            t in self._loose or t not in self._rewriting.shapes for t in frame.expected
+            t in self._loose or (t and t not in self._rewriting.shapes) for t in frame.expected
         )
+
+    def _may_need_rewind(self, frame: Frame) -> bool:
+        """Counting keys leads to no dead end, so that alone holds nothing back from the stream."""
+        return any(term in self._loose for term in frame.expected)
 
     def _open(self, parent: Frame, kind: str, index: int) -> Frame:
         if parent.depth >= MAX_DEPTH:
             raise Refusal(parent, index, ("type", f"it is nested deeper than the limit of {MAX_DEPTH}"))
         terms = [term for term in dict.fromkeys(parent.expected) if NOTHING[0] not in term]
         shapes: tuple[Shape, ...] = ()
-        if terms and all(term in self._followed for term in terms):
-            shapes = tuple(shape for term in terms for shape in self._followed[term] if shape.kind == kind)
+        known = self._rewriting.shapes
+        if any(t in self._followed for t in terms) and all(t in known for t in terms):
+            shapes = tuple(shape for term in terms for shape in known[term] if shape.kind == kind)
             if not shapes:
                 raise Refusal(parent, index, ("type", f"an {kind} cannot stand here"))
         checked = self._is_checked(parent) or len(shapes) > 1
-        held_from = index if parent.held_from is None and checked else parent.held_from
+        holds = self._may_need_rewind(parent) or (len(shapes) > 1 and any(t in self._watched for t in terms))
+        held_from = index if parent.held_from is None and holds else parent.held_from
         expected = tuple([shape.item(0) for shape in shapes]) if kind == "array" else ()
         strict = checked and bool(shapes)
         return Frame(
@@ -176,10 +263,16 @@ class Reader:
         if frame.kind != "object" or frame.key is not None:
             return self._add(frame, value, start, False)
         if value in frame.content:
-            raise Refusal(frame, start, ("properties", f"the key {value!r:.60} is repeated"))
+            raise KeyRefusal(frame, start, ("properties", f"the key {value!r:.60} is repeated"))
         shapes = frame.shapes
         if not value.isascii() and any(0xD800 <= ord(character) < 0xE000 for character in value):
             raise Refusal(frame, start, ("type", "half of a surrogate pair is not text"))
+        if self._rules and shapes:
+            pairs = zip(shapes, self._keys_of(frame), strict=True)
+            if not (shapes := tuple(shape for shape, keys in pairs if keys.allows(frame.content, value))):
+                raise KeyRefusal(
+                    frame, start, ("maxProperties", "the room that is left is for required keys")
+                )
         if frame.strict:
             named = [shape for shape in shapes if self._accepts(shape.names, value)]
             shapes = tuple(shape for shape in named if NOTHING[0] not in shape.member(value))
@@ -210,14 +303,13 @@ class Reader:
         expected = tuple([shape.item(len(content)) for shape in shapes])
         return Frame(frame.parent, "array", shapes, *frame[3:6], content, None, expected, unique, frame.depth)
 
-    def _refuse_certain_repeat(self, frame: Frame, scalar: bytes, start: int) -> None:
-        """Of listed strings, one that is already used is stopped at its first telling byte."""
-        if b"\\" in scalar or not all(shape.unique for shape in frame.shapes):
-            return
+    def _check_listed(self, frame: Frame, scalar: bytes, start: int) -> None:
+        """Of listed strings, one that is used or is another branch's is stopped at its first telling byte."""
+        unique = frame.unique and all(shape.unique for shape in frame.shapes)
         for term in frame.expected:
             for shape in self._rewriting.shapes.get(term, [Shape("string")]):
                 if shape.kind == "string":
-                    begun = (word for word in shape.values or () if str(word).encode().startswith(scalar[1:]))
-                    if shape.values is None or any(word not in frame.content for word in begun):
+                    begun = (word for word in shape.values or () if spelt(str(word)).startswith(scalar))
+                    if shape.values is None or any(not unique or word not in frame.content for word in begun):
                         return
-        raise Refusal(frame, start, _REPEATED_ITEM)
+        raise Refusal(frame, start, _REPEATED_ITEM if unique else ("enum", "no listed value starts this way"))

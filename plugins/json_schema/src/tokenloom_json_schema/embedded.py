@@ -68,6 +68,9 @@ class _Follower:
     def finish(self, cursor: _Place) -> None:
         pass
 
+    def forced(self, cursor: _Place) -> bytes:
+        return b""
+
     def _replay(self, place: _Place) -> None:
         pieces = []
         while place.earlier is not None:

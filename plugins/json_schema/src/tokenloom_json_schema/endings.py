@@ -27,7 +27,7 @@ _PREFERENCE = b"@:.-0123456789" + (string.ascii_letters + string.punctuation).en
 
 class Endings:
     def __init__(self, rewriting: Rewriting, vocab: tokenloom.Vocab) -> None:
-        self.reader = Reader(rewriting, rewriting.shapes)
+        self.reader = Reader(rewriting, everything=True)
         self._shapes, self._vocab = rewriting.shapes, vocab
         singles = ((byte, vocab.prefixes_of(bytes([byte]))) for byte in dict.fromkeys(_PREFERENCE))
         self._single_bytes = {byte: tokens[0] for byte, tokens in singles if tokens}

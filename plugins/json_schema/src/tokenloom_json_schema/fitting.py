@@ -1,6 +1,6 @@
 """Fits a rewritten schema to an engine: each keyword that the engine refuses moves to the guard."""
 
-import re
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,6 +10,7 @@ from .rewriting import Rewriting, Schema, either, node_of
 
 T = TypeVar("T")
 
+MAX_SECONDS = 60
 _MAX_SINGLE_RETRIES = 8
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 # For an engine that does not say where its trouble is: the least useful to a model go first.
@@ -17,7 +18,6 @@ _EXPENDABLE = (
     *("maxProperties", "minProperties", "multipleOf", "maxLength", "minLength", "patternProperties"),
     *("maxItems", "minItems", "pattern", "format", *_BOUNDS),
 )
-_UNSATISFIABLE = re.compile("unsatisfiable|matches no", re.IGNORECASE)
 _URI = r'^[^\x00-\x20"<>\\^`{|}]*$'
 _POINTER = "(/([^/~]|~[01])*)*"
 _ROUGH_FORMATS = {
@@ -31,15 +31,17 @@ _ROUGH_FORMATS = {
 
 
 def fitted(rewriting: Rewriting, compile_schema: Callable[[Schema], T]) -> T:
-    retries = 0
+    retries, deadline = 0, time.monotonic() + MAX_SECONDS
     while True:
         try:
             return compile_schema(rewriting.schema)
         except GrammarError as error:
             holder, keyword = _locate(rewriting, error.pointer or "")
-            if _UNSATISFIABLE.search(error.reason) or not _relax(rewriting, holder, keyword, retries):
+            if error.unsatisfiable or not _relax(rewriting, holder, keyword, retries):
                 term = next((term for schema, term in rewriting.owners if schema is holder), rewriting.root)
-                raise node_of(term).error(error.reason) from None
+                raise node_of(term).error(error.reason, unsatisfiable=error.unsatisfiable) from None
+        if time.monotonic() > deadline:
+            raise GrammarError(f"compiling took longer than the limit of {MAX_SECONDS} seconds", pointer="")
         retries += 1
 
 

@@ -1,7 +1,7 @@
 """A matcher that refuses the token which would close an invalid value."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self
 
 import tokenloom
@@ -21,11 +21,17 @@ class Follower(Protocol):
     def held_from(self, cursor: Any) -> int | None: ...
     def is_open(self, cursor: Any) -> bool: ...
     def finish(self, cursor: Any) -> None: ...
+    def forced(self, cursor: Any) -> bytes: ...
 
 
 class Guard(tokenloom.Matcher):
-    def __init__(self, inner: tokenloom.TrackedMatcher, reader: Follower) -> None:
-        self.inner, self._reader = inner, reader
+    def __init__(
+        self,
+        inner: tokenloom.TrackedMatcher,
+        reader: Follower,
+        narrowed: Callable[[Any, tokenloom.Mask], tokenloom.Mask] | None = None,
+    ) -> None:
+        self.inner, self._reader, self._narrowed = inner, reader, narrowed
         self._pieces = inner.vocab.pieces
         self._cursors = [reader.first]
         self._refused: tuple[Any, Refusal] | None = None
@@ -34,7 +40,8 @@ class Guard(tokenloom.Matcher):
 
     def mask(self) -> tokenloom.Mask:
         # Whoever tracks this matcher sees to the end tokens, so the inner tracker need not.
-        return self.inner.inner.mask()
+        mask = self.inner.inner.mask()
+        return self._narrowed(self._cursors[-1], mask) if self._narrowed else mask
 
     def consume(self, token: int) -> bool:
         if not self.inner.consume(token):
@@ -59,8 +66,12 @@ class Guard(tokenloom.Matcher):
         return True
 
     def forced_tokens(self) -> list[int]:
-        tokens = self.inner.forced_tokens()
-        return tokens and tokens[: self._passing(tokens)]
+        if tokens := self.inner.forced_tokens():
+            return tokens[: self._passing(tokens)]
+        # A key's last token may run on into its quote, so that one is left to the model.
+        rest = self._reader.forced(self._cursors[-1])
+        tokens = self.inner.vocab.tokenize(rest)[:-1] if rest and rest.isascii() else []
+        return tokens and tokens[: self.validate(tokens)]
 
     def validate(self, tokens: Sequence[int]) -> int:
         return self._passing(tokens[: self.inner.validate(tokens)])

@@ -48,8 +48,8 @@ class Node:
         self.spellings: dict[str, str] = {}
         """For a keyword that an older draft wrote differently, the name that it was written under."""
 
-    def error(self, reason: str, *keys: str | int) -> GrammarError:
-        return GrammarError(reason, pointer=json_pointer((*self.path, *keys)))
+    def error(self, reason: str, *keys: str | int, unsatisfiable: bool = False) -> GrammarError:
+        return GrammarError(reason, pointer=json_pointer((*self.path, *keys)), unsatisfiable=unsatisfiable)
 
     def children(self, keyword: str) -> list[Node]:
         value = self.keywords[keyword]
@@ -212,18 +212,20 @@ class Document:
             raise node.error("a $ref cycle with no base: it leads back to itself", keyword) from None
 
 
-def is_plain(schema: Any, depth: int = 0) -> bool:
+def is_plain(schema: Any, is_changed: Callable[[dict[str, Any]], bool], depth: int = 0) -> bool:
     """Whether rewriting would change nothing that matters. An engine still checks the keywords' values."""
     if not isinstance(schema, dict) or depth > _MAX_PLAIN_DEPTH or not _NOT_PLAIN.isdisjoint(schema):
         return False
     kind = schema.get("type")
     if kind == "object":
         properties, rest = schema.get("properties", {}), schema.get("additionalProperties", True)
-        children = list(properties.values()) if isinstance(properties, dict) else [None]
+        if not isinstance(properties, dict) or is_changed(schema):
+            return False
+        children = list(properties.values())
         children += [] if isinstance(rest, bool) else [rest]
     else:
         children = [schema["items"]] if "items" in schema else []
-    return isinstance(kind, str) and all(is_plain(child, depth + 1) for child in children)
+    return isinstance(kind, str) and all(is_plain(child, is_changed, depth + 1) for child in children)
 
 
 def _regularize(node: Node) -> None:

@@ -1,7 +1,7 @@
 """A schema's patterns are ECMA-262. The validator and the engines read stricter dialects."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,6 +18,14 @@ _CLASS_PIECE = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
 _SET = re.compile(r"\\[dDwWsSpP]")
 _BACK_REFERENCE = re.compile(r"\\[1-9k]")
 _ANY = r"[\s\S]"
+_NAMES = re.compile(r"\^\(\?:((?:[A-Za-z0-9|]|[^\x00-\x7f]|\\x[0-7][0-9a-f])*+)\)\$")
+_WORD = "[0-9A-Za-z_]"
+# The validator's own dot takes every line break but one, and its word boundaries know all of Unicode.
+_ECMA = {
+    ".": r"[^\n\r\u2028\u2029]",
+    r"\b": f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))",
+    r"\B": f"(?:(?<={_WORD})(?={_WORD})|(?<!{_WORD})(?!{_WORD}))",
+}
 
 
 class Pattern(NamedTuple):
@@ -25,15 +33,20 @@ class Pattern(NamedTuple):
     for_mask: str
     """Without look-around and back-references, so it may match more."""
     is_regular: bool
+    names: tuple[str, ...] = ()
+    """All that it matches, if it was made by `one_of`."""
 
 
 @lru_cache(1024)
 def read_pattern(text: str) -> Pattern:
     """Raises `ValueError` if it is no regular expression."""
+    if listed := _NAMES.fullmatch(text):
+        names = (re.sub(r"\\x(..)", lambda code: chr(int(code[1], 16)), n) for n in listed[1].split("|"))
+        return Pattern(text, text, True, tuple(names))
     if len(text) > MAX_PATTERN_LENGTH:
         raise ValueError(f"the pattern is longer than the limit of {MAX_PATTERN_LENGTH} characters")
     pieces = list(map(_strict, _PIECE.findall(text)))
-    exact = "".join(pieces)
+    exact = "".join(_ECMA.get(piece, piece) for piece in pieces)
     try:
         finder(exact)
     except ValueError:
@@ -47,8 +60,7 @@ def read_pattern(text: str) -> Pattern:
             kept.append("" if piece in (r"\b", r"\B") else f"(?:{_ANY}*)")
             regular = False
         else:
-            # llguidance's dot would take a carriage return.
-            kept.append(r"[^\n\r]" if piece == "." else piece)
+            kept.append(_ECMA.get(piece, piece))
     return Pattern(exact, "".join(kept), regular)
 
 
@@ -79,19 +91,24 @@ def finder(pattern: str) -> Callable[[str], bool]:
     return jsonschema_rs.Draft202012Validator({"pattern": pattern}, offline=True).is_valid
 
 
+def one_of(names: Iterable[str]) -> str:
+    return f"^(?:{'|'.join(''.join(map(_spelt, name)) for name in names)})$"
+
+
+def _spelt(character: str) -> str:
+    return character if character.isalnum() or not character.isascii() else f"\\x{ord(character):02x}"
+
+
 def all_but(words: Collection[str]) -> Pattern | None:
     """Matches every other string. None if the words are too many."""
 
     def after(rests: list[str]) -> str:
         firsts = sorted({rest[0] for rest in rests if rest})
-        options = [f"[^{''.join(map(spelt, firsts))}]{_ANY}*" if firsts else f"{_ANY}+"]
+        options = [f"[^{''.join(map(_spelt, firsts))}]{_ANY}*" if firsts else f"{_ANY}+"]
         options += [
-            spelt(first) + after([rest[1:] for rest in rests if rest[:1] == first]) for first in firsts
+            _spelt(first) + after([rest[1:] for rest in rests if rest[:1] == first]) for first in firsts
         ]
         return f"(?:{'|'.join(options)}){'' if '' in rests else '?'}"
-
-    def spelt(character: str) -> str:
-        return character if character.isalnum() or not character.isascii() else f"\\x{ord(character):02x}"
 
     if sum(map(len, words)) > _MAX_EXCLUDED_CHARACTERS or max(map(len, words)) > 40:
         return None

@@ -2,8 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable
-from functools import cached_property, reduce
+from collections.abc import Hashable, Iterable
+from functools import reduce
 from typing import Any
 
 from tokenloom import GrammarError
@@ -52,15 +52,14 @@ class Rewriting:
             for each in list(left) if value is None else [value]:
                 origins.update(left.pop(each, ()))
 
-    @cached_property
-    def watched(self) -> dict[Term, list[Shape]]:
-        """The shapes of each term that is loose or holds a loose one."""
-        queue = list(self.loose)
+    def around(self, terms: Iterable[Term]) -> set[Term]:
+        """These terms, and those whose values hold one of theirs."""
+        queue = list(terms)
         found = set(queue)
         for term in queue:
             queue += (new := set(self._parents[term]) - found)
             found |= new
-        return {term: self.shapes[term] for term in found}
+        return found
 
     def _write(self) -> None:
         self.shapes: dict[Term, list[Shape]] = {}
@@ -68,6 +67,8 @@ class Rewriting:
         self._not_loosened: dict[tuple[Term, str], dict[Any, list[Origin]]] = {}
         self.owners: list[tuple[Schema, Term]] = []
         """Each written schema that has constraints, with the term that it stands for."""
+        self.objects: dict[int, Schema] = {}
+        """What was written for each shape of an object, by its id."""
         self._parents: dict[Term, list[Term]] = {self.root: []}
         self._slots: dict[Term, Schema] = {self.root: {}}
         self._needs: list[tuple[Term, list[Term]]] = []
@@ -77,7 +78,7 @@ class Rewriting:
         definitions: Schema = {}
         for term, depth in self._queue:
             slot, shared = self._slots[term], len(self._parents[term]) > (term != self.root)
-            if (shared or depth % _MAX_INLINE_DEPTH == 0) and not _is_small(slot):
+            if (shared or depth % _MAX_INLINE_DEPTH == 0) and not is_small(slot):
                 name = f"{_label(term)}-{len(definitions)}"
                 definitions[name] = body = slot.copy()
                 self.owners.append((body, term))
@@ -130,6 +131,7 @@ class Rewriting:
         if shape.kind == "object":
             needs = list(map(shape.member, shape.required))
             counts = self._object(shape, schema)
+            self.objects[id(shape)] = schema if counts else {"additionalProperties": False}
         elif shape.kind == "array":
             needs = list(map(shape.item, range(min(shape.least, len(shape.prefix) + 1))))
             counts = self._array(shape, schema)
@@ -286,10 +288,12 @@ class Rewriting:
                 if need != NOTHING and (need in impossible or not self._algebra.shapes(need))
             ]
             if not needs:
-                return node_of(trail[-1]).error("the schema is unsatisfiable: no value fits")
+                return node_of(trail[-1]).error(
+                    "the schema is unsatisfiable: no value fits", unsatisfiable=True
+                )
             trail.append(needs[0])
         reason = "a $ref cycle with no base: every value would hold another"
-        return node_of(trail[-1]).error(f"the schema is unsatisfiable: {reason}")
+        return node_of(trail[-1]).error(f"the schema is unsatisfiable: {reason}", unsatisfiable=True)
 
 
 def _origins_by_value(term: Term, keyword: str) -> dict[Any, list[Origin]]:
@@ -317,6 +321,6 @@ def _label(term: Term) -> str:
     return words[-1][:40] if words else "value"
 
 
-def _is_small(schema: Schema) -> bool:
+def is_small(schema: Schema) -> bool:
     nesting = ("properties", "patternProperties", "additionalProperties", "items", "prefixItems", "anyOf")
     return schema.keys().isdisjoint(nesting) and len(schema.get("enum", ())) <= _MAX_REPEATED_VALUES

@@ -7,12 +7,15 @@ from typing import Any
 
 from tokenloom import Grammar, GrammarError, GrammarSource, json_pointer
 
-from .cursor import Reader
+from .cursor import KeyRules, Reader
 from .fitting import fitted
 from .guard import Guard
+from .key_masks import KeyMasks
+from .key_order import is_unordered, unordered_schema, unordered_terms
 from .nodes import is_plain
 from .references import draft_of
-from .rewriting import Rewriting
+from .rewriting import Rewriting, Schema
+from .shapes import Term
 
 _MAX_WARNINGS = 5
 
@@ -24,6 +27,7 @@ class SchemaGrammar(Grammar):
     rewrite: Callable[[], Rewriting] = field(kw_only=True, repr=False, compare=False)
     reader: Reader | None = field(default=None, kw_only=True, repr=False, compare=False)
     """The guard's, if there is one."""
+    unordered: set[Term] = field(default_factory=set, kw_only=True, repr=False, compare=False)
 
     @property
     def rewriting(self) -> Rewriting:
@@ -32,7 +36,7 @@ class SchemaGrammar(Grammar):
     @property
     def mask_schema(self) -> dict[str, Any]:
         """What the engine enforces."""
-        return self.rewriting.schema
+        return unordered_schema(self.rewriting, self.unordered) if self.unordered else self.rewriting.schema
 
 
 def rewritten(schema: Any) -> Rewriting:
@@ -48,19 +52,44 @@ def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Gramm
     schema = source.json()
     rewrite = cache(partial(rewritten, schema))
     with_schema = partial(SchemaGrammar, schema=schema, rewrite=rewrite)
-    if draft_of(schema) != 3 and is_plain(schema):
+    if draft_of(schema) != 3 and is_plain(schema, partial(is_unordered, key_order=source.key_order)):
         # If the engine objects, the long way either gets round it or says best what is wrong.
         with suppress(GrammarError):
             plain = then(source)
             return with_schema(plain.vocab, plain.new_matcher, plain.parse, plain.warnings)
     rewriting = rewrite()
-    masked = fitted(rewriting, lambda schema: then(replace(source, text=json.dumps(schema))))
+
+    def compile_schema(schema: Schema) -> Grammar:
+        return then(replace(source, text=json.dumps(schema), key_order="schema"))
+
+    masked = None
+    if unordered := unordered_terms(rewriting, source.key_order):
+        with suppress(GrammarError):
+            masked = compile_schema(unordered_schema(rewriting, unordered))
+    if masked is None:
+        # The engine's complaints are placed in the schema that still has its names.
+        masked = fitted(rewriting, compile_schema)
+        if unordered:
+            masked = compile_schema(unordered_schema(rewriting, unordered))
     ignored = list(rewriting.document.ignored.items())[:_MAX_WARNINGS]
     warnings = (*masked.warnings, *(f"at {json_pointer(path)}: {reason}" for path, reason in ignored))
-    grammar = with_schema(masked.vocab, masked.new_matcher, masked.parse, warnings)
-    if not rewriting.loose:
+    grammar = with_schema(masked.vocab, masked.new_matcher, masked.parse, warnings, unordered=unordered)
+    if not (rewriting.loose or unordered):
         return grammar
     # A schema that the validator cannot read is then refused now, and not in mid-output.
     rewriting.validators.compiled(rewriting.root)
-    reader = Reader(rewriting, rewriting.watched)
-    return replace(grammar, new_matcher=lambda: Guard(masked.matcher(), reader), reader=reader)
+
+    @cache
+    def strings(pattern: str) -> Grammar:
+        return compile_schema({"type": "string", "pattern": pattern})
+
+    def may_begin(pattern: str, start: bytes) -> bool:
+        tokens = masked.vocab.longest_matches(start)
+        return strings(pattern).matcher().validate(tokens) == len(tokens)
+
+    reader = Reader(rewriting, KeyRules(unordered, may_begin, source.layout != "free") if unordered else None)
+
+    def new_matcher() -> Guard:
+        return Guard(masked.matcher(), reader, KeyMasks(reader, masked.vocab).narrowed if unordered else None)
+
+    return replace(grammar, new_matcher=new_matcher, reader=reader)

@@ -5,13 +5,14 @@ and stays on one line.
 """
 
 import json
+import re
 from typing import Any
 
 from .json_grammar import as_lark
 
 _ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "deprecated", "discriminator"}
 _ROOT_ONLY = {"$defs", "definitions", "$schema", "x-guidance"}
-_OBJECT = {"type", "properties", "required", "additionalProperties"}
+_OBJECT = {"type", "properties", "required", "additionalProperties", "patternProperties"}
 _ARRAY = {"type", "items", "minItems", "maxItems"}
 _MAX_RULES = 1000
 _MAX_DEPTH = 12
@@ -19,6 +20,8 @@ _MAX_ITEMS = 1000
 _MAX_LEAF_CHARACTERS = 2**20
 # Any key without escapes, which could spell a declared key in another way.
 _ANY_KEY = r'/"[^"\\\x00-\x1f\x7f]*"/'
+# How the names of an object whose keys come in any order reach an engine.
+_NAMES = re.compile(r"\^\(\?:((?:[A-Za-z0-9|]|[^\x00-\x7f]|\\x[0-7][0-9a-f])*+)\)\$")
 
 
 class _TooLarge(Exception):
@@ -69,15 +72,23 @@ class _Writer:
     def _object(self, schema: dict[str, Any], depth: int, seen: tuple[str, ...]) -> str:
         line, close = _literal("\n" + "  " * (depth + 1)), _literal("\n" + "  " * depth + "}")
         required = schema.get("required", [])
-        keys = {name: _literal(json.dumps(name, ensure_ascii=False)) for name in schema["properties"]}
+        keys = {name: _literal(json.dumps(name, ensure_ascii=False)) for name in schema.get("properties", ())}
+        repeatable = []
+        for pattern, child in schema.get("patternProperties", {}).items():
+            spelt = {name: _literal(json.dumps(name, ensure_ascii=False)) for name in _names(pattern)}
+            keys |= spelt
+            key = self._rule(" | ".join(spelt.values()), prefix="KEY")
+            repeatable.append(f'{key} ": " {self.value(child, depth + 1, seen)}')
         # `first` is the members from here on if none came before, and `later` if some did.
         first, later = "", ""
         if (extra := schema.get("additionalProperties", True)) is not False:
             other_key = self._rule(f"{_ANY_KEY} & ~({' | '.join(keys.values())})", prefix="KEY")
-            member = self._rule(f'{line} {other_key} ": " {self.value(extra, depth + 1, seen)}')
+            repeatable.append(f'{other_key} ": " {self.value(extra, depth + 1, seen)}')
+        if repeatable:
+            member = self._rule(f"{line} ({' | '.join(repeatable)})")
             later = self._rule(f'("," {member})*')
             first = f"{member} {later}"
-        for name, child in reversed(schema["properties"].items()):
+        for name, child in reversed(schema.get("properties", {}).items()):
             member = self._rule(f'{line} {keys[name]} ": " {self.value(child, depth + 1, seen)}')
             optional = name not in required
             first = self._rule(f"{member} {later}" + (f" | {first}" if optional and first else ""))
@@ -120,7 +131,17 @@ class _Writer:
 def _is_plain_object(schema: dict[str, Any]) -> bool:
     properties = schema.get("properties") or {}
     required = set(schema.get("required", []))
-    return bool(properties) and required <= properties.keys() and False not in properties.values()
+    patterns = schema.get("patternProperties", {})
+    if patterns and (properties or not all(map(_names, patterns))):
+        return False
+    values = [*properties.values(), *patterns.values()]
+    return bool(values) and required <= properties.keys() and False not in values
+
+
+def _names(pattern: str) -> list[str]:
+    listed = _NAMES.fullmatch(pattern)
+    spelt = listed[1].split("|") if listed else []
+    return [re.sub(r"\\x(..)", lambda code: chr(int(code[1], 16)), name) for name in spelt]
 
 
 def _is_plain_array(schema: dict[str, Any]) -> bool:

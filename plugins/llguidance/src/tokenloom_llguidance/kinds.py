@@ -55,7 +55,10 @@ def _build(
     first = with_stack_for(links, build)
     if first.is_error():
         problem = first.get_error()
-        raise explain("the grammar matches no text" if "NoExtensionBias" in problem else problem)
+        is_empty = "NoExtensionBias" in problem
+        error = explain("the grammar matches no text" if is_empty else problem)
+        error.unsatisfiable = is_empty or "unsatisfiable" in problem.lower()
+        raise error
     unused = (ForwardOnlyMatcher if forward_only else Matcher)(first, len(vocab.full_mask))
     return Grammar(vocab, unused.copy, warnings=tuple(map(messages.trimmed, first.get_grammar_warnings())))
 

@@ -33,4 +33,4 @@ def compile_schema(source: GrammarSource, vocab: Vocab, compile_gbnf: Callable[[
         return compile_gbnf(text)
     except GrammarError as error:
         # A line of the generated grammar would mean nothing to the schema's author.
-        raise GrammarError(error.reason, pointer="") from None
+        raise GrammarError(error.reason, pointer="", unsatisfiable=error.unsatisfiable) from None

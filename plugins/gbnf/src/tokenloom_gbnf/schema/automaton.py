@@ -68,14 +68,6 @@ def explore(
     }
 
 
-def accepts(automaton: Automaton, text: str) -> bool:
-    state = automaton.get(0)
-    for code in map(ord, text):
-        moves = state.moves.items() if state else ()
-        state = next((automaton[n] for n, r in moves if any(low <= code <= high for low, high in r)), None)
-    return state is not None and state.accepting
-
-
 def with_length(automaton: Automaton, least: int, most: int | None) -> Automaton:
     def moves(key: tuple[int, int]) -> Iterable[tuple[Ranges, tuple[int, int]]]:
         count = min(key[1] + 1, least) if most is None else key[1] + 1

@@ -2,16 +2,16 @@
 
 import json
 from collections import deque
-from itertools import combinations
+from functools import reduce
 from typing import Any, NamedTuple
 
 from tokenloom import GrammarError
+from tokenloom_json_schema.normal import NOTHING, NormalForm, Pattern, Shape, Term, both, finder, node_of
 
 from ..analysis import derivable
 from ..parser import MAX_RULES
 from . import regex, scalars
-from .automaton import accepts, all_but, searching
-from .parts import Document, Part, Parts, count_range, types_of, values_of
+from .automaton import all_but, searching
 from .rules import EMPTY, Rules, joined, literal, spelt
 
 LAYOUTS = ("free", "line", "compact", "indent")
@@ -21,7 +21,6 @@ _MAX_INDENTS = 12
 _MAX_COMBINED = 20_000
 _MAX_COUNTING_RULES = 5000
 _MAX_KEY_PATTERNS = 16
-_MAX_COMPARED_BRANCHES = 300
 _LONG_BODY = 200
 _MAX_CHAIN = 100
 _LLAMA_MAX_REPEAT = 1000
@@ -32,7 +31,7 @@ _TOO_LARGE = (
 
 
 class _Value(NamedTuple):
-    parts: Parts
+    term: Term
     indents: int | None
     """None for a value that stays on one line."""
 
@@ -54,15 +53,23 @@ class _Option(NamedTuple):
 
 
 def convert(schema: Any, layout: str, *, for_llama: bool) -> str:
-    document = Document(schema)
-    root = _Value(document.parts(schema, ()), 0 if layout == "indent" else None)
-    writer = _Writer(document, layout, for_llama, impossible=set())
+    try:
+        return _convert(NormalForm(schema), layout, for_llama)
+    except RecursionError:
+        raise GrammarError("the schema is nested too deeply", pointer="") from None
+    except UnicodeEncodeError:
+        raise GrammarError("invalid schema: it has half of a surrogate pair", pointer="") from None
+
+
+def _convert(form: NormalForm, layout: str, for_llama: bool) -> str:
+    root = _Value(form.root, 0 if layout == "indent" else None)
+    writer = _Writer(form, layout, for_llama, impossible=set())
     text = writer.write(root)
     if impossible := writer.impossible_values():
         if root in impossible:
             raise _unsatisfiable(root, writer.causes(impossible))
         # Left in, they would let a model start on something that it can never finish.
-        text = _Writer(document, layout, for_llama, impossible).write(root)
+        text = _Writer(form, layout, for_llama, impossible).write(root)
     return text
 
 
@@ -72,12 +79,12 @@ def _unsatisfiable(value: _Value, causes: dict[_Value, _Value]) -> GrammarError:
         seen.add(value)
         value = causes[value]
     reason = "a $ref cycle with no base: every value would hold another" if value in seen else "no value fits"
-    return value.parts[0].error(f"the schema is unsatisfiable: {reason}")
+    return node_of(value.term).error(f"the schema is unsatisfiable: {reason}", unsatisfiable=True)
 
 
 class _Writer:
-    def __init__(self, document: Document, layout: str, for_llama: bool, impossible: set[_Value]) -> None:
-        self._document, self._layout, self._impossible = document, layout, impossible
+    def __init__(self, form: NormalForm, layout: str, for_llama: bool, impossible: set[_Value]) -> None:
+        self._form, self._layout, self._impossible = form, layout, impossible
         self._for_llama = for_llama
         self._rules = Rules(_LLAMA_MAX_REPEAT if for_llama else 10**9)
         self._names: dict[_Value, str] = {}
@@ -91,7 +98,7 @@ class _Writer:
         self._rules.define("root", joined(self._blanks, self._name(*root) or "", self._blanks))
         while self._queue:
             value = self._queue.popleft()
-            self._combined += len(value.parts) > 1
+            self._combined += len(value.term) > 1
             if len(self._rules) > MAX_RULES or self._combined > _MAX_COMBINED:
                 raise GrammarError(_TOO_LARGE, pointer="")
             options = self._options[self._names[value]] = [o for o in self._options_of(value) if o]
@@ -114,54 +121,34 @@ class _Writer:
             if need in by_name
         }
 
-    def _name(self, parts: Parts, indents: int | None) -> str | None:
-        value = _Value(tuple(dict.fromkeys(parts)), indents if parts else None)
-        if value in self._impossible:
+    def _name(self, term: Term, indents: int | None) -> str | None:
+        value = _Value(term, indents if term else None)
+        if value in self._impossible or NOTHING[0] in term:
             return None
         if value not in self._names:
-            keys = [key for key in parts[0].path if isinstance(key, str)] if parts else ["any"]
+            keys = [key for key in node_of(term).path if isinstance(key, str)] if term else ["any"]
             self._names[value] = self._rules.reserve(keys[-1] if keys else "value")
             self._queue.append(value)
         return self._names[value]
 
     def _options_of(self, value: _Value) -> list[_Option | None]:
-        parts, indents = value
-        for keyword in ("anyOf", "oneOf"):
-            for part, branches in values_of(parts, keyword):
-                rest = tuple(other for other in parts if other is not part)
-                choices = [rest + self._document.child(part, keyword, i) for i in range(len(branches))]
-                if any(part in choice for choice in choices):
-                    raise part.error("this $ref leads back to itself and never to a value", keyword)
-                if keyword == "oneOf" and not self._are_disjoint(choices):
-                    raise part.refusal("oneOf", "branches that may overlap")
-                names = [self._name(choice, indents) for choice in choices]
-                return [_Option(name, (name,)) for name in names if name]
-        if (listed := scalars.listed_values(parts)) is not None:
-            return [_Option(self._fixed(each)) for each in scalars.fitting_values(parts, listed)]
-        types = types_of(parts)
-        return [self._typed(kind, value) for kind in types if kind != "integer" or "number" not in types]
+        options: list[_Option | None] = []
+        for shape in self._form.shapes(value.term):
+            for node, keyword in shape.loose:
+                cause = "branches that may overlap" if keyword == "oneOf" else ""
+                raise scalars.refusal((node,), keyword, cause=cause)
+            if shape.values is None:
+                options.append(self._typed(shape, *value))
+            else:
+                options += [_Option(self._fixed(each)) for each in shape.values.values()]
+        return options
 
-    def _are_disjoint(self, choices: list[Parts]) -> bool:
-        def apart(both: Parts) -> bool:
-            types = types_of(both)
-            if not types or scalars.listed_values(both) == []:
-                return True
-            names = (name for _, names in values_of(both, "required") for name in names)
-            return types == ["object"] and any(
-                not types_of(member := self._member(both, name)) or scalars.listed_values(member) == []
-                for name in names
-            )
-
-        few = len(choices) <= _MAX_COMPARED_BRANCHES
-        return few and all(apart(first + second) for first, second in combinations(choices, 2))
-
-    def _typed(self, kind: str, value: _Value) -> _Option | None:
+    def _typed(self, shape: Shape, term: Term, indents: int | None) -> _Option | None:
+        kind = shape.kind
         if kind in ("object", "array"):
-            return self._object(*value) if kind == "object" else self._array(*value)
-        if kind == "string":
-            body = scalars.string(self._rules, value.parts)
-        elif kind in ("number", "integer"):
-            body = scalars.number(self._rules, value.parts, integer=kind == "integer")
+            return self._object(shape, term, indents) if kind == "object" else self._array(shape, indents)
+        if kind in ("string", "number"):
+            body = (scalars.string if kind == "string" else scalars.number)(self._rules, term, shape)
         else:
             body = '"null"' if kind == "null" else '"true" | "false"'
         return _Option(body) if body else None
@@ -195,29 +182,13 @@ class _Writer:
             joined(marks.opening, f" {marks.comma} ".join(members), marks.closing) if value else marks.empty
         )
 
-    def _item(self, parts: Parts, index: int) -> Parts:
-        found: Parts = ()
-        for part in parts:
-            listed = isinstance(part.keywords.get("items"), list)
-            first, rest = ("items", "additionalItems") if listed else ("prefixItems", "items")
-            if index < len(part.keywords.get(first, ())):
-                found += self._document.child(part, first, index)
-            elif rest in part.keywords:
-                found += self._document.child(part, rest)
-        return found
-
-    def _array(self, parts: Parts, indents: int | None) -> _Option | None:
-        least, most = count_range(parts, "Items")
-        if most is not None and most < least:
-            return None
-        lists = [
-            v for key in ("items", "prefixItems") for _, v in values_of(parts, key) if isinstance(v, list)
-        ]
-        n_first = max([1, *map(len, lists)])
-        marks = self._marks("[]", indents if not lists and any(values_of(parts, "items")) else None)
+    def _array(self, shape: Shape, indents: int | None) -> _Option | None:
+        least, most = scalars.count_range(shape)
+        n_first = max(1, len(shape.prefix))
+        marks = self._marks("[]", indents if not shape.prefix and shape.items is not None else None)
         names: list[str] = []
         for index in range(n_first + 1):
-            name = None if index == most else self._name(self._item(parts, index), marks.indents)
+            name = None if index == most else self._name(shape.item(index), marks.indents)
             if name is None:
                 most = index
                 break
@@ -233,47 +204,40 @@ class _Writer:
         options = [joined(marks.opening, names[0], tail, marks.closing)] if names else []
         return _Option(" | ".join(options + [marks.empty] * (not least)), tuple(names[:least]))
 
-    def _member(self, parts: Parts, name: str) -> Parts:
-        found: Parts = ()
-        for part in parts:
-            keys = [("properties", name)] if name in part.keywords.get("properties", ()) else []
-            for pattern in part.keywords.get("patternProperties", ()):
-                with scalars.blaming(part, "patternProperties"):
-                    if accepts(scalars.search_for(regex.parse(pattern)), name):
-                        keys.append(("patternProperties", pattern))
-            for key in keys:
-                found += self._document.child(part, *key)
-            if not keys and "additionalProperties" in part.keywords:
-                found += self._document.child(part, "additionalProperties")
-        return found
-
-    def _other_members(self, parts: Parts, names: list[str], marks: _Marks) -> list[tuple[str, str]]:
+    def _other_members(
+        self, shape: Shape, term: Term, names: list[str], marks: _Marks
+    ) -> list[tuple[str, str]]:
         """The key and the value of each kind of member that has no declared name."""
-        owners = [(part, p) for part, patterns in values_of(parts, "patternProperties") for p in patterns]
+        patterns = dict.fromkeys(pattern for others in shape.others for pattern, _ in others.patterns)
+        listed = [name for name in dict.fromkeys(n for p in patterns for n in p.names) if name not in names]
+        owners = [pattern for pattern in patterns if not pattern.names]
+        by_name = {name: [pattern for pattern in owners if finder(pattern.exact)(name)] for name in listed}
+        for pattern in patterns:
+            for name in by_name.keys() & pattern.names:
+                by_name[name].append(pattern)
 
-        def value_for(matched: list[tuple[Part, str]]) -> str | None:
-            found = [self._document.child(part, "patternProperties", pattern) for part, pattern in matched]
-            for part, schema in values_of(parts, "additionalProperties"):
-                if all(owner is not part for owner, _ in matched):
-                    if schema is False:
-                        return None
-                    found.append(self._document.child(part, "additionalProperties"))
-            return self._name(sum(found, ()), marks.indents)
+        def value_for(matched: list[Pattern]) -> str | None:
+            found: Term = ()
+            for others in shape.others:
+                own = [term for pattern, term in others.patterns if pattern in matched]
+                found = reduce(both, own or [others.rest or ()], found)
+            return self._name(found, marks.indents)
 
+        members = [(literal(spelt(n)), v) for n, matched in by_name.items() if (v := value_for(matched))]
+        names = names + listed
         if not owners:
             if (value := value_for([])) and (declared := tuple(sorted(names))) not in self._other_keys:
                 # Telling other keys from these takes up to a rule for each character.
                 if len(self._rules) + sum(map(len, names)) > 2 * MAX_RULES:
                     raise GrammarError(_TOO_LARGE, pointer="")
                 self._other_keys[declared] = scalars.quoted(self._rules, all_but(set(names)), "key")
-            return [(self._other_keys[declared] or "", value)] if value else []
-        with scalars.blaming(owners[0][0], "patternProperties"):
+            return members + ([(self._other_keys[declared] or "", value)] if value else [])
+        with scalars.blaming(term, "patternProperties"):
             if len(owners) > _MAX_KEY_PATTERNS:
                 raise regex.Inexpressible(f"more than {_MAX_KEY_PATTERNS} patterns")
-            trees = [regex.parse(pattern) for _, pattern in owners]
+            trees = list(map(scalars.tree_of, owners))
             exact = [(regex.Anchor(True), regex.literal(name), regex.Anchor(False)) for name in names]
             taken = [regex.Choice(tuple(map(regex.Sequence, exact)))] if names else []
-            members = []
             # Sets of patterns that some key matches together. The list grows as it is walked.
             groups: list[tuple[int, ...]] = [()]
             for group in groups:
@@ -288,12 +252,14 @@ class _Writer:
                         members.append((key, value))
             return members
 
-    def _object(self, parts: Parts, indents: int | None) -> _Option | None:
-        required = dict.fromkeys(name for _, names in values_of(parts, "required") for name in names)
-        declared = [name for _, properties in values_of(parts, "properties") for name in properties]
-        names = list(dict.fromkeys([*declared, *required]))
-        marks = self._marks("{}", indents if declared else None)
-        values = {name: self._name(self._member(parts, name), marks.indents) for name in names}
+    def _object(self, shape: Shape, term: Term, indents: int | None) -> _Option | None:
+        if shape.names:
+            raise scalars.refusal(term, "propertyNames")
+        required = dict.fromkeys(shape.required)
+        names = list(dict.fromkeys([*shape.order, *required, *shape.members]))
+        declares = shape.order or any(p.names for others in shape.others for p, _ in others.patterns)
+        marks = self._marks("{}", indents if declares else None)
+        values = {name: self._name(shape.member(name), marks.indents) for name in names}
         if not all(values[name] for name in required):
             return None
         members = [
@@ -301,16 +267,16 @@ class _Writer:
             for name, value in values.items()
             if value
         ]
-        kinds = self._other_members(parts, names, marks)
+        kinds = self._other_members(shape, term, names, marks)
         other = " | ".join(joined(key, marks.colon, value) for key, value in kinds)
-        least, most = count_range(parts, "Properties")
+        least, most = scalars.count_range(shape)
         least = least if least > len(required) else 0
         most = None if not other and most is not None and most >= len(members) else most
         for keyword, count in (("minProperties", least), ("maxProperties", most)):
             # Undeclared keys may repeat, so only one of them is sure to count.
             uncountable = keyword == "minProperties" and other and least > len(required) + 1
             if uncountable or (count or 0) * len(members) > _MAX_COUNTING_RULES:
-                raise next(values_of(parts, keyword))[0].refusal(keyword, "so many keys to count")
+                raise scalars.refusal(term, keyword, cause="so many keys to count")
         body = self._members(members, other and self._rules.add("member", other), least, most, marks)
         options = [joined(marks.opening, body, marks.closing)] if body else []
         options += [] if required or least else [marks.empty]

@@ -1,0 +1,29 @@
+"""A schema of any draft as unions of plain shapes, for whoever writes a grammar from it."""
+
+from tokenloom import GrammarError
+
+from .algebra import Algebra
+from .nodes import Document, Node, closure
+from .patterns import Pattern, finder
+from .rewriting import node_of
+from .shapes import NOTHING, Shape, Term, both
+from .validators import Validators
+
+__all__ = ["NOTHING", "NormalForm", "Pattern", "Shape", "Term", "both", "error_at", "finder", "node_of"]
+
+
+class NormalForm:
+    def __init__(self, schema: object) -> None:
+        document = Document(schema)
+        self.root: Term = (document.root,)
+        self.shapes = Algebra(len(document.nodes), Validators()).shapes
+        """From a term to the shapes of its values."""
+
+
+def error_at(term: Term, reason: str, *keywords: str) -> GrammarError:
+    """Placed at the first of these keywords that one of the term's schemas has."""
+    nodes = closure([part for part in term if isinstance(part, Node)])
+    found = ((node, keyword) for keyword in keywords for node in nodes if keyword in node.keywords)
+    for node, keyword in found:
+        return node.error(reason, node.spellings.get(keyword, keyword))
+    return node_of(term).error(reason)

@@ -1,0 +1,110 @@
+import json
+import random
+from itertools import permutations
+
+import jsonschema
+import pytest
+
+import tokenloom
+from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
+
+VOCAB = toy_vocab()
+DIGIT = {"type": "integer", "minimum": 0, "maximum": 9}
+
+
+def record(required="", **properties):
+    members = {"properties": properties, "required": required.split()}
+    return {"type": "object", **members, "additionalProperties": False}
+
+
+READ = record("path", path={"enum": ["x"]}, start=DIGIT, stop=DIGIT)
+UNION = {
+    "oneOf": [record("op a", op={"const": 1}, a=DIGIT, b=DIGIT), record("op c", op={"const": 2}, c=READ)]
+}
+TREE = record("n", n=DIGIT, left={"$ref": "#"})
+COUNTED = record("c", a=DIGIT, b=DIGIT, c=DIGIT) | {"minProperties": 2, "maxProperties": 2}
+PATTERNED = record("name", name=DIGIT, x1={"const": 1}) | {"patternProperties": {"^x[0-9]$": DIGIT}}
+
+
+@pytest.fixture(params=["llg", "gbnf"])
+def compiled(request):
+    return lambda schema, **style: tokenloom.compile_grammar(
+        f"{request.param}:json_schema:{json.dumps(schema)}", VOCAB, **style
+    )
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_every_order_is_taken(compiled, indent):
+    grammar = compiled(READ, layout="auto", key_order="auto")
+    for members in permutations([("path", "x"), ("start", 1), ("stop", 2)]):
+        assert grammar.accepts(json.dumps(dict(members), indent=indent))
+
+
+@pytest.mark.parametrize(
+    ("schema", "layout", "good", "bad"),
+    [
+        (READ, "line", '{"start": 1, "st', "a"),
+        (READ, "line", '{"start": 1', "}"),
+        (READ, "line", "{", "}"),
+        (READ, "indent", '{\n  "start": 1', "\n"),
+        (READ, "free", '{"stop": 1, "start": 1, "', "s"),
+        (READ, "free", '{"stop": 1, "start": 1, "path": "x" ', ","),
+        (READ | {"additionalProperties": True}, "line", '{"stop": 1, "stop', '"'),
+        (UNION, "line", '{"op": 2, "c": {"stop": 1', "}"),
+        (UNION, "line", '{"b": 1, "op": 1', "}"),
+        (TREE, "line", '{"left": {"left": {"n": 1}', "}"),
+        (COUNTED, "line", '{"a": 1, "', "b"),
+        (COUNTED, "line", '{"c": 1', "}"),
+        (PATTERNED, "line", '{"name": 1, "', "n"),
+    ],
+)
+def test_the_first_byte_with_no_way_on_is_refused(compiled, schema, layout, good, bad):
+    matcher = compiled(schema, layout=layout).matcher()
+    assert all(map(matcher.consume, good.encode()))
+    assert not tokenloom.allows(matcher.mask(), ord(bad)) and not matcher.consume(ord(bad))
+
+
+@pytest.mark.parametrize(("order", "taken"), [("schema", []), ("auto", ["a"]), ("any", ["a", "a b"])])
+def test_auto_keeps_the_order_where_every_key_is_required(compiled, order, taken):
+    grammars = {need: compiled(record(need, a=DIGIT, b=DIGIT), key_order=order) for need in ("a", "a b")}
+    assert [need for need, grammar in grammars.items() if grammar.accepts('{"b": 1, "a": 2}')] == taken
+
+
+@pytest.mark.parametrize("schema", [READ, UNION, TREE, COUNTED])
+def test_a_random_model_meets_no_dead_end(compiled, schema):
+    for seed, layout in enumerate(["line", "indent", "auto"]):
+        model = scripted_model(VOCAB, random_logits(VOCAB, seed))
+        result = model.generate(">", grammar=compiled(schema, layout=layout), seed=seed, max_tokens=400)
+        assert (result.complete, result.stats.rewinds) == (True, 0)
+        jsonschema.validate(result.value, schema)
+
+
+def test_an_early_optional_key_loses_nothing_and_is_streamed_at_once(compiled):
+    text = '{"stop": 2, "start": 1, "path": "x"}'
+    result = scripted_model(VOCAB, writes(VOCAB, text)).generate(">", grammar=READ, samplers="greedy")
+    assert result.text == text
+    matcher = compiled(UNION).matcher()
+    assert matcher.consume_text('{"c": {"stop": 1') and matcher.held() == 0
+
+
+def test_hundreds_of_keys(compiled):
+    members = [(f"key_{index}", f"v{index}") for index in range(300)]
+    grammar = compiled(record("key_7", **{name: {"const": value} for name, value in members}))
+    random.Random(0).shuffle(members)
+    assert grammar.accepts(json.dumps(dict(members)))
+    assert not grammar.accepts('{"key_7": "v7", "key_299": "v298"}')
+    assert not grammar.accepts('{"key_8": "v8"}')
+
+
+def test_names_stay_text_and_listed_objects_have_no_order(compiled):
+    data = {'a|"\n': 1, "": 2, ".*é": 3}
+    grammar = compiled(record(**dict.fromkeys(reversed(data), DIGIT)))
+    assert grammar.accepts(json.dumps(data, ensure_ascii=False)) and not grammar.accepts('{"a": 1}')
+    listed = compiled({"const": [{"a": 1, "b": 2}]})
+    assert listed.accepts('[{"b": 2, "a": 1}]') and not listed.accepts('[{"b": 2}]')
+
+
+@pytest.mark.parametrize(("pattern", "good", "bad"), [("^.$", "é", "\u2028"), (r"a\B", "ab", "aé")])
+def test_patterns_follow_ecma(compiled, pattern, good, bad):
+    grammar = compiled({"type": "string", "pattern": pattern})
+    assert [grammar.accepts(f'"{text}"') for text in (good, bad)] == [True, False]
