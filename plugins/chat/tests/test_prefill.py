@@ -36,6 +36,11 @@ def test_a_grammar_goes_on_from_any_place(writer, tools, with_tools):
         assert (reply.content, reply.value) == (text[cut:], Place(city="Oslo"))
 
 
+@pytest.mark.parametrize("start", ['{"city":"O', '{"city": "O', '{\n\t"city" : "O'])
+def test_the_prefill_may_have_any_layout(writer, start):
+    assert writer("json", start + 'slo"}').chat(begun(start), grammar=Place, **GO_ON).value.city == "Oslo"
+
+
 def test_a_lazy_grammar_counts_a_trigger_in_the_prefill(writer):
     options = {"grammar": 'root ::= "pin " "7"{3}', "grammar_triggers": ["pin"], **GO_ON}
     assert writer("json", "The pin 7x").chat(begun("The pin 7"), **options).content == "77"

@@ -109,7 +109,18 @@ class Request:
         for name in [name for name in options if name.startswith(_REASONING)]:
             del options[name]
         if options.get("grammar") is not None and (self.applied.lazy or not self.applied.tools):
+            if "layout" not in options and self._needs_free_layout(self.begun):
+                options["layout"] = "free"
             self._wrap(tokenloom.Phase.TRIGGER - 1, partial(after_text, self.begun))
+
+    def _needs_free_layout(self, text: str) -> bool:
+        """The caller may have spaced its JSON in another way than the model would."""
+        model, grammar = self._model, self.options["grammar"]
+        if isinstance(grammar, tokenloom.Grammar):
+            return False
+        style, root = json_style(dict(self.options)), self.options.get("grammar_root")
+        usual = tokenloom.compile_grammar(grammar, model.vocab, root=root, registry=model.registry, **style)
+        return not usual.matcher().consume_text(text)
 
     def _wrap(self, layer: int, wrap: Callable[[tokenloom.Grammar], tokenloom.Grammar]) -> None:
         others = tokenloom.GenerateOptions(wrappers=self.options.get("wrappers", ())).wrappers

@@ -5,6 +5,7 @@ import ipaddress
 import re
 import secrets
 from contextlib import ExitStack, suppress
+from typing import Any
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -127,7 +128,7 @@ class Guard:
 
         route = spawn(self._app(scope, body_once, send_noting_end))
         # With the body read, the only message left is the disconnect.
-        gone = asyncio.ensure_future(receive())
+        gone: asyncio.Future[Any] = spawn(receive())
         try:
             await asyncio.wait([route, gone], return_when=asyncio.FIRST_COMPLETED)
             if answered or route.done():
