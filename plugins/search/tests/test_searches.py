@@ -173,10 +173,17 @@ def test_a_vote_counts_values_and_not_spellings():
 
 def test_a_vote_stops_once_the_lead_cannot_be_lost():
     model = even(*["a"] * 9, "b" * 200)
-    result = model.generate(">", search="vote:15", samplers=[], seed=3)
+    result = model.generate(">", search="vote:15", samplers=[], seed=2)
     assert result.text == "a" and result.notes["search"]["samples"] < 15
     assert len(model.backend.batches) < 10 and model.generate(">", max_tokens=1)
     assert model.activity == (0, 0)
+
+
+def test_which_sample_ends_first_changes_no_vote():
+    request = {"search": "vote:9", "samplers": [], "seed": 3}
+    model = even("a", "a", "b" * 40)
+    serial = scripted_model(model.vocab, model.backend.script, n_batch=1, n_slots=1)
+    assert model.generate(">", **request).notes == serial.generate(">", **request).notes
 
 
 ROWS = ['{"a": 1, "b": 1, "c": 2}', '{"a": 1, "b": 2, "c": 1}', '{"a": 2, "b": 1, "c": 1}']

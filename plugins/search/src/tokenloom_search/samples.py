@@ -66,14 +66,14 @@ class Sampling(tokenloom.Search):
         samples = [Sample(branch, answering) for branch in (root, *forks)]
         for sample in samples:
             sample.branch.run_on()
+        # They count in their own order, since drafts and batches change which ends first.
         ended: list[Sample] = []
-        while True:
-            known, ended = len(ended), [sample for sample in samples if sample.has_ended()]
-            left = len(samples) - len(ended)
-            if not left or (len(ended) > known and enough(ended, left)):
-                break
-            yield ()
         for sample in samples:
-            if sample.branch.outcome is None or sample.answering:
-                sample.branch.drop()
+            while not [each.has_ended() for each in samples][len(ended)]:
+                yield ()
+            ended.append(sample)
+            if enough(ended, len(samples) - len(ended)):
+                break
+        for sample in samples[len(ended) :]:
+            sample.branch.drop()
         return ended
