@@ -1,13 +1,14 @@
 // The server's routes. Addresses are relative, so the page also works behind a proxy's prefix.
 
+import { parseJson, writeJson } from "./json-text.js";
 import { askForKey } from "./key-dialog.js";
 
 const KEY = "tokenloom.key";
 
 export class ServerError extends Error {
-  constructor({ message, line, column, pointer }, status) {
+  constructor({ message, code, param, line, column, pointer }, status) {
     super(message);
-    Object.assign(this, { line, column, pointer, status });
+    Object.assign(this, { code, param, line, column, pointer, status });
   }
 }
 
@@ -17,12 +18,19 @@ export async function getJson(path, query) {
   return (await call(query ? `${path}?${new URLSearchParams(query)}` : path)).json();
 }
 
-export async function checkGrammar(body, signal) {
-  return (await call("grammar/check", { method: "POST", body, signal })).json();
+export async function postJson(path, body, signal) {
+  return parseJson(await (await call(path, { method: "POST", body, signal })).text());
 }
 
-export async function* streamChat(body, signal) {
-  const response = await call("v1/chat/completions", { method: "POST", body, signal });
+/** A reply that is not streamed comes as one chunk. */
+export async function* chatChunks(fields, signal) {
+  const response = await call("v1/chat/completions", { method: "POST", body: writeJson(fields), signal });
+  if (fields.stream) return yield* chunksOf(response, signal);
+  const [choice] = (await response.json()).choices;
+  return yield { ...choice, choices: [{ ...choice, delta: choice.message }] };
+}
+
+async function* chunksOf(response, signal) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   for (;;) {

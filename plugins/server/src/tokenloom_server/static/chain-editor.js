@@ -1,7 +1,7 @@
 // The sampler chain. Nothing here knows a stage by name: all comes from the server's schemas.
 
 import { control, labelledControl } from "./controls.js";
-import { announce, byId, fill, h, icon, iconButton } from "./dom.js";
+import { announce, byId, fill, h, icon, iconButton, singleClick } from "./dom.js";
 import { fieldsOf, specOf, textOf, valuesOf } from "./fields.js";
 import { counted } from "./format.js";
 import { change, SettingError, settings } from "./settings.js";
@@ -117,7 +117,7 @@ function row(stage, index) {
       announce(`${name} is now stage ${target + 1} of ${stages.length}`);
     };
     const state = { name: direction, ariaDisabled: String(!possible) };
-    return iconButton(direction, `Move ${name} ${direction}`, possible ? move : null, state);
+    return iconButton(direction, `Move ${name} ${direction}`, possible ? singleClick(move) : null, state);
   }
 
   const description = schemas[name]?.description ?? "";
@@ -133,7 +133,7 @@ function row(stage, index) {
       quick?.input,
       mover("up", index - 1),
       mover("down", index + 1),
-      iconButton("close", `Remove ${name}`, remove, { name: "remove" }),
+      iconButton("close", `Remove ${name}`, singleClick(remove), { name: "remove" }),
     ),
     quick?.problem,
     !Object.hasOwn(schemas, name) && h("p.problem", {}, "Not installed on this server"),

@@ -1,13 +1,23 @@
 // Sending, stopping, editing and regenerating, in the chat that is open.
 
-import { Conversation } from "./conversation.js";
-import { announce, byId, dismiss, submitOnEnter } from "./dom.js";
+import { Conversation, deleteConversation } from "./conversation.js";
+import { announce, byId, dismiss, notify, singleClick, submitOnEnter } from "./dom.js";
 import { showMistake, showSettings } from "./panes.js";
 import { emptyReply, receive } from "./reply.js";
-import { requestFor } from "./request.js";
-import { change, SettingError, settings } from "./settings.js";
-import { deleteChat } from "./storage.js";
+import { requestFor, requestFromRecord, seeded } from "./request.js";
+import {
+  change,
+  forgetSettings,
+  giveSettingsTo,
+  openSettings,
+  openUnsentSettings,
+  prefer,
+  SettingError,
+  settings,
+} from "./settings.js";
+import { onMessageFromOtherTab } from "./storage.js";
 import { Transcript } from "./transcript.js";
+import { verdict } from "./verdict.js";
 
 const FIRST_SAVE_MS = 2000;
 const ENDINGS = { done: "The reply is finished", stopped: "Stopped", failed: "The reply failed" };
@@ -17,6 +27,7 @@ const transcript = new Transcript({ edit, regenerate, choose });
 let conversation = new Conversation();
 let running = null;
 let connected = false;
+let checking = false;
 
 export const currentChat = () => conversation.chat.id;
 
@@ -25,19 +36,28 @@ export function setConnected(value) {
   byId("send").disabled = byId("show-code").disabled = !value;
 }
 
+/** Null opens a new chat. */
 export async function openChat(id) {
   stop();
-  conversation = await Conversation.open(id);
-  change({ chat: currentChat() });
+  const opened = (conversation = await Conversation.open(id));
+  if (opened.isEmpty) openUnsentSettings();
+  else openSettings(id, { wasConstrained: opened.path.at(-1)?.constrained });
+  prefer({ chat: opened.isEmpty ? null : id });
+  opened.onRestored = () => {
+    if (opened === conversation) giveSettingsTo(currentChat());
+    notify("Another tab deleted this chat. You went on with it here, so it is kept.");
+  };
   showSettings(false);
   redraw();
   transcript.scrollToEnd();
 }
 
+/** Returns whether it was the open one. */
 export async function removeChat(id) {
-  if (id !== currentChat()) return deleteChat(id);
-  await conversation.delete();
-  return openChat(null);
+  const isOpen = id === currentChat();
+  await (isOpen ? conversation.delete() : deleteConversation(id));
+  forgetSettings(id);
+  return isOpen;
 }
 
 export const redraw = () => transcript.show(conversation, { anew: true });
@@ -53,13 +73,21 @@ export function stop() {
   return running !== null;
 }
 
-/** The request that Send would make or, with nothing typed, the one for the last reply. */
-export function nextRequest() {
+/** The request that Send would make or, with nothing typed, the one that gave the last reply. */
+export function requestToShow() {
   const { path } = conversation;
   const asked = path.findLastIndex((message) => message.role === "user");
-  if (prompt.value.trim() || asked < 0)
-    return prepare([...path, { role: "user", content: prompt.value || "Hello" }]);
-  return prepare(path.slice(0, asked + 1));
+  const history = path.slice(0, asked + 1);
+  const { request: record, seed } = path[asked + 1] ?? {};
+  if (prompt.value.trim() || asked < 0) {
+    const request = prepare([...path, { role: "user", content: prompt.value || "Hello" }]);
+    return request && { request, about: "For the next message, with the present settings." };
+  }
+  if (record)
+    return { request: requestFromRecord(record, history), about: "As it was sent for the last reply." };
+  const request = prepare(history);
+  const about = "The last reply's own settings are not known, so these are the present ones.";
+  return request && { request: { ...request, ...(seed != null && { seed }) }, about };
 }
 
 /** Null, with the cause on the page, if the request cannot be made. */
@@ -75,11 +103,31 @@ function prepare(history) {
   }
 }
 
-function ask(history, content) {
+/** Like `prepare`, once the server has nothing against the settings. */
+async function prepareChecked(history) {
+  if (checking || !connected) return null;
+  const owner = conversation;
+  checking = true;
+  const { mistake } = await verdict();
+  checking = false;
+  if (owner !== conversation) return null;
+  if (mistake) showMistake(mistake);
+  const request = mistake ? null : prepare(history);
+  return request && seeded(request);
+}
+
+/** Returns whether it was sent. */
+async function ask(history, content, onSending = () => {}) {
   const question = { role: "user", content };
-  const request = prepare([...history, question]);
-  if (request) answer([...history, conversation.add(history, question)], request);
-  return request !== null;
+  const request = await prepareChecked([...history, question]);
+  if (!request) return false;
+  onSending();
+  if (conversation.isEmpty) {
+    giveSettingsTo(currentChat());
+    prefer({ chat: currentChat() });
+  }
+  answer([...history, conversation.add(history, question)], request);
+  return true;
 }
 
 function edit(message, content) {
@@ -91,12 +139,10 @@ function edit(message, content) {
   return true;
 }
 
-function regenerate(message) {
+async function regenerate(message) {
   const history = conversation.before(message);
-  const request = prepare(history);
-  if (!request) return;
-  conversation.discardIfEmpty(message);
-  answer(history, request);
+  const request = await prepareChecked(history);
+  if (request) answer(history, request);
 }
 
 function choose(message) {
@@ -143,13 +189,20 @@ function setRunning(controller) {
   announce("");
 }
 
-prompt.value = settings.draft;
 prompt.oninput = () => change({ draft: prompt.value });
 submitOnEnter(prompt);
-byId("stop").onclick = stop;
+byId("stop").onclick = singleClick(stop);
+byId("send").onclick = singleClick(() => {});
 // Leaving the page cuts the connection, which would otherwise be saved as a failure.
 addEventListener("beforeunload", () => void stop());
 byId("composer").onsubmit = (event) => {
   event.preventDefault();
-  if (!running && prompt.value.trim() && ask(conversation.path, prompt.value)) setDraft("");
+  const text = prompt.value;
+  // Whatever is typed while the settings are being checked stays in the box.
+  if (!running && text.trim()) ask(conversation.path, text, () => setDraft(prompt.value.replace(text, "")));
 };
+onMessageFromOtherTab((message) => {
+  if (message.chat !== currentChat()) return;
+  conversation.adopt(message);
+  transcript.show(conversation);
+});

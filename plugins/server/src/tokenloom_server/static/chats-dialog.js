@@ -20,7 +20,12 @@ export async function showChats({ current, open, remove }) {
     return h(
       "li",
       {},
-      h("button.quiet.entry", properties, h("span", {}, title), h("time", {}, dates.format(updated))),
+      h(
+        "button.quiet.entry",
+        properties,
+        h("span", { dir: "auto" }, title),
+        h("time", {}, dates.format(updated)),
+      ),
       iconButton("trash", `Delete ${title}`, drop),
     );
   }

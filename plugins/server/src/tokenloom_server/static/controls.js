@@ -42,7 +42,15 @@ export function labelledControl(field, setup) {
     input,
     hint !== "" && h("p.hint", {}, hint),
     problem,
+    h("p.problem.refusal"),
   );
+}
+
+/** Shows the server's objection to a labelled control, or with "" takes it away. */
+export function showRefusal(element, message) {
+  const [problem, refusal] = element.querySelectorAll(".problem");
+  refusal.textContent = message;
+  element.querySelector("[aria-invalid]").ariaInvalid = String(problem.textContent + message !== "");
 }
 
 function inputFor(field, placeholder) {
@@ -51,7 +59,8 @@ function inputFor(field, placeholder) {
     return h("select", {}, new Option(placeholder ? `(${placeholder})` : "(default)", ""), choices);
   }
   const common = { placeholder, spellcheck: false, autocapitalize: "off", autocomplete: "off" };
-  if (field.kind !== "number") return h("textarea", { ...common, rows: field.kind === "lines" ? 2 : 1 });
+  if (field.kind !== "number")
+    return h("textarea", { ...common, dir: "auto", rows: field.kind === "lines" ? 2 : 1 });
   // A phone's number pad has no minus sign.
   return h("input", { ...common, inputMode: field.minimum >= 0 ? "decimal" : "text" });
 }

@@ -1,5 +1,6 @@
 // A chat is a tree of messages: an edit or a regenerated reply is a sibling, so nothing is overwritten.
 
+import { forget, recall, remember } from "./memory.js";
 import * as storage from "./storage.js";
 
 const ROOT = "root";
@@ -13,12 +14,22 @@ function newId() {
   return `${lastTime}-${Math.random().toString(36).slice(2, 8)}`;
 }
 
-export class Conversation {
-  #deleted = false;
+export function deleteConversation(id) {
+  forget(`chosen.${id}`);
+  return storage.deleteChat(id);
+}
 
-  constructor(chat = { id: newId(), title: "", updated: 0, chosen: {} }, messages = []) {
+export class Conversation {
+  /** Called once a chat that another tab deleted is stored again. */
+  onRestored = () => {};
+  #deleted = false;
+  /** The version that is shown, by its parent. The first release kept this in the chat's record. */
+  #chosen;
+
+  constructor(chat = { id: newId(), title: "", updated: 0 }, messages = []) {
     this.chat = chat;
     this.messages = messages;
+    this.#chosen = { ...chat.chosen, ...recall(`chosen.${chat.id}`) };
   }
 
   /** A new one if no chat has that id. */
@@ -28,6 +39,10 @@ export class Conversation {
     const messages = await storage.readMessages(id);
     for (const message of messages) if (message.status === "writing") message.status = "stopped";
     return new Conversation(chat, messages);
+  }
+
+  get isEmpty() {
+    return this.messages.length === 0;
   }
 
   /** The messages of the branch that is shown. */
@@ -43,49 +58,61 @@ export class Conversation {
   }
 
   versionsOf(message) {
-    return this.#children(message.parent);
+    return this.#versions(message.parent);
   }
 
   /** Adds a message that follows `history`, and shows its branch. */
   add(history, fields) {
     const message = { chat: this.chat.id, id: newId(), parent: history.at(-1)?.id ?? ROOT, ...fields };
     this.messages.push(message);
-    this.chat.title ||= message.content.slice(0, TITLE_LENGTH);
-    this.chat.updated = Date.now();
-    this.chat.chosen[message.parent] = message.id;
+    this.chat.title ||= [...message.content].slice(0, TITLE_LENGTH).join("");
+    for (const each of [...history, message]) if (this.#chosen[each.parent] !== each.id) this.choose(each);
     this.save(message);
     return message;
   }
 
-  choose(message) {
-    this.chat.chosen[message.parent] = message.id;
-    this.save();
+  /** Takes in a message that another tab stored. The branch that is shown stays so. */
+  adopt(message) {
+    for (const { parent, id } of this.path) this.#chosen[parent] = id;
+    const others = this.messages.filter(({ id }) => id !== message.id);
+    this.messages = [...others, message].sort((one, other) => (one.id < other.id ? -1 : 1));
   }
 
-  /** Drops a reply that never began, unless the chat went on after it. */
-  discardIfEmpty(message) {
-    if (message.content || message.tokens?.length || this.#children(message.id).length) return;
-    this.messages.splice(this.messages.indexOf(message), 1);
-    storage.deleteMessage(message);
+  choose({ parent, id }) {
+    this.#chosen[parent] = id;
+    remember(`chosen.${this.chat.id}`, { [parent]: id });
   }
 
-  save(message) {
+  async save(message) {
     // A reply that is being stopped still saves itself once.
-    if (this.#deleted || (message && !this.messages.includes(message))) return undefined;
-    return storage.write(this.chat, message);
+    if (this.#deleted) return;
+    const isFirst = this.chat.updated === 0;
+    this.chat.updated = Date.now();
+    const found = await storage.write(this.chat, [message]);
+    if (found !== 0 || isFirst || this.#deleted) return;
+    remember(`chosen.${this.chat.id}`, this.#chosen);
+    this.onRestored();
+    await storage.write(this.chat, this.messages);
   }
 
   delete() {
     this.#deleted = true;
-    return storage.deleteChat(this.chat.id);
+    return deleteConversation(this.chat.id);
   }
 
   #children(id) {
     return this.messages.filter((message) => message.parent === id);
   }
 
+  /** A reply that never began gives way to a later one. It is not deleted: another tab may go on from it. */
+  #versions(parent) {
+    const matters = ({ id, content, tokens, status }) =>
+      content || tokens?.length || status === "writing" || this.#children(id).length;
+    return this.#children(parent).filter((child, index, all) => matters(child) || index === all.length - 1);
+  }
+
   #chosenChild(id) {
-    const children = this.#children(id);
-    return children.find((child) => child.id === this.chat.chosen[id]) ?? children.at(-1);
+    const versions = this.#versions(id);
+    return versions.find((version) => version.id === this.#chosen[id]) ?? versions.at(-1);
   }
 }

@@ -1,6 +1,8 @@
 // Elements are built from nodes and strings, never from markup, so any text stays text.
 
 const ICONS = {
+  braces: "M9 4H8a2 2 0 00-2 2v4l-2 2 2 2v4a2 2 0 002 2h1M15 4h1a2 2 0 012 2v4l2 2-2 2v4a2 2 0 01-2 2h-1",
+  chat: "M4 5h16v11H10l-4 4v-4H4z",
   check: "M5 12.5l4.5 4.5L19 7.5",
   clock: "M12 3a9 9 0 100 18 9 9 0 000-18zM12 7.5V12l3 2",
   close: "M6 6l12 12M18 6L6 18",
@@ -10,6 +12,7 @@ const ICONS = {
   down: "M12 5v14M6 13l6 6 6-6",
   edit: "M4 20l1-5L16 4l4 4L9 19zM13.5 6.5l4 4",
   left: "M15 6l-6 6 6 6",
+  marker: "M4 5h16M4 19h16M4 12h3M11 9.5h9v5h-9z",
   plus: "M12 5v14M5 12h14",
   redo: "M19.5 14a8 8 0 11-1.5-7l2 2M20 4v5h-5",
   right: "M9 6l6 6-6 6",
@@ -46,6 +49,10 @@ export function icon(name) {
 export function iconButton(name, label, onclick, properties) {
   return h("button.quiet.icon", { ariaLabel: label, title: label, onclick, ...properties }, icon(name));
 }
+
+/** For a button that gives its place to another, which the second half of a double click would press. */
+export const singleClick = (handler) => (event) =>
+  event.detail > 1 ? event.preventDefault() : handler(event);
 
 export function focusLabelled(container, label) {
   [...container.querySelectorAll("[aria-label]")].find((each) => each.ariaLabel === label)?.focus();

@@ -10,33 +10,35 @@ let served = "";
 export function showDrafters(plugins) {
   schemas = plugins.drafters;
   served = plugins.defaults.drafter ?? "none";
-  const names = new Set(["none", ...Object.keys(schemas), settings.drafter?.name ?? "none"]);
+  const names = new Set(["none", ...Object.keys(schemas), settings.drafterName ?? "none"]);
   fill(
     picker,
     new Option(`Server's default (${served})`, ""),
     [...names].map((name) => new Option(name)),
   );
-  picker.value = settings.drafter?.name ?? "";
+  picker.value = settings.drafterName ?? "";
   draw();
 }
 
+const chosen = () => ({
+  name: settings.drafterName,
+  texts: settings.drafterTexts[settings.drafterName] ?? {},
+});
+
 export function drafterFields() {
-  if (settings.drafter === null) return {};
-  const { name, texts } = settings.drafter;
+  const { name, texts } = chosen();
+  if (name === null) return {};
   return { drafter: specOf(name, valuesOf(fieldsOf(schemas[name]), texts, name, "drafter-section")) };
 }
 
 function draw() {
-  const { name, texts } = settings.drafter ?? {};
+  const { name, texts } = chosen();
   const controlOf = (field) =>
     labelledControl(field, {
       label: `${name} ${field.name}`,
       text: texts[field.name] ?? "",
       fallback: field.default,
-      onchange(text) {
-        texts[field.name] = text;
-        change({});
-      },
+      onchange: (text) => change({ drafterTexts: { [name]: { [field.name]: text } } }),
     });
   const about =
     schemas[name]?.description ?? "A drafter guesses tokens ahead. It changes the speed, not the answer.";
@@ -45,6 +47,6 @@ function draw() {
 }
 
 picker.onchange = () => {
-  change({ drafter: picker.value ? { name: picker.value, texts: {} } : null });
+  change({ drafterName: picker.value || null });
   draw();
 };

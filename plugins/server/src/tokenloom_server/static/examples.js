@@ -43,3 +43,21 @@ reason ::= [A-Z] [^.\\n]{10,160} "."`,
 item: "- " /[A-Z][a-z ]{2,40}/`,
   },
 ];
+
+/** `part` is "grammar" or "prompt". */
+export const isExample = (part, text) => EXAMPLES.some((example) => example[part] === text);
+
+export const EXTRACTION_EXAMPLE = {
+  text: "Please book a table for 4 people at Casa Lucio in Madrid next Friday. The name is Ingrid Halvorsen.",
+  schema: `{
+  "type": "object",
+  "properties": {
+    "restaurant": {"type": "string"},
+    "city": {"type": "string"},
+    "day": {"type": "string"},
+    "party_size": {"type": "integer"},
+    "guest_name": {"type": "string"},
+    "phone": {"type": "string"}
+  }
+}`,
+};

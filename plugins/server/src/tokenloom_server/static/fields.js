@@ -1,5 +1,6 @@
 // From the JSON Schema of a plugin's options to fields, and between a field's value and its text.
 
+import { JsonText, parseJson, writeJson } from "./json-text.js";
 import { SettingError } from "./settings.js";
 
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
@@ -21,7 +22,8 @@ function shapeOf({ $ref, anyOf, ...own }, root) {
 }
 
 function kindOf({ type, items }) {
-  if (type === "array") return items?.type === "string" ? "lines" : "json";
+  if (type === "array")
+    return items && !items.$ref && (items.type ?? "string") === "string" ? "lines" : "json";
   return { integer: "number", number: "number", string: "text", object: "json" }[type] ?? "any";
 }
 
@@ -29,14 +31,16 @@ export function textOf(field, value) {
   if (value == null) return "";
   if (field.kind === "lines" && value.length) return [value].flat().map(quotedIfUnclear).join("\n");
   const readsAsJson = field.kind === "any" && parsed(value) !== undefined;
-  return typeof value === "string" && !readsAsJson ? value : JSON.stringify(value);
+  return typeof value === "string" && !readsAsJson ? value : writeJson(value, "");
 }
 
 const quotedIfUnclear = (text) => (/^["[\s]|\s$|[\n\r]/.test(text) ? JSON.stringify(text) : text);
 
 /** Undefined for a blank field. Throws a RangeError that says what the field takes. */
 export function valueOf(field, text) {
-  if ((field.kind === "text" ? text : text.trim()) !== "") return READERS[field.kind](text, field);
+  // Spaces are text like any other, where text is wanted.
+  const content = { text, any: text, lines: text.replaceAll("\n", "") }[field.kind] ?? text.trim();
+  if (content !== "") return READERS[field.kind](text, field);
   if (field.required) throw new RangeError("needs a value");
   return undefined;
 }
@@ -60,11 +64,14 @@ const READERS = {
   choice: (text, field) =>
     field.choices.find((choice) => textOf(field, choice) === text) ?? refuse("is not one of the choices"),
 
-  lines(text) {
-    if (Array.isArray(parsed(text)) && parsed(text).every((item) => typeof item === "string"))
-      return parsed(text);
-    const lines = text.split("\n").filter((line) => line.trim());
-    return lines.map((line) => (typeof parsed(line) === "string" ? parsed(line) : line));
+  lines(text, { items, maxItems }) {
+    const whole = parsed(text);
+    const isList = Array.isArray(whole) && (!items.type || whole.every((item) => typeof item === "string"));
+    const unquoted = (line) => (typeof parsed(line) === "string" ? parsed(line) : line);
+    const lines = isList ? whole : text.split("\n").filter(Boolean).map(unquoted);
+    if (items.minLength && lines.includes("")) refuse("cannot hold an empty text");
+    if (lines.length > maxItems) refuse(`takes at most ${maxItems} lines`);
+    return lines;
   },
 
   number(text, { type, minimum, maximum, exclusiveMinimum, exclusiveMaximum }) {
@@ -75,9 +82,8 @@ const READERS = {
     if (value > maximum) refuse(`must be at most ${maximum}`);
     if (value <= exclusiveMinimum) refuse(`must be above ${exclusiveMinimum}`);
     if (value >= exclusiveMaximum) refuse(`must be below ${exclusiveMaximum}`);
-    if (type === "integer" && !Number.isSafeInteger(value))
-      refuse("is too large for a browser to keep exact");
-    return value;
+    if (type !== "integer" || Number.isSafeInteger(value)) return value;
+    return /^-?[1-9]\d*$/.test(text.trim()) ? new JsonText(text.trim()) : refuse("must be written in digits");
   },
 };
 
@@ -87,7 +93,7 @@ function refuse(reason) {
 
 function parsed(text) {
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch {
     return undefined;
   }
@@ -95,5 +101,5 @@ function parsed(text) {
 
 /** A stage or a drafter as text. Strings go as JSON, so `,` and `:` in them stay text. */
 export function specOf(name, values) {
-  return [name, ...Object.entries(values).map(([key, value]) => `${key}=${JSON.stringify(value)}`)].join(":");
+  return [name, ...Object.entries(values).map(([key, value]) => `${key}=${writeJson(value, "")}`)].join(":");
 }

@@ -1,7 +1,12 @@
-// The line of figures under a reply, and what to say about how it ended.
+// Under a reply: its figures, how it ended, and what plugins noted about it.
 
 import { h } from "./dom.js";
-import { count, counted } from "./format.js";
+import { count, counted, percent, probability } from "./format.js";
+import { overflowed } from "./request.js";
+
+const WAY_OUT =
+  "The message above is left out of later requests. Edit it to be shorter or, if the chat itself has " +
+  "grown too long, start a new chat.";
 
 export function figures({ tokens, stats, seed }) {
   if (!tokens?.length && !stats) return null;
@@ -26,7 +31,9 @@ export function figures({ tokens, stats, seed }) {
   );
 }
 
-export function ending({ status, error, finishReason, complete, constrained }) {
+export function ending(reply) {
+  const { status, error, finishReason, complete, constrained } = reply;
+  if (overflowed(reply)) return h("p.failure", { role: "alert" }, `${error}\n${WAY_OUT}`);
   if (status === "failed") return h("p.failure", { role: "alert" }, error);
   const cause =
     (status === "stopped" && "Stopped.") ||
@@ -34,5 +41,34 @@ export function ending({ status, error, finishReason, complete, constrained }) {
     (complete === false && "Ended early.");
   return (
     cause && h("p.caution", {}, cause, constrained && !complete && " The text may not satisfy the grammar.")
+  );
+}
+
+export function notes({ notes: { confidence, ...others } = {} }) {
+  const note = ([name, value]) =>
+    h(
+      "details.note",
+      {},
+      h("summary", {}, name),
+      h("pre", {}, typeof value === "string" ? value : JSON.stringify(value, null, 2)),
+    );
+  return [confidence && confidenceTable(confidence), ...Object.entries(others).map(note)];
+}
+
+function confidenceTable(fields) {
+  const row = ([pointer, { logprob, allowed_mass, doubtful }]) =>
+    h(
+      "tr",
+      {},
+      h("th", { scope: "row" }, pointer || "the whole"),
+      h("td", {}, percent(probability(logprob))),
+      h(doubtful ? "td.caution" : "td", {}, percent(allowed_mass), doubtful && ", overruled"),
+    );
+  const headings = ["Field", "Model", "Allowed"].map((title) => h("th", { scope: "col" }, title));
+  return h(
+    "table.confidence",
+    { ariaLabel: "Confidence" },
+    h("thead", {}, h("tr", {}, headings)),
+    h("tbody", {}, Object.entries(fields).map(row)),
   );
 }

@@ -1,13 +1,12 @@
-// The grammar box: checked by the server while it is typed, with each mistake shown in its place.
+// The grammar box, with the server's verdict on it.
 
-import { checkGrammar } from "./api.js";
 import { byId, fill, h, icon } from "./dom.js";
-import { EXAMPLES } from "./examples.js";
-import { bodyOf, JsonError, JsonText, scanJson } from "./json-text.js";
+import { EXAMPLES, isExample } from "./examples.js";
+import { schemaText } from "./json-text.js";
+import { mistakeIn } from "./mistakes.js";
 import { change, SettingError, settings } from "./settings.js";
 
-const CHECK_DELAY_MS = 250;
-const EXCERPT_MARGIN = 18;
+const SECTION = "grammar-section";
 const LABELS = {
   none: "No grammar",
   json_schema: "JSON Schema",
@@ -21,10 +20,12 @@ const gutter = byId("grammar-lines");
 const picker = byId("grammar-kind");
 /** "none", "json_schema", and each engine's prefixes. */
 let kinds = [];
-let checking = new AbortController();
+/** The server's own grammar, which holds for a request that brings none. */
+let served = null;
 
-export function showGrammar({ engines }) {
+export function showGrammar({ engines, defaults }) {
   kinds = ["none", ...(engines.length ? ["json_schema"] : []), ...engines];
+  served = defaults.grammar ?? null;
   // A saved language that this server lacks stays chosen, so that its text is refused and not dropped.
   const listed = [...new Set([...kinds, settings.grammarKind])];
   const choices = (named) =>
@@ -41,149 +42,97 @@ export function showGrammar({ engines }) {
 
 export const examples = () => EXAMPLES.filter((example) => kinds.includes(example.kind));
 
-export const labelOf = (kind) => LABELS[kind] ?? kind;
+export const labelOf = (kind) =>
+  kind === "none" && served !== null ? "Server's grammar" : (LABELS[kind] ?? kind);
 
 export function loadGrammar({ kind, grammar }) {
   const typed = settings.grammarTexts[kind];
-  const isOwn = typed?.trim() && !EXAMPLES.some((example) => example.grammar === typed);
+  const isOwn = typed?.trim() && !isExample("grammar", typed);
   if (isOwn && !confirm(`Replace your ${labelOf(kind)} text with the example?`)) return false;
-  change({ grammarKind: kind, grammarTexts: { ...settings.grammarTexts, [kind]: grammar } });
+  change({ grammarKind: kind, grammarTexts: { [kind]: grammar } });
   draw();
   return true;
 }
 
+export const switchGrammarOff = () => choose("none");
+
+const typed = () => settings.grammarTexts[settings.grammarKind] ?? "";
+const hasOwn = () => settings.grammarKind !== "none" && typed().trim() !== "";
+
+/** What the next reply will follow, or null. */
+export function activeGrammar() {
+  if (hasOwn()) return { label: labelOf(settings.grammarKind), isOwn: true };
+  return served === null ? null : { label: labelOf("none"), isOwn: false };
+}
+
 export function grammarFields() {
+  const kind = settings.grammarKind;
+  if (!hasOwn()) return {};
+  // GBNF needs no prefix, and without one a pasted grammar may bring its own.
+  if (kind !== "json_schema") return { grammar: kind === "gbnf:" ? typed() : kind + typed() };
   try {
-    return fieldsOfText();
+    return { json_schema: schemaText(typed()) };
   } catch (error) {
-    throw new SettingError(`The schema is not valid JSON: ${error.message}.`, "grammar-section");
+    throw new SettingError(`The schema is not valid JSON: ${error.message}.`, SECTION, error);
   }
 }
 
-function fieldsOfText() {
-  const kind = settings.grammarKind;
-  const text = area.value;
-  if (kind === "none" || text.trim() === "") return {};
-  // GBNF needs no prefix, and without one a pasted grammar may bring its own.
-  if (kind !== "json_schema") return { grammar: kind === "gbnf:" ? text : kind + text };
-  // To the server, null would mean no schema.
-  if (text.trim() === "null") throw new JsonError("expected an object", text.indexOf("null"));
-  scanJson(text);
-  return { json_schema: new JsonText(text.trim()) };
+export function showGrammarVerdict(verdict) {
+  if (!hasOwn()) return report(withoutOwn());
+  if (verdict === null) return report(h("p.hint", {}, "Checking…"));
+  const { mistake, trouble, warnings } = verdict;
+  if (mistake?.section === SECTION) {
+    const { element, line } = mistakeIn(area, mistake.cause);
+    return report(element, { failed: true, line });
+  }
+  const obstacle = mistake ?? trouble;
+  if (obstacle) return report(h("p.caution", {}, `Cannot be used yet. ${obstacle.message}`));
+  return report([
+    h("p.valid", {}, icon("check"), "Valid"),
+    ...warnings.map((text) => h("p.caution", {}, text)),
+  ]);
+}
+
+function withoutOwn() {
+  if (served === null)
+    return settings.grammarKind !== "none" && h("p.hint", {}, "Empty, so replies are not constrained.");
+  return [
+    h("p.hint", {}, "Replies follow the server's grammar unless you write your own."),
+    h("pre.served", { tabIndex: 0 }, typeof served === "string" ? served : JSON.stringify(served, null, 2)),
+  ];
+}
+
+function choose(kind) {
+  change({ grammarKind: kind });
+  draw();
 }
 
 function draw() {
   picker.value = settings.grammarKind;
-  area.value = settings.grammarTexts[settings.grammarKind] ?? "";
+  area.value = typed();
   byId("grammar-editor").hidden = settings.grammarKind === "none";
-  checkSoon(0);
-}
-
-function checkSoon(delay) {
-  checking.abort();
-  const { signal } = (checking = new AbortController());
-  if (settings.grammarKind === "none") return report(null);
-  if (area.value.trim() === "") return report(h("p.hint", {}, "Empty, so replies are not constrained."));
-  report(h("p.hint", {}, "Checking…"));
-  setTimeout(async () => {
-    try {
-      signal.throwIfAborted();
-      const body = bodyOf({
-        model: settings.model,
-        grammar_root: settings.options.grammar_root || null,
-        ...fieldsOfText(),
-      });
-      const { warnings = [] } = await checkGrammar(body, signal);
-      signal.throwIfAborted();
-      report([h("p.valid", {}, icon("check"), "Valid"), ...warnings.map((text) => h("p.caution", {}, text))]);
-    } catch (error) {
-      if (!signal.aborted) reportMistake(error);
-    }
-  }, delay);
+  showGrammarVerdict(null);
 }
 
 function report(status, { failed = false, line = null } = {}) {
-  const numbers = area.value.split("\n").map((_, index) => index + 1);
-  const text = (part) => part.map((number) => `${number}\n`).join("");
-  if (line === null) fill(gutter, text(numbers));
+  const numbers = area.value.split("\n").map((_, index) => `${index + 1}\n`);
+  if (line === null) fill(gutter, numbers.join(""));
   else
     fill(
       gutter,
-      text(numbers.slice(0, line - 1)),
+      numbers.slice(0, line - 1).join(""),
       h("mark", {}, String(line)),
       "\n",
-      text(numbers.slice(line)),
+      numbers.slice(line).join(""),
     );
   gutter.scrollTop = area.scrollTop;
   area.ariaInvalid = String(failed);
   fill(byId("grammar-status"), status);
   const state = byId("grammar-state");
-  state.textContent =
-    settings.grammarKind === "none" ? "none" : failed ? "has an error" : labelOf(settings.grammarKind);
+  state.textContent = failed ? "has an error" : (activeGrammar()?.label ?? "none");
   state.classList.toggle("problem", failed);
 }
 
-function reportMistake(error) {
-  const offset = offsetOf(error);
-  if (offset === null) return report(h("div.mistake", {}, h("p", {}, error.message)), { failed: true });
-  const lines = area.value.slice(0, offset).split("\n");
-  const before = [...lines.at(-1)];
-  const [culprit = " ", ...after] = area.value.slice(offset).split("\n", 1)[0];
-  const place = `Line ${lines.length}, column ${before.length + 1}`;
-  const excerpt = [
-    before.slice(-EXCERPT_MARGIN).join("").trimStart(),
-    h("mark", {}, culprit),
-    after.slice(0, EXCERPT_MARGIN).join(""),
-  ];
-  const status = h(
-    "div.mistake",
-    {},
-    h("button.link", { onclick: () => goTo(offset, lines.length) }, place),
-    h("p", {}, error.message.replace(/^line \d+, column \d+: /, "")),
-    h("pre", {}, excerpt),
-  );
-  report(status, { failed: true, line: lines.length });
-}
-
-function offsetOf(error) {
-  if (error instanceof JsonError) return error.offset;
-  if (error.pointer != null) return offsetOfPointer(error.pointer);
-  if (error.line == null) return null;
-  const lines = area.value.split("\n");
-  const start = lines.slice(0, error.line - 1).reduce((sum, line) => sum + line.length + 1, 0);
-  // The server counts characters, and JavaScript counts UTF-16 units.
-  const within = [...(lines[error.line - 1] ?? "")].slice(0, (error.column ?? 1) - 1).join("").length;
-  return Math.min(start + within, area.value.length);
-}
-
-function offsetOfPointer(pointer) {
-  try {
-    return scanJson(area.value, pointer);
-  } catch {
-    // The schema is only a part of the text, as in Lark's %json.
-    return null;
-  }
-}
-
-function goTo(offset, line) {
-  area.setSelectionRange(offset, offset);
-  area.focus();
-  area.setSelectionRange(offset, offset + 1);
-  area.scrollTop = (line - 3) * parseFloat(getComputedStyle(area).lineHeight);
-}
-
 area.onscroll = () => (gutter.scrollTop = area.scrollTop);
-
-area.oninput = () => {
-  change({ grammarTexts: { ...settings.grammarTexts, [settings.grammarKind]: area.value } });
-  checkSoon(CHECK_DELAY_MS);
-};
-
-byId("options").addEventListener("input", ({ target }) => {
-  if (target.ariaLabel === "grammar_root") checkSoon(CHECK_DELAY_MS);
-});
-
-picker.onchange = () => {
-  change({ grammarKind: picker.value });
-  draw();
-};
+area.oninput = () => change({ grammarTexts: { [settings.grammarKind]: area.value } });
+picker.onchange = () => choose(picker.value);

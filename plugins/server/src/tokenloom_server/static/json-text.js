@@ -8,11 +8,31 @@ export class JsonText {
   }
 }
 
-/** A request's body, one field a line. */
-export function bodyOf(fields) {
-  const written = (value) => (value instanceof JsonText ? value.text : JSON.stringify(value, null, 2));
-  const lines = Object.entries(fields).map(([name, value]) => `${JSON.stringify(name)}: ${written(value)}`);
-  return `{\n  ${lines.join(",\n").replaceAll("\n", "\n  ")}\n}`;
+/** Like JSON.parse, but an integer that a number cannot hold becomes a JsonText. */
+export function parseJson(text) {
+  const isLarge = (value, source) => /^-?\d+$/.test(source) && !Number.isSafeInteger(value);
+  return JSON.parse(text, (_, value, { source } = {}) =>
+    isLarge(value, source) ? new JsonText(source) : value,
+  );
+}
+
+/** Like JSON.stringify, but a JsonText is written as it is. An `indent` of "" gives one line. */
+export function writeJson(value, indent = "  ") {
+  if (value instanceof JsonText) return value.text;
+  if (value === null || typeof value !== "object") return JSON.stringify(value);
+  const [open, close] = Array.isArray(value) ? "[]" : "{}";
+  const label = (name) => (open === "[" ? "" : `${JSON.stringify(name)}:${indent && " "}`);
+  const items = Object.entries(value).map(([name, item]) => label(name) + writeJson(item, indent));
+  if (!indent || items.length === 0) return open + items.join(",") + close;
+  return `${open}\n${indent}${items.join(",\n").replaceAll("\n", `\n${indent}`)}\n${close}`;
+}
+
+/** Throws a JsonError for text that cannot be a schema. */
+export function schemaText(text) {
+  // To the server, null would mean no schema.
+  if (text.trim() === "null") throw new JsonError("expected an object", text.indexOf("null"));
+  scanJson(text);
+  return new JsonText(text.trim());
 }
 
 export class JsonError extends Error {

@@ -7,22 +7,31 @@ import { showChats } from "./chats-dialog.js";
 import { showCode } from "./code-dialog.js";
 import { byId, dismiss, fill, h, icon, notify } from "./dom.js";
 import { showDrafters } from "./drafter-editor.js";
-import { EXAMPLES } from "./examples.js";
-import { examples, labelOf, loadGrammar, showGrammar } from "./grammar-editor.js";
+import { isExample } from "./examples.js";
+import { openExtraction } from "./extraction.js";
+import { examples, labelOf, loadGrammar, showGrammar, showGrammarVerdict } from "./grammar-editor.js";
 import { closeInspector } from "./inspector.js";
-import { showOptions } from "./options-editor.js";
+import { showOptions, showOptionsVerdict } from "./options-editor.js";
 import { showSettings } from "./panes.js";
-import { change, settings } from "./settings.js";
+import { change, dropExample, onChange, prefer, preferences, settings } from "./settings.js";
+import { showStatusLine } from "./status-line.js";
+import { cancelCheck, checkSoon, onVerdict } from "./verdict.js";
 
 let attempts = 0;
 
-async function connect() {
-  const attempt = ++attempts;
+function disconnect() {
   chat.setConnected(false);
   byId("settings").inert = true;
+  cancelCheck();
+  return ++attempts;
+}
+
+async function connect() {
+  const attempt = disconnect();
   dismiss();
   try {
     const names = (await getJson("v1/models")).data.map(({ id }) => id);
+    if (attempt !== attempts) return;
     if (!names.includes(settings.model)) change({ model: names[0] });
     showModels(names);
     byId("prompt").placeholder = "Loading the model…";
@@ -31,10 +40,31 @@ async function connect() {
     for (const show of [showGrammar, showChain, showDrafters, showOptions, showStarters]) show(plugins);
     byId("settings").inert = false;
     chat.setConnected(true);
+    checkSoon(0);
   } catch (error) {
     if (attempt === attempts) notify(error.message, connect);
   }
   byId("prompt").placeholder = "Write a message";
+}
+
+/** Each chat has settings of its own, its model among them. */
+async function openChat(id, { withoutExample = false } = {}) {
+  disconnect();
+  await chat.openChat(id);
+  if (withoutExample) dropExample();
+  byId("prompt").value = settings.draft;
+  byId("system").value = byId("system-state").textContent = settings.system;
+  byId("trace").checked = settings.trace;
+  connect();
+}
+
+function showView() {
+  const extracting = location.hash === "#extract";
+  byId("extraction").hidden = !extracting;
+  byId("panes").hidden = extracting;
+  for (const button of document.querySelectorAll("[data-view]"))
+    button.hidden = (button.dataset.view === "extraction") !== extracting;
+  if (extracting) openExtraction();
 }
 
 /** A narrow screen shows only the start of a name, so its source is left out unless two would look alike. */
@@ -58,51 +88,57 @@ function showStarters() {
 
 function useExample(example) {
   if (!loadGrammar(example)) return;
-  const isOwn = settings.draft.trim() && !EXAMPLES.some(({ prompt }) => prompt === settings.draft);
+  const isOwn = settings.draft.trim() && !isExample("prompt", settings.draft);
   if (!isOwn) chat.setDraft(example.prompt);
   if (byId("starters").contains(document.activeElement)) byId("prompt").focus();
 }
-
-function bind(id, name, after = () => {}) {
-  const input = byId(id);
-  const property = input.type === "checkbox" ? "checked" : "value";
-  input[property] = settings[name];
-  input.oninput = () => {
-    change({ [name]: input[property] });
-    after();
-  };
-}
-
-const showSystemState = () => (byId("system-state").textContent = settings.system);
 
 for (const element of document.querySelectorAll("[data-icon]")) element.prepend(icon(element.dataset.icon));
 for (const button of document.querySelectorAll("[data-closes]"))
   button.onclick = () => button.closest("dialog").close();
 
-bind("model", "model", connect);
-bind("system", "system", showSystemState);
-bind("trace", "trace");
-bind("show-tokens", "showTokens", chat.redraw);
-showSystemState();
+for (const listener of [showGrammarVerdict, showOptionsVerdict, showStatusLine]) onVerdict(listener);
+onChange((changes) => {
+  if (!("draft" in changes || byId("settings").inert)) checkSoon();
+});
 
+byId("model").onchange = ({ target }) => {
+  change({ model: target.value });
+  connect();
+};
+byId("system").oninput = ({ target }) => {
+  change({ system: target.value });
+  byId("system-state").textContent = target.value;
+};
+byId("trace").onchange = ({ target }) => change({ trace: target.checked });
+byId("show-tokens").checked = preferences.showTokens;
+byId("show-tokens").onchange = ({ target }) => {
+  prefer({ showTokens: target.checked });
+  chat.redraw();
+};
 byId("grammar-example").onchange = ({ target }) => {
   useExample(examples().find(({ title }) => title === target.value));
   target.value = "";
 };
 byId("new-chat").onclick = async () => {
-  await chat.openChat(null);
+  await openChat(null, { withoutExample: true });
   byId("prompt").focus();
 };
-byId("show-chats").onclick = () =>
-  showChats({ current: chat.currentChat(), open: chat.openChat, remove: chat.removeChat });
-byId("show-code").onclick = () => {
-  const request = chat.nextRequest();
-  if (request) showCode(request);
+byId("show-chats").onclick = () => {
+  const remove = async (id) => (await chat.removeChat(id)) && openChat(null);
+  showChats({ current: chat.currentChat(), open: openChat, remove });
 };
+byId("show-code").onclick = () => {
+  const shown = chat.requestToShow();
+  if (shown) showCode(shown);
+};
+byId("show-extraction").onclick = () => (location.hash = "extract");
+byId("show-chat").onclick = () => (location.hash = "");
+addEventListener("hashchange", showView);
 addEventListener("keydown", (event) => {
   if (event.key !== "Escape" || document.querySelector("dialog[open]")) return;
   if (!closeInspector() && !chat.stop()) showSettings(false);
 });
 
-await chat.openChat(settings.chat);
-await connect();
+showView();
+await openChat(preferences.chat);

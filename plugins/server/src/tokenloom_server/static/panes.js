@@ -1,7 +1,7 @@
 // The settings pane: beside the chat on a wide screen, in its place on a narrow one.
 
 import { byId, dismiss, notify } from "./dom.js";
-import { change, settings } from "./settings.js";
+import { prefer, preferences } from "./settings.js";
 
 const toggle = byId("toggle-settings");
 
@@ -15,18 +15,23 @@ export function showSettings(open) {
 
 export function showMistake({ message, section }) {
   notify(message);
-  if (byId("settings").offsetParent === null) showSettings(true);
   byId("settings").addEventListener("input", dismiss, { once: true, capture: true });
-  const input = byId(section).querySelector("[aria-invalid=true]");
-  for (let part = input ?? byId(section); part; part = part.parentElement.closest("details")) {
+  revealSection(section);
+}
+
+/** Opens a section, at its first mistake if it has one. */
+export function revealSection(id) {
+  if (byId("settings").offsetParent === null) showSettings(true);
+  const input = byId(id).querySelector("[aria-invalid=true]");
+  for (let part = input ?? byId(id); part; part = part.parentElement.closest("details")) {
     if (part instanceof HTMLDetailsElement) part.open = true;
   }
-  input?.focus();
+  (input ?? byId(id).querySelector("summary")).focus();
 }
 
 toggle.onclick = () => showSettings(toggle.ariaExpanded !== "true");
 
 for (const section of byId("settings").children) {
-  section.open = settings.sections[section.id] ?? section.open;
-  section.ontoggle = () => change({ sections: { ...settings.sections, [section.id]: section.open } });
+  section.open = preferences.sections[section.id] ?? section.open;
+  section.ontoggle = () => prefer({ sections: { [section.id]: section.open } });
 }

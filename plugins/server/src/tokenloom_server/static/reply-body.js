@@ -4,6 +4,8 @@
 import { h } from "./dom.js";
 import { counted, visible } from "./format.js";
 
+const graphemes = new Intl.Segmenter();
+
 export class ReplyBody {
   #message;
   #asTokens;
@@ -17,6 +19,8 @@ export class ReplyBody {
   #answer = h("div.text.answer", { dir: "auto" });
   #reasoning = h("details.reasoning", { open: true, hidden: true }, this.#summary, this.#thoughts);
   #lastPart = null;
+  /** The last text that each part was given. */
+  #tails = new Map();
 
   /** `onPick(body, index, opens)`: `opens` is false when the user only moved to the token. */
   constructor(message, { asTokens, onPick }) {
@@ -80,19 +84,27 @@ export class ReplyBody {
     const index = this.#drawn;
     const { origin, piece } = this.tokens[index];
     const label = `${visible(piece)}, ${origin}`;
-    const span = h(
-      `span.token.${origin}`,
-      { role: "button", tabIndex: -1, title: label, ariaLabel: label },
-      text,
-    );
+    const span = h(`span.token.${origin}`, { role: "button", tabIndex: -1, title: label, ariaLabel: label });
+    const own = this.#afterLastCharacter(part, text);
+    if (own) this.#tails.set(part, span.appendChild(new Text(own)));
     span.dataset.index = index;
-    span.classList.toggle("break", text.startsWith("\n"));
+    span.classList.toggle("break", own.startsWith("\n"));
     part.append(span);
     this.#spans[index] = span;
     this.#lastPart = part;
     if (part === this.#thoughts && text) this.#thoughtCount++;
     // The reasoning can be folded away, so the tab stop starts in the answer.
     if (!this.#current || (part === this.#answer && part.childNodes.length === 1)) this.#makeCurrent(span);
+  }
+
+  /** A flag or a joined emoji falls apart across elements, so the token that starts one is given all of it. */
+  #afterLastCharacter(part, text) {
+    const tail = this.#tails.get(part);
+    if (!tail) return text;
+    const { index, segment } = graphemes.segment(tail.data + text).containing(tail.length - 1);
+    const taken = index + segment.length - tail.length;
+    tail.appendData(text.slice(0, taken));
+    return text.slice(taken);
   }
 
   #clicked({ target }) {

@@ -1,15 +1,16 @@
 // Fills a reply from the server's stream.
 
-import { streamChat } from "./api.js";
-import { bodyOf } from "./json-text.js";
-import { watchingFields } from "./request.js";
+import { chatChunks } from "./api.js";
+import { activeGrammar } from "./grammar-editor.js";
+import { recordOf, watchingFields } from "./request.js";
 
 export function emptyReply(request) {
-  const constrained = "grammar" in request || "json_schema" in request;
   return {
     role: "assistant",
     model: request.model,
-    constrained,
+    request: recordOf(request),
+    seed: request.seed?.text ?? request.seed,
+    constrained: activeGrammar() !== null,
     status: "writing",
     content: "",
     reasoning: "",
@@ -21,19 +22,20 @@ export function emptyReply(request) {
 export async function receive(reply, request, signal, onProgress) {
   const sorter = new TokenSorter(reply);
   try {
-    for await (const chunk of streamChat(bodyOf({ ...request, ...watchingFields() }), signal)) {
+    for await (const chunk of chatChunks({ ...request, ...watchingFields(request) }, signal)) {
       const { delta = {}, events, finish_reason } = chunk.choices?.[0] ?? {};
       reply.content += delta.content ?? "";
       reply.reasoning += delta.reasoning_content ?? "";
       sorter.add(events ?? [], delta);
       if (finish_reason) reply.finishReason = finish_reason;
-      if (chunk.stats)
-        Object.assign(reply, { stats: chunk.stats, complete: chunk.complete, seed: chunk.seed });
+      const { stats, complete, notes, seed } = chunk;
+      if (stats) Object.assign(reply, { stats, complete, notes, seed: reply.seed ?? seed });
       onProgress();
     }
     reply.status = "done";
   } catch (error) {
-    Object.assign(reply, signal.aborted ? { status: "stopped" } : { status: "failed", error: error.message });
+    const failure = { status: "failed", error: error.message, errorCode: error.code };
+    Object.assign(reply, signal.aborted ? { status: "stopped" } : failure);
   }
   sorter.flush();
 }

@@ -3,7 +3,8 @@
 import { chainFields } from "./chain-editor.js";
 import { drafterFields } from "./drafter-editor.js";
 import { grammarFields } from "./grammar-editor.js";
-import { optionFields } from "./options-editor.js";
+import { JsonText, parseJson, writeJson } from "./json-text.js";
+import { optionFields, serverDefault } from "./options-editor.js";
 import { settings } from "./settings.js";
 
 const ALTERNATIVES = 8;
@@ -11,10 +12,9 @@ const ALTERNATIVES = 8;
 /** Throws a SettingError if a setting cannot be sent as it stands. */
 export function requestFor(history) {
   const system = settings.system.trim() ? [{ role: "system", content: settings.system }] : [];
-  const turns = history.filter((message) => message.content !== "").map(turnOf);
   return {
     model: settings.model,
-    messages: [...system, ...turns],
+    messages: [...system, ...turnsOf(history)],
     ...grammarFields(),
     ...chainFields(),
     ...drafterFields(),
@@ -22,16 +22,40 @@ export function requestFor(history) {
   };
 }
 
-const turnOf = ({ role, content, reasoning }) => ({
-  role,
-  content,
-  ...(reasoning && { reasoning_content: reasoning }),
-});
+/** The server names a random seed only at a reply's end, which a stopped one never reaches. */
+export function seeded(request) {
+  const seed = request.seed ?? serverDefault("seed") ?? -1;
+  return seed === -1 ? { ...request, seed: Math.floor(Math.random() * 2 ** 31) } : request;
+}
 
-/** What the page asks for beyond the answer. */
-export function watchingFields() {
+/** A request as its reply stores it: without the turns, which the chat holds. */
+export function recordOf({ messages, json_schema, ...fields }) {
+  const system = messages.filter(({ role }) => role === "system");
+  return { system, schema: json_schema?.text, fields: writeJson(fields, "") };
+}
+
+export function requestFromRecord({ system, schema, fields }, history) {
+  const { model, ...others } = parseJson(fields);
+  const messages = [...system, ...turnsOf(history)];
+  return { model, messages, ...(schema && { json_schema: new JsonText(schema) }), ...others };
+}
+
+/** A message that overflowed the context was never read, and would make every later request fail too. */
+function turnsOf(history) {
+  const counts = ({ content }, index) => content !== "" && !overflowed(history[index + 1]);
+  return history.filter(counts).map(({ role, content, reasoning }) => ({
+    role,
+    content,
+    ...(reasoning && { reasoning_content: reasoning }),
+  }));
+}
+
+export const overflowed = (reply) => reply?.errorCode === "context_length_exceeded";
+
+/** What the page asks for beyond the answer. A reply that may be retried cannot be streamed. */
+export function watchingFields(request) {
   const detail = settings.trace
     ? { trace: true, logprobs: true, top_logprobs: ALTERNATIVES }
     : { return_events: true };
-  return { stream: true, ...detail };
+  return { stream: !(request.retries ?? serverDefault("retries")), ...detail };
 }

@@ -1,6 +1,6 @@
 // A request as a command or a program. The API key is read from the environment, never written out.
 
-import { bodyOf, JsonText } from "./json-text.js";
+import { JsonText, writeJson } from "./json-text.js";
 
 const KEY_VARIABLE = "TOKENLOOM_API_KEY";
 const LINE_WIDTH = 88;
@@ -12,7 +12,7 @@ export function curl(request, { base, keyed }) {
     `curl ${shellQuoted(`${base}/chat/completions`)}`,
     "-H 'Content-Type: application/json'",
     ...(keyed ? [`-H "Authorization: Bearer $${KEY_VARIABLE}"`] : []),
-    `-d ${shellQuoted(bodyOf(request))}`,
+    `-d ${shellQuoted(writeJson(request))}`,
   ].join(" \\\n  ");
 }
 
@@ -34,6 +34,7 @@ export function python({ model, messages, ...extra }, { base, keyed }) {
 
 function literal(value, indent = "") {
   if (value instanceof JsonText) {
+    if (/^-?\d+$/.test(value.text)) return value.text;
     return `json.loads('''${value.text.replace(/[\\']/g, "\\$&").replaceAll("\n", `\n${indent}`)}''')`;
   }
   if (value === null) return "None";

@@ -18,16 +18,18 @@ async function open() {
 }
 
 const database = open();
+const otherTabs = new BroadcastChannel("tokenloom.messages");
 
 /** Runs `work` on the two stores. If storage fails, the page says so and goes on without it. */
 async function transact(mode, work) {
   try {
     const transaction = (await database).transaction(["chats", "messages"], mode);
-    transaction.onabort = () => complain(transaction.error);
     const request = work(transaction.objectStore("chats"), transaction.objectStore("messages"));
     // Without this, a reload just after a change could cancel the write.
     transaction.commit();
-    return await settled(request);
+    await new Promise((resolve) => (transaction.oncomplete = transaction.onabort = resolve));
+    if (transaction.error) throw transaction.error;
+    return request.result;
   } catch (error) {
     complain(error);
     return undefined;
@@ -47,15 +49,21 @@ export const readChat = (id) => transact("readonly", (chats) => chats.get(id));
 export const readMessages = async (id) =>
   (await transact("readonly", (_, messages) => messages.getAll(within(id)))) ?? [];
 
-export function write(chat, message) {
+/** Gives 0 if the chat was not stored before. */
+export function write(chat, changed) {
+  // A reply that is being written would look stopped to the others.
+  for (const message of changed) if (message.status !== "writing") otherTabs.postMessage(message);
   return transact("readwrite", (chats, messages) => {
-    if (message) messages.put(message);
-    return chats.put(chat);
+    const found = chats.count(chat.id);
+    for (const message of changed) messages.put(message);
+    chats.put(chat);
+    return found;
   });
 }
 
-export const deleteMessage = ({ chat, id }) =>
-  transact("readwrite", (_, messages) => messages.delete([chat, id]));
+export function onMessageFromOtherTab(listener) {
+  otherTabs.onmessage = ({ data }) => listener(data);
+}
 
 export function deleteChat(id) {
   return transact("readwrite", (chats, messages) => {

@@ -1,15 +1,17 @@
 // The messages of the branch that is shown, with their actions.
 
 import { byId, copy, fill, focusLabelled, h, iconButton, submitOnEnter } from "./dom.js";
-import { ending, figures } from "./figures.js";
+import { ending, figures, notes } from "./figures.js";
 import { closeIfGone, inspect } from "./inspector.js";
 import { ReplyBody } from "./reply-body.js";
-import { settings } from "./settings.js";
+import { preferences } from "./settings.js";
 
 const FOLLOW_MARGIN = 48;
 
 const list = byId("messages");
 const scroller = byId("scroller");
+/** The text of each open edit, by its message's id. It outlives the elements. */
+const edits = new Map();
 
 export class Transcript {
   #views = [];
@@ -27,6 +29,7 @@ export class Transcript {
     const label = document.activeElement.ariaLabel;
     const differs = this.#views.findIndex((view, index) => anew || view.message !== path[index]);
     for (const view of differs < 0 ? [] : this.#views.splice(differs)) view.element.remove();
+    for (const view of this.#views) view.showVersions(conversation.versionsOf(view.message));
     for (const message of path.slice(this.#views.length)) {
       const view = new MessageView(message, conversation, this.#actions);
       this.#views.push(view);
@@ -58,6 +61,7 @@ class MessageView {
   #figures = h("div.tally");
   #toolbar = h("div.actions");
   #status;
+  #versions = "";
 
   constructor(message, conversation, actions) {
     this.message = message;
@@ -66,9 +70,9 @@ class MessageView {
     const author = isUser ? "You" : (message.model ?? "Edited reply");
     this.#body = isUser
       ? { element: h("div.text", { dir: "auto" }, message.content), update() {} }
-      : new ReplyBody(message, { asTokens: settings.showTokens, onPick: inspect });
+      : new ReplyBody(message, { asTokens: preferences.showTokens, onPick: inspect });
     fill(this.#content, this.#body.element);
-    this.#drawToolbar(conversation.versionsOf(message));
+    this.showVersions(conversation.versionsOf(message));
     const header = h("header", {}, h("h2", {}, author), this.#toolbar);
     this.element = h(
       `article.message.${message.role}`,
@@ -79,6 +83,7 @@ class MessageView {
       this.#figures,
     );
     this.update();
+    if (edits.has(message.id)) this.#openEditor();
   }
 
   update() {
@@ -91,10 +96,13 @@ class MessageView {
     const retry =
       message.status === "failed" &&
       h("button", { onclick: () => this.#actions.regenerate(message) }, "Try again");
-    fill(this.#outcome, ending(message), retry);
+    fill(this.#outcome, ending(message), retry, notes(message));
   }
 
-  #drawToolbar(versions) {
+  showVersions(versions) {
+    const ids = versions.map(({ id }) => id).join();
+    if (ids === this.#versions) return;
+    this.#versions = ids;
     const { message } = this;
     const index = versions.indexOf(message);
     const step = (name, label, version) =>
@@ -109,23 +117,27 @@ class MessageView {
         step("right", "Next version", versions[index + 1]),
       ],
       iconButton("copy", "Copy", (event) => copy(message.content, event.currentTarget)),
-      iconButton("edit", "Edit", () => this.#edit()),
+      iconButton("edit", "Edit", () =>
+        (this.#content.querySelector("textarea") ?? this.#openEditor()).focus(),
+      ),
       message.role === "assistant" &&
         iconButton("redo", "Regenerate", () => this.#actions.regenerate(message)),
     );
   }
 
-  #edit() {
+  #openEditor() {
     const { message } = this;
-    const editing = this.#content.querySelector("textarea");
-    if (editing) return editing.focus();
+    if (!edits.has(message.id)) edits.set(message.id, message.content);
     const area = h("textarea", {
-      value: message.content,
+      value: edits.get(message.id),
       rows: 3,
+      dir: "auto",
       required: true,
       ariaLabel: "Edited message",
+      oninput: () => edits.set(message.id, area.value),
     });
     const close = () => {
+      edits.delete(message.id);
       form.remove();
       this.#body.element.hidden = false;
       focusLabelled(this.#toolbar, "Edit");
@@ -137,9 +149,11 @@ class MessageView {
       h("button", { type: "button", onclick: close }, "Cancel"),
       h("button.primary", {}, message.role === "user" ? "Save and send" : "Save"),
     );
-    form.onsubmit = (event) => {
+    form.onsubmit = async (event) => {
       event.preventDefault();
-      if (area.value.trim() && this.#actions.edit(message, area.value)) byId("prompt").focus();
+      if (!area.value.trim() || !(await this.#actions.edit(message, area.value))) return;
+      edits.delete(message.id);
+      byId("prompt").focus();
     };
     form.onkeydown = (event) => {
       if (event.key !== "Escape") return;
@@ -149,6 +163,6 @@ class MessageView {
     submitOnEnter(area);
     this.#body.element.hidden = true;
     this.#content.append(form);
-    return area.focus();
+    return area;
   }
 }

@@ -1,0 +1,83 @@
+"""What the tests do to the page."""
+
+import pytest
+
+import tokenloom
+
+playwright = pytest.importorskip("playwright.sync_api")
+expect = playwright.expect
+
+PHONE = {"viewport": {"width": 390, "height": 760}, "has_touch": True}
+AWKWARD = "<img src=x onerror=alert(1)> it's \"$HOME\" `id` \\n ''' é🙂"
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def field(page, label):
+    return page.get_by_label(label, exact=True)
+
+
+def last_reply(page):
+    return page.locator(".message.assistant").last
+
+
+def answered(page, action):
+    """Does what starts a reply, waits for its end, and returns the request's body."""
+    with page.expect_request("**/chat/completions") as request:
+        action()
+    expect(page.locator("#send")).to_be_visible()
+    return request.value.post_data_json
+
+
+def send(page, text):
+    page.fill("#prompt", text)
+    return answered(page, lambda: page.click("#send"))
+
+
+def set_grammar(page, language, text):
+    page.select_option("#grammar-kind", label=language)
+    page.fill("#grammar", text)
+
+
+def reload(page):
+    page.reload()
+    ready(page)
+
+
+def ready(page):
+    expect(page.locator("#send")).to_be_enabled()
+
+
+def new_chat(page):
+    page.click("#new-chat")
+    expect(page.locator("#welcome")).to_be_visible()
+    ready(page)
+
+
+def open_chat(page, title):
+    page.click("#show-chats")
+    page.locator("#chats .entry", has=page.get_by_text(title, exact=True)).click()
+    expect(page.locator("#chats-dialog")).to_be_hidden()
+    ready(page)
+
+
+def unfold(page):
+    page.locator("#settings details").evaluate_all("all => all.forEach(section => section.open = true)")
+
+
+def overflowing(page):
+    panes = page.locator("html, #bar, #settings, #scroller, #inspection, #extraction, #findings")
+    return panes.evaluate_all("all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.id)")
+
+
+def shown(page):
+    return page.locator(".user .text, .answer")
+
+
+def with_plugin(**hooks):
+    plugin = type("Plugin", (), {name: staticmethod(tokenloom.hookimpl(f)) for name, f in hooks.items()})
+    registry = tokenloom.Registry.discover()
+    registry.register(plugin, "third-party")
+    return registry

@@ -1,0 +1,77 @@
+"""The extraction view."""
+
+import json
+from importlib.metadata import entry_points
+
+import pytest
+
+import tokenloom
+
+from .actions import PHONE, button, expect, overflowing
+
+TEXT = "🙂 <b>Ingrid Halvorsen</b> owes 1234567890123456789."
+SCHEMA = {"properties": {"debt": {"maximum": 1234567890123456789}, "phone": {"type": "string"}}}
+FOUND = {
+    "value": {"name": "Ingrid Halvorsen", "a/b": ["Halvorsen"], "debt": 1234567890123456789, "city": None},
+    "spans": {"/name": [5, 21], "/a~1b/0": [12, 21], "/debt": [31, 50]},
+    "confidence": {"/name": 0.9, "/a~1b/0": 0.25, "/debt": 1},
+    "notes": {"/city": "nothing fitted"},
+}
+
+
+def test_values_are_marked_where_they_were_read(visit, echo):
+    page = visit(echo, device=PHONE)
+    page.route("**/v1/extract", lambda route: route.fulfill(body=json.dumps(FOUND)))
+    button(page, "Extraction").click()
+    page.fill("#extract-text", TEXT)
+    page.fill("#extract-schema", '{\n"type": }')
+    page.click("#extract")
+    expect(page.locator("#extract-mistake")).to_contain_text("Line 2, column 9")
+
+    page.fill("#extract-schema", json.dumps(SCHEMA))
+    with page.expect_request(lambda request: request.method == "POST" and "extract" in request.url) as sent:
+        page.click("#extract")
+    assert sent.value.post_data_json == {
+        "model": "test",
+        "text": TEXT,
+        "schema": SCHEMA,
+    }
+    expect(page.locator(".marked")).to_have_text(TEXT)
+    expect(page.locator(".marked mark")).to_have_text(["Ingrid", "Halvorsen", "1234567890123456789"])
+    rows = ["nameIngrid Halvorsen90.0%", "a~1b/0Halvorsen25.0%", "debt1234567890123456789100%"]
+    absent = ["citynot foundnothing fitted", "phonenot found"]
+    expect(page.locator("#findings tbody tr")).to_contain_text([*rows, *absent])
+    page.locator("#findings tbody tr").first.focus()
+    expect(page.locator("mark.lit")).to_have_text(["Ingrid", "Halvorsen"])
+    assert overflowing(page) == []
+
+    page.reload()
+    expect(page.locator("#extract-text")).to_have_value(TEXT)
+    button(page, "Back to chat").click()
+    expect(page.locator("#prompt")).to_be_visible()
+
+
+def test_the_plugins_own_answer_is_shown(visit, echo):
+    pytest.importorskip("tokenloom_extract")
+    page = visit(echo)
+    button(page, "Extraction").click()
+    page.fill("#extract-text", "🙂 owes 12")
+    page.fill("#extract-schema", '{"type": "object", "properties": {"debt": {"type": "money"}}}')
+    page.click("#extract")
+    expect(page.locator("#extract-mistake")).to_contain_text("money")
+    schema = {"type": "object", "properties": {"debt": {"type": "integer"}}, "required": ["debt"]}
+    page.fill("#extract-schema", json.dumps(schema))
+    page.click("#extract")
+    expect(page.locator(".marked mark")).to_have_text("12")
+    expect(page.locator("#findings tbody tr")).to_contain_text("debt12")
+
+
+def test_a_server_without_the_plugin_says_so(visit, scripted):
+    registry = tokenloom.Registry()
+    for entry in entry_points(group="tokenloom"):
+        if entry.dist.name != "tokenloom-extract":
+            registry.register(entry.load(), entry.name)
+    page = visit(scripted("Hello", registry=registry))
+    button(page, "Extraction").click()
+    expect(page.locator("#extract-absent")).to_be_visible()
+    expect(page.locator("#extract")).to_be_disabled()

@@ -1,0 +1,34 @@
+"""`/chat/check` judges a request as `/v1/chat/completions` does."""
+
+import pytest
+
+MESSAGES = [{"role": "user", "content": "hi"}]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"grammar": "root ::= missing"},
+        {"grammar": 'root ::= "a"', "grammar_root": "other"},
+        {"grammar": 'root ::= "a"', "close_json": True},
+        {"grammar_triggers": ["word"]},
+        {"logit_bias": {"99999": 1}},
+        {"reasoning_budget": -5},
+        {"retries": 1, "stream": True},
+        {"retries": -1},
+        {"messages": [{"role": "user", "content": "x" * 300}]},
+    ],
+)
+def test_a_refusal_is_the_requests_own(connect, scripted, fields):
+    client, body = connect(scripted("Hello", n_ctx=256)), {"messages": MESSAGES, **fields}
+    checked, sent = (client.post(route, json=body) for route in ("/chat/check", "/v1/chat/completions"))
+    assert client.refusal(checked) == client.refusal(sent)
+
+
+def test_a_good_request_names_the_options_in_force(connect, scripted):
+    client = connect(
+        scripted("Hello"), defaults={"max_tokens": 5, "grammar": 'a ::= "x"', "grammar_root": "a"}
+    )
+    verdict = client.post("/chat/check", json={"messages": MESSAGES, "json_schema": {}, "retries": 2}).json()
+    assert verdict["ok"] is True
+    assert {"max_tokens", "grammar", "retries", "grammar_root"} - set(verdict["options"]) == {"grammar_root"}
