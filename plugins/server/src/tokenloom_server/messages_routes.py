@@ -10,6 +10,7 @@ from tokenloom_chat import Chat, Reply, TemplateOptions
 
 from .blocks import Block, Change, blocks_of, changes_of
 from .catalog import template_options
+from .errors import ApiError
 from .events import EventResponse
 from .messages_input import HARMLESS, MessagesBody
 from .replies import Json, json_response, stopping_word, timings, verdict
@@ -44,6 +45,10 @@ async def count_tokens(request: Request) -> Response:
 
 async def _job(request: Request) -> tuple[Job, MessagesBody]:
     fields = fields_of(request, ignoring=HARMLESS)
+    if "thread" in fields:
+        # On this code Anthropic's SDK sends the whole conversation instead.
+        details = {"error_code": "thread_unsupported_request"}
+        raise ApiError(400, "thread: the server keeps no threads", param="thread", details=details)
     body = MessagesBody(**MessagesBody.take_from(fields))
     conversation = body.conversation()
     body.add_options(fields, conversation)
