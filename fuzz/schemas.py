@@ -8,7 +8,7 @@ from fuzzing import random_json, random_walk, run
 from jsonschema import Draft202012Validator
 
 import tokenloom
-from tokenloom_json_schema.transform import rewritten
+from tokenloom_json_schema.rewriting import rewritten
 
 VOCAB = tokenloom.Vocab.from_pieces()
 NAMES = ["a", "b", "ab", "é/~"]

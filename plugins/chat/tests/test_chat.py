@@ -153,13 +153,11 @@ def test_a_turn_ends_at_a_marker_that_is_no_token(chat, writer):
     assert chat(model, chat_template="chatml").result.text == "Yes."
 
 
-def test_what_no_grammar_enforces_is_an_error(chat, writer):
+def test_what_no_grammar_enforces_is_kept_by_the_guard(chat, writer):
     tool = {"name": "f", "parameters": {"properties": {"a": {"type": "string", "not": {"const": "no"}}}}}
-    model = writer(
-        "xml", "<tool_call>\n<function=f>\n<parameter=a>\nno\n</parameter>\n</function>\n</tool_call>"
-    )
-    with pytest.raises(tokenloom.InvalidValueError, match="/a: the call of f"):
-        chat(model, tools=[tool])
+    text = "<tool_call>\n<function=f>\n<parameter=a>\n{}\n</parameter>\n</function>\n</tool_call>"
+    reply = chat(writer("xml", [text.format("no"), text.format("yes")]), tools=[tool])
+    assert reply.tool_calls[0].arguments == {"a": "yes"}
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,75 @@ def test_the_guard_reaches_the_arguments_in_every_format(chat_templates):
         assert not grammar.matcher().consume_text(text.replace("72", "71"), special=True), name
 
 
+def record(required="", **properties):
+    return {"type": "object", "properties": properties, "required": required.split()}
+
+
+TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
+READ = record("path", path=TEXT, start=WHOLE, span=record(low=WHOLE, top=WHOLE))
+BY_OP = {"oneOf": [record("op v", op={"const": op}, v=v) for op, v in (("name", TEXT), ("count", WHOLE))]}
+
+
+@pytest.fixture(scope="module")
+def formats(chat_templates):
+    """One template for each format, and for each way of tagging arguments."""
+    found = {}
+    for name, each in chat_templates.items():
+        if "tool_calls" in each.source:
+            text = written(each, {"tool_calls": [{"name": "get", "arguments": {"city": "Rome"}}]}, "get")
+            found[each.format.name, text[text.index("city") - 3 : text.index("Rome")]] = name, each
+    return list(found.values())
+
+
+def try_call(template, engine, parameters, arguments, change=("", "")):
+    """Whether the grammar takes the call, the call's text, and the applied template."""
+    applied = template.apply([USER], tools=[{"name": "get", "parameters": parameters}], tool_engine=engine)
+    text = written(template, {"tool_calls": [{"name": "get", "arguments": arguments}]}, "get").replace(
+        *change
+    )
+    if applied.thinking and applied.format.reasoning[1] not in text:
+        text = applied.format.reasoning[1] + text
+    matcher = applied.compile().matcher()
+    return matcher.consume_text(text, special=True) and matcher.is_accepting(), text, applied
+
+
+@pytest.mark.parametrize(
+    ("parameters", "arguments"),
+    [
+        (READ, {"span": {"top": 2, "low": 1}, "start": 3, "path": "a"}),
+        (BY_OP, {"op": "name", "v": "Ada"}),
+        (BY_OP, {"op": "name", "v": "17"}),
+        (BY_OP, {"op": "count", "v": 17}),
+        ({"additionalProperties": TEXT}, {"Front Door": "open", "zip": "1234"}),
+    ],
+)
+def test_arguments_come_back_in_every_format(formats, engine, parameters, arguments):
+    for name, template in formats:
+        taken, text, applied = try_call(template, engine, parameters, arguments)
+        assert taken, name
+        assert applied.parse(text).tool_calls[0].arguments == arguments, name
+
+
+@pytest.mark.parametrize(
+    ("parameters", "arguments", "change"),
+    [
+        (READ, {"start": 3}, ("", "")),
+        (READ, {"path": "a", "start": 3, "zzz": 4}, ("zzz", "start")),
+        (READ, {"path": "a", "span": {"low": 1, "top": 2}}, ("top", "low")),
+        (record(day={"type": "string", "format": "date"}), {"day": "2023-02-29"}, ("", "")),
+    ],
+)
+def test_invalid_arguments_are_refused_in_every_format(formats, engine, parameters, arguments, change):
+    for name, template in formats:
+        assert not try_call(template, engine, parameters, arguments, change)[0], name
+
+
+def test_a_closing_tag_inside_a_line_belongs_to_the_value(chat_templates, engine):
+    arguments = {"path": "<cfg><parameter>7</parameter></cfg>"}
+    taken, text, applied = try_call(chat_templates["Qwen3-Coder"], engine, READ, arguments)
+    assert taken and applied.parse(text).tool_calls[0].arguments == arguments
+
+
 def test_thoughts_and_answers_come_back(chat_templates):
     with_thoughts = 0
     for name in chat_templates.keys() - {*OWN_INPUT, "Qwen3-ASR"}:

@@ -48,3 +48,75 @@ def test_arguments_that_nothing_can_fit_are_an_error(writer):
     never = {"properties": {"n": {"type": "integer", "not": {"type": "number"}}}, "required": ["n"]}
     with pytest.raises(tokenloom.GrammarError, match="unsatisfiable"):
         writer("json", "").chat(USER, tools=[{"name": "f", "parameters": never}])
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"type": "string", "pattern": r"^[\w-.]+$"}, "a-.", "a b"),
+        ({"type": "string", "pattern": "^[^]*$", "maxLength": 2}, "a", "abc"),
+        ({"type": "array", "items": [{"type": "integer"}]}, [1, "a"], ["a"]),
+        ({"type": "integer", "minimum": 1, "exclusiveMinimum": True}, 2, 1),
+    ],
+)
+@pytest.mark.parametrize("form", ["json", "xml"])
+def test_tools_take_the_schemas_that_responses_do(templates, chat_vocab, engine, form, schema, good, bad):
+    tools = [{"name": "pick", "parameters": {"properties": {"ids": schema}}}]
+    applied = ChatTemplate(templates[form], chat_vocab).apply(USER, tools=tools, tool_engine=engine)
+    texts = [
+        call(form, "pick", v if form == "xml" and isinstance(v, str) else json.dumps(v)) for v in (good, bad)
+    ]
+    assert list(map(applied.compile().accepts, texts)) == [True, False]
+    assert applied.parse(texts[0]).tool_calls[0].arguments == {"ids": good}
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ("<parameter=n>\n1\n</parameter>\n<", "/"),
+        ("<parameter=n>\n1\n</parameter>\n<parameter=", "n"),
+        ("<parameter=tea>\na\n</parameter>\n<parameter=n>\n1\n</parameter>\n<", "p"),
+    ],
+)
+def test_tagged_keys_are_refused_at_the_first_byte_with_no_way_on(templates, chat_vocab, engine, good, bad):
+    parameters = {"properties": {"tea": {"type": "string"}, "n": {"type": "integer"}}, "required": ["tea"]}
+    tools = [{"name": "brew", "parameters": parameters}]
+    applied = ChatTemplate(templates["xml"], chat_vocab).apply(USER, tools=tools, tool_engine=engine)
+    matcher = applied.compile().matcher()
+    assert matcher.consume_text(f"<tool_call>\n<function=brew>\n{good}")
+    assert not matcher.consume_text(bad)
+
+
+NOTE = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]}
+ENDLESS = '{"a": "' + "very " * 50
+
+
+def test_close_json_with_tools_and_a_schema(writer):
+    reply = writer("json", ENDLESS).chat(
+        USER, tools=TOOLS, grammar=NOTE, close_json=True, samplers="greedy", max_tokens=24
+    )
+    assert reply.value["a"].startswith("very")
+
+
+def test_close_json_after_open_thoughts(writer):
+    model = writer("json", "<think>\n" + "hm " * 50 + ENDLESS)
+    options = {"samplers": "greedy", "max_tokens": 24, "chat_template_kwargs": {"enable_thinking": True}}
+    reply = model.chat(USER, grammar=NOTE, close_json=True, reasoning_reserve=12, **options)
+    assert reply.reasoning.startswith("hm") and list(reply.value) == ["a"]
+
+
+def test_close_json_after_a_trigger(writer):
+    model = writer("json", 'Sure, here: {"a": "ok"}')
+    reply = model.chat(
+        USER, grammar=NOTE, grammar_triggers=["{"], close_json=True, samplers="greedy", max_tokens=40
+    )
+    assert (reply.content, reply.value) == ('Sure, here: {"a": "ok"}', {"a": "ok"})
+
+
+def test_the_note_of_close_json_does_not_move_with_the_drafter(writer):
+    options = {"grammar": NOTE, "close_json": True, "samplers": "greedy", "max_tokens": 40}
+    drafters = ("none", "longest_match:6:min_bytes=1")
+    notes = [
+        writer("json", ENDLESS).chat(USER, drafter=d, **options).result.notes["close_json"] for d in drafters
+    ]
+    assert notes[0] == notes[1]

@@ -79,9 +79,11 @@ def test_a_raw_string_survives_parser_and_grammar(applied, engine, body):
     assert request.compile(lazy=False).accepts(text)
 
 
-def test_a_value_that_looks_closed_is_reported(applied):
+def test_a_value_that_looks_closed_is_whole_or_reported(applied):
+    body = "a </parameter><b> c"
+    assert calls_of(applied("xml").parse(xml("save", body=body))) == [("save", {"body": body})]
     with pytest.raises(peg.ParseError, match="ambiguous"):
-        applied("xml").parse(xml("save", body="a </parameter><b> c"))
+        applied("xml").parse(xml("save", body="a </parameter></function> c"))
 
 
 def test_the_order_of_arguments_is_free(applied):

@@ -2,21 +2,20 @@ from __future__ import annotations
 
 import codecs
 import json
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
 import tokenloom
-from tokenloom_json_schema import SchemaGrammar, guard_embedded
+from tokenloom_json_schema import SchemaGrammar, guard_embedded, normal
 from tokenloom_lazy import lazy_grammar
 
 from .formats import Calls, Format
-from .peg import Json, to_grammar
+from .peg import to_grammar
 from .peg.grammar import Engine, Rewrite
 from .reader import Reader, turn_pattern
 from .renderer import Renderer
@@ -28,8 +27,6 @@ from .tools import Tool
 Template = TypeVar("Template", bound=Renderer, default=Any)
 
 _ENGINES: tuple[Engine, ...] = ("llg", "gbnf")
-# A format that writes lists in a notation of its own never shows these to an engine.
-_LIST_KEYWORDS = re.compile(r'"(uniqueItems|contains)": ')
 
 
 @dataclass(frozen=True)
@@ -60,10 +57,13 @@ class Applied(Generic[Template]):
 
     @property
     def grammar(self) -> str | None:
-        """The text of the tool grammar, or None without tools."""
+        """The text of the tool grammar, or None without tools. It has no guard, so its keys are in order."""
         if self.calls is None:
             return None
-        return self._text(self._engines[0], dict) if self.template.vocab is None else self._compiled[0]
+        if self.template.vocab is None:
+            return self._text(self._engines[0], lambda schema: normal.rewritten(schema).schema, "schema")
+        engine = self._compiled[0]
+        return self._text(engine, partial(self._masked, engine=engine, key_order="schema"), "schema")
 
     @property
     def thinking(self) -> bool:
@@ -111,69 +111,66 @@ class Applied(Generic[Template]):
         )
 
     @cached_property
-    def _compiled(self) -> tuple[str, tokenloom.Grammar]:
-        """By the first engine that takes the schemas as they are, or else with a guard for the rest."""
-        for engine in self._engines:
+    def _compiled(self) -> tuple[Engine, tokenloom.Grammar]:
+        """By the first engine that can."""
+        *earlier, last = self._engines
+        for engine in earlier:
             with suppress(tokenloom.GrammarError):
-                listing = [
-                    tool for tool in self.tools if _LIST_KEYWORDS.search(json.dumps(dict(tool.parameters)))
-                ]
-                return self._guarded(self._text(engine, dict), engine, listing)
-        engine = self._engines[0]
-
-        def fitted(schema: Schema) -> Schema:
-            try:
-                self._build(to_grammar(Json(schema), engine))
-            except tokenloom.GrammarError:
-                return self._alone(schema, engine).mask_schema
-            return schema
-
+                return engine, self._guarded(engine)
         try:
-            return self._guarded(self._text(engine, fitted), engine, self.tools)
+            return last, self._guarded(last)
         except tokenloom.GrammarError as error:
             # A line of the generated grammar would mean nothing to the schemas' author.
             raise tokenloom.GrammarError(f"the tools' schemas give no grammar: {error.reason}") from None
 
-    def _guarded(self, text: str, engine: Engine, tools: Sequence[Tool]) -> tuple[str, tokenloom.Grammar]:
-        _, grammar = self._build(text)
-        schemas = {tool.name: self._alone(closed(tool.parameters), engine) for tool in tools}
-        return text, guard_embedded(grammar, schemas, self._new_extractor)
+    def _guarded(self, engine: Engine) -> tokenloom.Grammar:
+        as_json: set[str] = set()
 
-    def _alone(self, schema: Schema, engine: Engine) -> SchemaGrammar:
-        _, grammar = self._build(f"{engine}:json_schema:{json.dumps(schema)}")
-        if not isinstance(grammar, SchemaGrammar):
-            raise tokenloom.PluginError("these tools need the plugin tokenloom-json-schema")
-        return grammar
+        def masked(schema: Schema) -> Schema:
+            as_json.add(json.dumps(schema))
+            return self._masked(schema, engine, self.key_order)
 
-    @cached_property
-    def _tools_without_schemas(self) -> list[Tool]:
-        """A reader with these leaves the judging to the guard."""
-        return [Tool(tool.name) for tool in self.tools]
+        grammar = self._build(self._text(engine, masked, self.key_order))
+        whole = {tool.name: closed(tool.parameters) for tool in self.tools}
+        alone = {name: self._alone(schema, engine, self.key_order) for name, schema in whole.items()}
+        schemas = {name: each for name, each in alone.items() if isinstance(each, SchemaGrammar)}
+        not_json = [name for name in schemas if json.dumps(whole[name]) not in as_json]
+        return guard_embedded(grammar, schemas, self._new_extractor, not_json=not_json)
+
+    def _masked(self, schema: Schema, engine: Engine, key_order: tokenloom.KeyOrder) -> Schema:
+        grammar = self._alone(schema, engine, key_order)
+        return grammar.mask_schema if isinstance(grammar, SchemaGrammar) else schema
+
+    def _alone(self, schema: Schema, engine: Engine, key_order: tokenloom.KeyOrder) -> tokenloom.Grammar:
+        return self._build(f"{engine}:json_schema:{json.dumps(schema)}", key_order)
 
     def _new_extractor(self) -> Callable[[bytes], list[tuple[int, str, str]]]:
         assert self.calls is not None
-        reader = Reader(self.calls.pattern(parallel=True), self._tools_without_schemas)
+        reader = Reader(self.calls.pattern(parallel=True), self.tools, guarding=True)
         decode = codecs.getincrementaldecoder("utf-8")("replace").decode
 
         def extract(data: bytes) -> list[tuple[int, str, str]]:
-            try:
-                calls = [delta.call for delta in reader.feed(decode(data)) if delta.call]
-            except tokenloom.Error:
-                # The reply's own reader will meet the same fault, and report it.
-                return []
+            calls = [delta.call for delta in reader.feed(decode(data)) if delta.call]
             return [(call.index, call.name, call.arguments) for call in calls]
 
         return extract
 
-    def _build(self, text: str) -> tuple[str, tokenloom.Grammar]:
+    def _build(self, text: str, key_order: tokenloom.KeyOrder = "schema") -> tokenloom.Grammar:
         if self.template.vocab is None:
             raise tokenloom.OptionError("a grammar is compiled for a vocabulary: give one to ChatTemplate")
-        return text, tokenloom.compile_grammar(text, self.template.vocab, registry=self.template.registry)
+        return tokenloom.compile_grammar(
+            text, self.template.vocab, registry=self.template.registry, key_order=key_order
+        )
 
-    def _text(self, engine: Engine, rewrite: Rewrite) -> str:
+    def _text(self, engine: Engine, rewrite: Rewrite, key_order: tokenloom.KeyOrder) -> str:
         assert self.calls is not None
+        if "json_schema" not in self.template.registry.claims("grammar_transforms"):
+            # Without a guard, nothing would count the keys.
+            key_order = "schema"
         try:
             pattern = self.calls.pattern(parallel=self.parallel)
-            return to_grammar(pattern, engine, self.template.vocab, layout=self.layout, rewrite=rewrite)
+            return to_grammar(
+                pattern, engine, self.template.vocab, layout=self.layout, rewrite=rewrite, key_order=key_order
+            )
         except RecursionError:
             raise tokenloom.GrammarError("a tool's schema is nested too deeply", pointer="") from None

@@ -3,7 +3,9 @@
 import ast
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice, product
 from typing import Any
 
 from .peg import Event, ParseError
@@ -17,18 +19,43 @@ _SHORT_ESCAPES = dict(zip("nrtbf\\/'\"", "\n\r\t\b\f\\/'\"", strict=True))
 _WORDS = {"True": "true", "False": "false", "None": "null"}
 _NULLS = ("null", "None")
 _GUESS = "string_or:"
+_EITHER = "either:"
+_MOST_READINGS = 256
 
 
 class ArgumentWriter:
     """Gives the JSON that each event adds. Strings and JSON pass at once; other nodes when they close."""
 
-    def __init__(self) -> None:
+    def __init__(self, fits: Callable[[str], bool]) -> None:
+        """`fits` judges a call's whole JSON, where only that shows whether some raw text is a string."""
+        self._fits = fits
+        self._given: list[str] = []
+        self._waiting: list[tuple[str, ...]] = []
+        self._depth = 0
         self._held: list[str] = []
         self._in_key = False
         self._needs_comma = False
         self._is_string = False
 
     def write(self, event: Event) -> str:
+        kind, tag, _ = event
+        raw = "".join(self._held) if kind == "close" and tag.startswith(_EITHER) else None
+        text = self._write(event)
+        self._depth += (tag in _BRACKETS) * ((kind == "open") - (kind == "close"))
+        if raw is not None and text != (string := f'"{_inside_quotes(raw)}"'):
+            self._waiting.append((text, string))
+        elif self._waiting:
+            self._waiting.append((text,))
+        else:
+            self._given.append(text)
+            return text
+        if self._depth:
+            return ""
+        readings = list(map("".join, islice(product(*self._waiting), _MOST_READINGS)))
+        self._waiting, given = [], "".join(self._given)
+        return next((rest for rest in readings if self._fits(given + rest)), readings[0])
+
+    def _write(self, event: Event) -> str:
         kind, tag, text = event
         if kind == "open":
             return "" if self._in_key else self._open(tag)
@@ -65,8 +92,8 @@ class ArgumentWriter:
             return f'"{_inside_quotes(text)}"' + (": " if tag == "key" else "")
         if tag == "word":
             return _WORDS.get(text, text)
-        if tag.startswith(_GUESS):
-            return json.dumps(_guessed(text, tag.removeprefix(_GUESS).split(",")), ensure_ascii=False)
+        if tag.startswith((_GUESS, _EITHER)):
+            return json.dumps(_guessed(text, tag.partition(":")[2].split(",")), ensure_ascii=False)
         return _BRACKETS.get(tag, "")[1:]
 
     def _take(self) -> str:

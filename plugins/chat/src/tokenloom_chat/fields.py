@@ -1,15 +1,14 @@
 """A schema's fields as lines for the prompt: the grammar shows the model only their names."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
 import tokenloom
-from tokenloom_json_schema import SchemaGrammar
+from tokenloom_json_schema import SchemaGrammar, normal
 
 from .messages import Message, checked_messages, text_of
 from .options import json_style
-from .schemas import Schema, target_of
 
 _MOST_LINES = 1000
 _DEEPEST = 8
@@ -26,7 +25,9 @@ def with_field_list(
         grammar = tokenloom.compile_grammar(grammar, model.vocab, registry=model.registry, **style)
     if not isinstance(grammar, SchemaGrammar):
         raise tokenloom.OptionError("describe_fields needs a schema or a type as the grammar")
-    lines = dict.fromkeys(islice(_lines(grammar.schema, grammar.schema, "", 0, set()), _MOST_LINES))
+    lines = dict.fromkeys(
+        islice(_lines(grammar.schema, normal.targets(grammar.schema), "", 0, set()), _MOST_LINES)
+    )
     described = checked_messages(messages)
     turn = next((turn for turn in reversed(described) if turn["role"] == "user"), None)
     if turn is None:
@@ -36,14 +37,16 @@ def with_field_list(
     return described
 
 
-def _lines(node: Any, root: Schema, path: str, depth: int, seen: set[tuple[int, str]]) -> Iterator[str]:
+def _lines(
+    node: Any, target: Callable[[str], Any], path: str, depth: int, seen: set[tuple[int, str]]
+) -> Iterator[str]:
     if not isinstance(node, Mapping) or not node or depth > _DEEPEST or (id(node), path) in seen:
         return
     seen.add((id(node), path))
     for name, child in node.get("properties", {}).items():
         description = child.get("description") if isinstance(child, Mapping) else None
         yield f"- {path}{name}: {description}" if description else f"- {path}{name}"
-        yield from _lines(child, root, f"{path}{name}.", depth + 1, seen)
+        yield from _lines(child, target, f"{path}{name}.", depth + 1, seen)
     branches = [branch for key in ("anyOf", "oneOf", "allOf") for branch in node.get(key, ())]
-    for inner in [target_of(node.get("$ref", ""), root), node.get("items"), *branches]:
-        yield from _lines(inner, root, path, depth + 1, seen)
+    for inner in ["$ref" in node and target(node["$ref"]), node.get("items"), *branches]:
+        yield from _lines(inner, target, path, depth + 1, seen)

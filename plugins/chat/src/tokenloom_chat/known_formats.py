@@ -27,8 +27,8 @@ from .peg import (
     optional,
 )
 from .renderer import Renderer
-from .schemas import Schema, alternatives, closed, members, standalone
-from .tagged import ANY_KEY, ArgumentTags, guess_tag
+from .schemas import Schema, alternatives, members, plain, standalone
+from .tagged import ArgumentTags, guess_tag
 from .tools import Tool
 
 _EXAMPLE = {"name": "function_name", "arguments": {"argument_name": "value"}}
@@ -158,7 +158,7 @@ def gemma4(template: Renderer) -> Format | None:
         return None
 
     def call(tool: Tool) -> Pattern:
-        return Seq(_name(tool), "{", keyword_arguments(GEMMA, closed(tool.parameters), ":"), "}")
+        return Seq(_name(tool), "{", keyword_arguments(GEMMA, tool.parameters, ":"), "}")
 
     def calls(tools: Sequence[Tool]) -> Calls:
         return Calls(Seq("<|tool_call>call:", one_of(tools, call), "<tool_call|>"), ["<|tool_call>"])
@@ -174,7 +174,7 @@ def pythonic(template: Renderer) -> Format | None:
         return None
 
     def call(tool: Tool) -> Pattern:
-        return Seq(_name(tool), "(", keyword_arguments(PYTHON, closed(tool.parameters), "="), ")")
+        return Seq(_name(tool), "(", keyword_arguments(PYTHON, tool.parameters, "="), ")")
 
     def calls(tools: Sequence[Tool]) -> Calls:
         return Calls(one_of(tools, call), [start], Markup(f"{start}["), COMMA, Markup(f"]{end}"))
@@ -211,6 +211,7 @@ def granite3(template: Renderer) -> Format | None:
     return replace(form, name="granite3", calls=calls, example=write([_EXAMPLE]), write_calls=write)
 
 
+_ELEMENT = Chars(r"^<>/\n")
 _NAMESPACE = "]<]minimax[>["
 
 
@@ -220,7 +221,7 @@ def minimax_m3(template: Renderer) -> Format | None:
     start = f"{_NAMESPACE}<tool_call>"
 
     def call(tool: Tool) -> Pattern:
-        return Seq(_name(tool), '">', _elements(closed(tool.parameters)), f"{_NAMESPACE}</invoke>")
+        return Seq(_name(tool), '">', _elements(plain(tool.parameters)), f"{_NAMESPACE}</invoke>")
 
     def calls(tools: Sequence[Tool]) -> Calls:
         whole = Seq(Markup(f'\n{_NAMESPACE}<invoke name="'), one_of(tools, call))
@@ -241,13 +242,13 @@ def _elements(root: Schema) -> Pattern:
 
     def of_any_type(options: list[Schema]) -> Pattern:
         nested = [Seq(of_one_type(each), closing) for each in options if each["type"] in ("array", "object")]
-        plain = [each for each in options if each["type"] not in ("array", "object")]
-        if not plain:
+        scalars = [each for each in options if each["type"] not in ("array", "object")]
+        if not scalars:
             return Choice(*nested)
-        text = Until(closing, tag=guess_tag(plain))
+        text = Until(closing, tag=guess_tag(scalars))
         strict = [
             text if each["type"] == "string" and "const" not in each else Seq(spelled(each), closing)
-            for each in plain
+            for each in scalars
         ]
         return Narrowed(Choice(*nested, Seq(Commit(), text)), Choice(*nested, *strict))
 
@@ -255,14 +256,16 @@ def _elements(root: Schema) -> Pattern:
         return schema["const"] if schema["type"] == "string" else Json(standalone(schema, root))
 
     def of_one_type(schema: Schema) -> Pattern:
-        if schema["type"] == "array":
+        if schema.get("type") == "array":
             item = Seq(f"{opening}item>", Commit(), content(schema.get("items", True)), "item>")
             return Tag("array", Repeat(item))
 
         def member(key: str, part: Any) -> Pattern:
             return Seq(opening, Tag("key", key), ">", Commit(), content(part), f"{key}>")
 
-        other = Seq(opening, ANY_KEY, ">", Commit(), content(True), Chars(r"A-Za-z0-9_.$\-"), ">")
+        def other(part: Any) -> Pattern:
+            return Seq(opening, Tag("key", _ELEMENT), ">", Commit(), content(part), _ELEMENT, ">")
+
         return Tag("object", members(schema, root, member, other))
 
     return Seq(Commit(), of_one_type(root))

@@ -7,10 +7,12 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
+from tokenloom_json_schema import normal
+
 from .formats import as_json
 from .jinja import TemplateError
 from .messages import Message
-from .schemas import Schema, target_of
+from .schemas import Schema
 from .tracing import Tracers
 
 _DEFINITIONS = ("$defs", "definitions")
@@ -105,7 +107,7 @@ def _mapped(schema: Any, change: Callable[[Any], Any]) -> Any:
 
 def _inlined(root: Schema) -> Any:
     """Without references and wrappers. Raises `RecursionError` if the schema has no end, or is too large."""
-    followed = count()
+    followed, target_of = count(), normal.targets(root)
 
     def inlined(schema: Any, seen: tuple[str, ...]) -> Any:
         if not isinstance(schema, dict):
@@ -113,11 +115,7 @@ def _inlined(root: Schema) -> Any:
         rest = {key: value for key, value in schema.items() if key not in _DEFINITIONS}
         rest = _mapped(rest, lambda part: inlined(part, seen))
         if isinstance(reference := rest.get("$ref"), str):
-            if (
-                reference in seen
-                or next(followed) > _MOST_INLINED
-                or not (target := target_of(reference, root))
-            ):
+            if reference in seen or next(followed) > _MOST_INLINED or not (target := target_of(reference)):
                 raise RecursionError
             del rest["$ref"]
             rest = _merged(inlined(target, (*seen, reference)), rest)

@@ -21,8 +21,9 @@ from .peg import (
     Until,
     optional,
 )
+from .peg.patterns import Guarded
 from .peg.terminals import BLANKS
-from .schemas import Schema, alternatives, members, standalone
+from .schemas import Schema, alternatives, any_of, members, plain, standalone
 
 SPACE = Narrowed(BLANKS, optional(" "))
 NO_SPACE = Narrowed(BLANKS, "")
@@ -46,14 +47,10 @@ class Notation:
         return Rule(self._any_value)
 
     def _any_value(self) -> Pattern:
-        def listed(tag: str, brackets: str, item: Pattern) -> Pattern:
-            items = optional(item, Repeat(Seq(COMMA, item)))
-            return Tag(tag, brackets[0], Commit(), NO_SPACE, items, NO_SPACE, brackets[1])
-
         word = Narrowed(Tag("word", Chars(r"\w.+\-")), Choice(Json({"type": "number"}), *_WORDS.values()))
         return Choice(
-            listed("object", "{}", Seq(self.any_key, _COLON, self.any_value)),
-            listed("array", "[]", self.any_value),
+            _bracketed("object", "{}", _commas(Seq(self.any_key, _COLON, self.any_value))),
+            _bracketed("array", "[]", _commas(self.any_value)),
             self.any_string,
             word,
         )
@@ -65,23 +62,41 @@ class Notation:
         def value(schema: Any) -> Pattern:
             if id(schema) not in rules:
                 strict = Rule(lambda: Choice(*map(of_one_type, alternatives(schema, root))))
-                rules[id(schema)] = schema, Narrowed(self.any_value, strict)
+                rules[id(schema)] = (
+                    schema,
+                    Narrowed(Guarded(self.any_value, Rule(lambda: counted(schema))), strict),
+                )
             return rules[id(schema)][1]
+
+        def counted(schema: Any) -> Pattern:
+            """Any value, read so that the guard can count the keys of its objects."""
+            options, found = list(alternatives(schema, root)), []
+            if any(each["type"] == "object" for each in options):
+                found.append(_bracketed("object", "{}", members_of(schema)))
+            arrays = [each for each in options if each["type"] == "array"]
+            items = any_of([True if "prefixItems" in each else each.get("items", True) for each in arrays])
+            if items is not False:
+                found.append(_bracketed("array", "[]", _commas(value(items))))
+            return Choice(*found, self.any_value)
+
+        def members_of(schema: Any) -> Pattern:
+            def member(key: str, part: Any) -> Pattern:
+                written = self.key(key)
+                return Seq(
+                    Ahead(Seq(written, NO_SPACE, ":")), Narrowed(self.any_key, written), _COLON, value(part)
+                )
+
+            def other(part: Any) -> Pattern:
+                return Seq(self.any_key, _COLON, value(part))
+
+            return members(schema, root, member, other, separator=COMMA, order=self.order)
 
         def of_one_type(schema: Schema) -> Pattern:
             kind = schema["type"]
             if "const" in schema:
                 return self._constant(schema["const"])
             if kind == "object":
-                inner = members(
-                    schema,
-                    root,
-                    lambda key, part: Seq(self.key(key), _COLON, value(part)),
-                    Seq(self.any_key, _COLON, value(schema.get("additionalProperties", True) or True)),
-                    separator=COMMA,
-                    order=self.order,
-                )
-                return Seq("{", inner, "}")
+                return Seq("{", members_of(schema), "}")
             if kind == "array":
                 return Seq("[", _items(schema, value), "]")
             if kind == "string" and not (self.reads_json_strings and _STRING_LIMITS & schema.keys()):
@@ -98,6 +113,14 @@ class Notation:
         if value is None:
             return _WORDS["null"]
         return Choice(str(value), str(value).lower())
+
+
+def _bracketed(tag: str, brackets: str, inner: Pattern) -> Pattern:
+    return Tag(tag, brackets[0], Commit(), NO_SPACE, inner, NO_SPACE, brackets[1])
+
+
+def _commas(item: Pattern) -> Pattern:
+    return optional(item, Repeat(Seq(COMMA, item)))
 
 
 def _items(schema: Schema, value: Callable[[Any], Pattern]) -> Pattern:
@@ -144,14 +167,15 @@ GEMMA = Notation(
 
 def keyword_arguments(notation: Notation, schema: Schema, equals: str) -> Pattern:
     """Bare names, each with `equals` and a value, between commas."""
+    schema = plain(schema)
     value = notation.values(schema)
     sign = Seq(NO_SPACE, equals, Commit(), SPACE)
-    other = Seq(Tag("key", Chars(r"A-Za-z0-9_.\-")), sign, notation.any_value)
+    any_key = Tag("key", Chars(r"^=:(){}\[\],<\n"))
     inner = members(
         schema,
         schema,
         lambda key, part: Seq(Tag("key", key), sign, value(part)),
-        other,
+        lambda part: Seq(any_key, sign, value(part)),
         separator=COMMA,
         order=notation.order,
     )

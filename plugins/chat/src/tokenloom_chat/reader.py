@@ -120,9 +120,13 @@ class Reader:
         strays: Strays | None = None,
         calls: Calls | None = None,
         parallel: bool = True,
+        guarding: bool = False,
     ) -> None:
-        """With `calls`, a turn that says nothing outside its thoughts gets the calls that end them."""
-        self._parser = Parser(pattern)
+        """With `calls`, a turn that says nothing outside its thoughts gets the calls that end them.
+
+        One that is `guarding` refuses keys as early as it can, and leaves the values to the guard.
+        """
+        self._parser, self._guarding = Parser(pattern, guarding=guarding), guarding
         self.strays, self._format_calls, self._parallel = strays, calls, parallel
         self._lost_call = False
         self._tools = {tool.name: tool for tool in tools}
@@ -197,7 +201,7 @@ class Reader:
             if tag == "call":
                 if kind != "text":
                     self._content.markup()
-                    self._writer = ArgumentWriter() if kind == "open" else None
+                    self._writer = ArgumentWriter(self._fits) if kind == "open" else None
                 if kind == "close":
                     deltas.append(Delta(call=self._finish("".join(pieces))))
                     pieces.clear()
@@ -232,11 +236,19 @@ class Reader:
             index=len(self._calls), id=self._id, name=name, arguments=arguments, finished=finished
         )
 
+    def _fits(self, text: str) -> bool:
+        try:
+            self._tools["".join(self._name)].check(load_arguments(text), text)
+        except tokenloom.Error:
+            return False
+        return True
+
     def _finish(self, last_piece: str) -> CallDelta:
         delta = self._call_delta(last_piece, finished=True)
         text = "".join([*self._arguments, last_piece])
         arguments = load_arguments(text)
-        self._tools[delta.name].check(arguments, text)
+        if not self._guarding:
+            self._tools[delta.name].check(arguments, text)
         self._calls.append(ToolCall(id=delta.id, name=delta.name, arguments=arguments))
         self._name, self._id, self._arguments = [], "", []
         return delta

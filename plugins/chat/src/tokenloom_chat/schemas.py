@@ -1,19 +1,22 @@
-"""Just enough reading of a tool's schema to lay out arguments that are not written as JSON."""
+"""A tool's schema in normal form, for laying out arguments that are not written as JSON."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote
 
 import tokenloom
+from tokenloom_json_schema import normal
 
-from .peg import Choice, Narrowed, Pattern, Repeat, Seq, optional
+from .peg import Pattern
+from .peg.members import Members, MemberSet
 
 Schema = Mapping[str, Any]
 
 TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+UNDECIDED = "x-undecided"
+"""Marks a choice of types that only the rest of the call settles."""
 _ALL_TYPES = ("string", "object", "array", "number", "boolean", "null")
 _COMPOSING = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"}
-_MAX_LINKS = 32
+_DEFINED = "#/$defs/"
 
 
 def type_of(value: Any) -> str:
@@ -32,124 +35,80 @@ def closed(schema: Schema) -> Schema:
     return {**schema, "type": "object", "additionalProperties": False}
 
 
+def plain(parameters: Schema) -> Schema:
+    """What the functions below take: only unions of single types, and references into `$defs`."""
+    return normal.rewritten(closed(parameters)).schema
+
+
 def standalone(part: Schema, root: Schema) -> Schema:
     """A part of `root`, with the definitions that it needs."""
-    numbers: dict[str, int] = {}
-    references: list[str] = []
-
-    def rebased(data: Any) -> Any:
-        if not isinstance(data, Mapping):
-            return list(map(rebased, data)) if isinstance(data, list) else data
-        copy = {key: rebased(value) for key, value in data.items()}
-        if isinstance(reference := data.get("$ref"), str) and reference.startswith("#"):
-            if reference not in numbers:
-                numbers[reference] = len(references)
-                references.append(reference)
-            copy["$ref"] = f"#/$defs/{numbers[reference]}"
-        return copy
-
-    def definition(reference: str) -> Any:
-        if isinstance(target := target_of(reference, root), Mapping):
-            return rebased({key: value for key, value in target.items() if key not in ("$id", "$schema")})
-        return target
-
-    copy = rebased(part)
-    # The list grows as it is walked.
-    definitions = {str(number): definition(reference) for number, reference in enumerate(references)}
-    return {**copy, "$defs": definitions} if definitions else part
+    definitions: dict[str, Any] = {}
+    queue: list[Any] = [part]
+    for data in queue:
+        if isinstance(data, Mapping):
+            name = str(data.get("$ref")).removeprefix(_DEFINED)
+            if name in root.get("$defs", ()) and name not in definitions:
+                queue.append(definitions.setdefault(name, root["$defs"][name]))
+            queue += data.values()
+        elif isinstance(data, list):
+            queue += data
+    return {**part, "$defs": definitions} if definitions else part
 
 
-def alternatives(schema: Any, root: Schema, _seen: tuple[str, ...] = ()) -> Iterator[Schema]:
-    """Schemas with one `type` each, which together allow at least what `schema` does."""
+def alternatives(schema: Any, root: Schema) -> Iterator[Schema]:
+    """Schemas with one `type` each, which together allow what `schema` does."""
     if schema is False:
         return
-    schema = schema if isinstance(schema, Mapping) else {}
-
-    def without(key: str, other: Any) -> Any:
-        rest = {name: value for name, value in schema.items() if name != key}
-        if not isinstance(other, Mapping):
-            return other and rest
-        merged = {**other, **rest}
-        if "properties" in other and "properties" in rest:
-            merged["properties"] = {**other["properties"], **rest["properties"]}
-        if "required" in other and "required" in rest:
-            merged["required"] = list(dict.fromkeys([*other["required"], *rest["required"]]))
-        return merged
-
-    union = next((key for key in ("anyOf", "oneOf") if key in schema), None)
+    schema = {} if schema is True else schema
     if "$ref" in schema:
-        reference = schema["$ref"]
-        if reference not in _seen and len(_seen) < _MAX_LINKS:
-            yield from alternatives(without("$ref", target_of(reference, root)), root, (*_seen, reference))
-    elif "allOf" in schema:
-        first, *others = schema["allOf"] or [{}]
-        merged = without("allOf", first)
-        if others and merged:
-            merged = {**merged, "allOf": [*merged.get("allOf", ()), *others]}
-        yield from alternatives(merged, root, _seen)
-    elif union:
-        for option in schema[union]:
-            yield from alternatives(without(union, option), root, _seen)
-    elif "const" in schema or "enum" in schema:
-        for value in [schema["const"]] if "const" in schema else schema["enum"]:
-            yield {"type": type_of(value), "const": value}
+        yield from alternatives(root["$defs"][schema["$ref"].removeprefix(_DEFINED)], root)
+    elif "anyOf" in schema:
+        options = (each for option in schema["anyOf"] for each in alternatives(option, root))
+        yield from ({**each, UNDECIDED: True} if UNDECIDED in schema else each for each in options)
+    elif "enum" in schema:
+        yield from ({"type": type_of(value), "const": value} for value in schema["enum"])
+    elif isinstance(kinds := schema.get("type", _ALL_TYPES), str):
+        yield schema
     else:
-        kinds = schema.get("type", "object" if "properties" in schema else _ALL_TYPES)
-        yield from ({**schema, "type": kind} for kind in ([kinds] if isinstance(kinds, str) else kinds))
+        yield from ({"type": kind} for kind in kinds)
 
 
-def target_of(reference: str, root: Schema) -> Any:
-    target: Any = root
-    try:
-        for step in unquote(reference).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
-            target = target[int(key) if isinstance(target, list) else key]
-    except (LookupError, ValueError, TypeError):
-        return {}
-    return target if reference == "#" or reference.startswith("#/") else {}
+def any_of(parts: list[Any]) -> Any:
+    distinct = [part for index, part in enumerate(parts) if part is not False and part not in parts[:index]]
+    return {"anyOf": distinct, UNDECIDED: True} if distinct[1:] else distinct[0] if distinct else False
 
 
 def members(
     schema: Schema,
     root: Schema,
     member: Callable[[str, Any], Pattern],
-    other: Pattern,
+    other: Callable[[Any], Pattern],
     *,
     separator: Pattern | str = "",
     order: Callable[[str], str] | None = None,
 ) -> Pattern:
-    """An object's members. The parser takes any order and any key; the grammar follows the schema."""
-    known: dict[str, Pattern] = {}
-    shapes = []
+    """An object's members. `other` gives the pattern of an undeclared one, from its value's schema."""
+    parts: dict[str, list[tuple[Any, Pattern]]] = {}
+    rests, sets = [], []
     for shape in (each for each in alternatives(schema, root) if each["type"] == "object"):
-        required = shape.get("required", ())
-        properties = {**shape.get("properties", {})}
-        properties |= {key: {} for key in required if key not in properties}
-        keys = [key for key, part in properties.items() if any(alternatives(part, root))]
-        if set(required) - set(keys):
-            continue
-        own = {key: member(key, properties[key]) for key in (sorted(keys, key=order) if order else keys)}
-        known |= own
-        is_open = shape.get("additionalProperties", "properties" not in shape) or "patternProperties" in shape
-        listed = [(pattern, key in required) for key, pattern in own.items()]
-        shapes.append(_in_order(listed, other if is_open else None, separator))
-    if not shapes:
+        if "const" in shape:
+            listed = {key: {"enum": [value]} for key, value in shape["const"].items()}
+            shape = {"properties": listed, "required": list(listed)}
+        properties = {key: part for key, part in shape.get("properties", {}).items() if part is not False}
+        keys = sorted(properties, key=order) if order else properties
+        own = {key: member(key, properties[key]) for key in keys}
+        for key, pattern in own.items():
+            parts.setdefault(key, []).append((properties[key], pattern))
+        unlisted = shape.get("additionalProperties", "properties" not in shape)
+        rests.append(rest := any_of([unlisted, *shape.get("patternProperties", {}).values()]))
+        sets.append(
+            MemberSet(own, frozenset(shape.get("required", ())), None if rest is False else other(rest))
+        )
+    if not sets:
         raise tokenloom.GrammarError("no value fits a required argument")
-    any_member = Choice(*(known[key] for key in sorted(known, key=len, reverse=True)), other)
-    return Narrowed(optional(any_member, Repeat(Seq(separator, any_member))), Choice(*shapes))
-
-
-def _in_order(
-    listed: Sequence[tuple[Pattern, bool]], other: Pattern | None, separator: Pattern | str
-) -> Pattern:
-    later = [Seq(separator, each) if required else optional(separator, each) for each, required in listed]
-    if other is not None:
-        later.append(Repeat(Seq(separator, other)))
-    if separator == "":
-        return Seq(*later)
-    starts: list[Pattern | str] = []
-    for index, (first, required) in enumerate(listed):
-        starts.append(Seq(first, *later[index + 1 :]))
-        if required:
-            return Choice(*starts)
-    return Choice(*starts, "" if other is None else optional(other, later[-1]))
+    known = {
+        key: member(key, any_of([part for part, _ in found])) if found[1:] else found[0][1]
+        for key, found in parts.items()
+    }
+    rest = any_of(rests)
+    return Members(sets, known, other(True if rest is False else rest), separator)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from .notations import NO_SPACE, PYTHON
 from .peg import Chars, Choice, Commit, Json, Markup, Narrowed, Pattern, Seq, Tag, Until, optional
-from .schemas import Schema, alternatives, closed, members, standalone
+from .peg.patterns import Guarded
+from .schemas import UNDECIDED, Schema, alternatives, members, plain, standalone
 from .tools import Tool
 
 ANY_KEY = Tag("key", Chars(r"A-Za-z0-9_.$\-"))
@@ -16,7 +17,8 @@ ANY_KEY = Tag("key", Chars(r"A-Za-z0-9_.$\-"))
 def guess_tag(options: Sequence[Schema]) -> str:
     """The tag of raw text that is a string unless it spells a value of another of these types."""
     others = sorted({option["type"] for option in options} - {"string"})
-    return f"string_or:{','.join(others)}" if others else "string"
+    kind = "either" if any(UNDECIDED in option for option in options) else "string_or"
+    return f"{kind}:{','.join(others)}" if others else "string"
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class ArgumentTags:
     string_wrapper: tuple[str, str] | None = None
 
     def arguments(self, tool: Tool) -> Pattern:
-        root = closed(tool.parameters)
+        root = plain(tool.parameters)
         python_value = PYTHON.values(root)
 
         def member(key: Pattern, schema: Any) -> Pattern:
@@ -49,9 +51,16 @@ class ArgumentTags:
                 other = Tag("json", Json(standalone(part, root) if isinstance(part, dict) else {}))
             return Seq(Markup(self.before_key), key, self._value(options, other if others else None))
 
-        inner = members(root, root, lambda key, part: member(Tag("key", key), part), member(ANY_KEY, {}))
+        inner = members(
+            root, root, lambda key, part: member(Tag("key", key), part), partial(member, self._any_key)
+        )
         # Some templates leave an empty line where there are no arguments.
         return Tag("object", Commit(), Narrowed(inner, Seq(optional("\n"), inner)))
+
+    @cached_property
+    def _any_key(self) -> Pattern:
+        end = self.before_string[:1]
+        return Tag("key", Chars(rf"^<\n{end}")) if end and end in '<>"' else ANY_KEY
 
     @cached_property
     def _ends(self) -> list[str]:
@@ -72,6 +81,13 @@ class ArgumentTags:
         followers = {text.strip()[:1] for text in (self.before_key, self.after_all)}
         tag = "string" if marked else guess_tag(options)
         text: Pattern = Until(*self._ends, tag=tag, followed_by=() if "" in followers else followers)
+        markup = [each.split()[0] for each in (self.before_key, self.after_all) if each.strip()]
+        if self.after_value[0].isspace() and len(markup) == 2:
+            # Where the tag has a line of its own, one in the middle of a line belongs to the value.
+            ends = [end for end in self._ends if end != self.after_value.strip()]
+            text = Guarded(
+                Until(*self._ends, tag=tag, followed_by=markup), Until(*ends, tag=tag, followed_by=followers)
+            )
         if self.string_wrapper:
             first, last = self.string_wrapper
             text = Choice(Seq(first, Commit(), Until(last, tag="string"), close), Seq(Commit(), text))

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, get_type_hints
 
-import jsonschema_rs
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 
 import tokenloom
+from tokenloom_json_schema import normal
 
 MAX_TOOLS = 1024
 MAX_SCHEMA_CHARACTERS = 8 * 2**20
@@ -42,7 +42,7 @@ class Tool:
             raise tokenloom.OptionError(f"tool {self.name}: the description must be text")
         if not isinstance(self.parameters, Mapping) or self.parameters.get("type", "object") != "object":
             raise tokenloom.OptionError(f"tool {self.name}: parameters must be the JSON Schema of an object")
-        self._validator  # noqa: B018 (a bad schema is refused before any token is generated)
+        self._form  # noqa: B018 (a bad schema is refused before any token is generated)
 
     def as_openai(self) -> dict[str, Any]:
         parameters = dict(self.parameters)
@@ -53,24 +53,29 @@ class Tool:
 
     def check(self, arguments: Any, text: str) -> None:
         """Raises `InvalidValueError` unless `arguments`, which were read from `text`, fit the schema."""
-        try:
-            self._validator.validate(arguments)
-        except ValueError as error:
-            reason = f"the call of {self.name} is invalid: {getattr(error, 'message', str(error)):.300}"
-            pointer = tokenloom.json_pointer(getattr(error, "instance_path", ()))
-            raise tokenloom.InvalidValueError(reason, text=text, pointer=pointer) from None
+        form = self._form
+        if not form.validators.accepts(form.root, arguments):
+            pointer, _, words = form.validators.complaint(form.root, arguments)
+            reason = f"the call of {self.name} is invalid: {words}"
+            raise tokenloom.InvalidValueError(reason, text=text, pointer=pointer)
 
     @cached_property
-    def _validator(self) -> Any:
+    def _form(self) -> normal.NormalForm:
         try:
             text = json.dumps({**self.parameters, "type": "object"}, allow_nan=False)
             if len(text) > MAX_SCHEMA_CHARACTERS:
                 raise ValueError(f"it is larger than the limit of {MAX_SCHEMA_CHARACTERS >> 20} MB")
-            return jsonschema_rs.validator_for(json.loads(text), validate_formats=True, offline=True)
-        except (ValueError, TypeError, RecursionError, jsonschema_rs.ReferencingError) as error:
-            reason = f"tool {self.name} has an invalid schema: {getattr(error, 'message', str(error)):.300}"
-            pointer = tokenloom.json_pointer(getattr(error, "instance_path", ()))
+            form = normal.NormalForm(json.loads(text))
+            form.validators.compiled(form.root)
+        except (ValueError, TypeError, RecursionError, tokenloom.GrammarError) as error:
+            reason, pointer = (
+                (error.reason, error.pointer)
+                if isinstance(error, tokenloom.GrammarError)
+                else (str(error), "")
+            )
+            reason = f"tool {self.name} has an invalid schema: {reason.removeprefix('invalid schema: '):.300}"
             raise tokenloom.GrammarError(reason, pointer=pointer) from None
+        return form
 
 
 def as_tools(given: Any) -> list[Tool]:

@@ -10,7 +10,8 @@ from tokenloom.cli.arguments import read_text
 
 from .fitting import fitted
 from .report import report
-from .transform import SchemaGrammar, rewritten
+from .rewriting import rewritten
+from .transform import SchemaGrammar
 
 _MAX_BYTES = 8 * 2**20
 

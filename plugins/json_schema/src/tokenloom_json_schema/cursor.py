@@ -75,6 +75,9 @@ class Cursor(NamedTuple):
 class Refusal(Exception):
     """The value begun at the token `start` is invalid. `cause` is a keyword and why, or asks a validator."""
 
+    is_final = False
+    """Whether the value has ended already, so that only a rewind can mend it."""
+
     def __init__(
         self, frame: Frame, start: int, cause: tuple[str, str] | Callable[[], tuple[str, str, str]]
     ) -> None:
@@ -104,15 +107,24 @@ class KeyRules(NamedTuple):
 
 class Reader:
     def __init__(
-        self, rewriting: Rewriting, keys: KeyRules | None = None, *, everything: bool = False
+        self,
+        rewriting: Rewriting,
+        keys: KeyRules | None = None,
+        *,
+        everything: bool = False,
+        unmasked: Collection[Term] = (),
     ) -> None:
-        self._rewriting, self._loose, self._rules = rewriting, rewriting.loose, keys
-        self._watched = rewriting.shapes.keys() if everything else rewriting.around(rewriting.loose)
+        self._rewriting, self._loose, self._rules = rewriting, {*rewriting.loose, *unmasked}, keys
+        self._watched = rewriting.shapes.keys() if everything else rewriting.around(self._loose)
         self._followed = rewriting.around(keys.terms) | self._watched if keys else self._watched
         self._keys: dict[int, Keys] = {}
         self._accepts: Callable[[Term, Any], bool] = rewriting.validators.accepts
         self._checks_listed = True
         self.first = Cursor(Frame(None, "", (), False, 0, None, Contents(), expected=(rewriting.root,)))
+
+    def with_unmasked(self, terms: Collection[Term]) -> Reader:
+        """One that also checks the values of these terms."""
+        return Reader(self._rewriting, self._rules, unmasked=terms)
 
     def is_open(self, cursor: Cursor) -> bool:
         return cursor.frame.depth > 0

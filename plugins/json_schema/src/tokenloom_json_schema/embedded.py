@@ -2,27 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import tokenloom
 
-from .cursor import Cursor, Reader
+from .contents import Contents
+from .cursor import Cursor, Frame, KeyRefusal, Reader, Refusal
 from .guard import Guard
+from .shapes import BARE, NOTHING, Shape
 from .transform import SchemaGrammar
 
 Extractor = Callable[[bytes], Iterable[tuple[int, str, str]]]
-"""Takes the output in pieces, and gives what each adds: a value's number, its schema's name, and JSON."""
+"""Takes the output in pieces, and gives what each adds: a value's number, its schema's name, and JSON.
+
+A `tokenloom.Error` from it refuses the piece.
+"""
+
+_OUTSIDE = Frame(None, "", (), False, 0, None, Contents())
 
 
 def guard_embedded(
-    grammar: tokenloom.Grammar, schemas: Mapping[str, SchemaGrammar], new_extractor: Callable[[], Extractor]
+    grammar: tokenloom.Grammar,
+    schemas: Mapping[str, SchemaGrammar],
+    new_extractor: Callable[[], Extractor],
+    *,
+    not_json: Collection[str] = (),
 ) -> tokenloom.Grammar:
-    """`grammar`, with each value that the extractor finds also held to what its schema's mask leaves out."""
+    """`grammar`, with each value that the extractor finds also held to what its schema's mask leaves out.
+
+    The values named in `not_json` are in a notation whose grammar has only their types and keys.
+    """
     readers = {name: schema.reader for name, schema in schemas.items() if schema.reader is not None}
-    if not readers:
+    for name in not_json:
+        rewriting = schemas[name].rewriting
+        if terms := [term for term, shapes in rewriting.shapes.items() if any(map(_has_limits, shapes))]:
+            readers[name] = (readers.get(name) or Reader(rewriting)).with_unmasked(terms)
+    if not readers and not not_json:
         return grammar
-    return replace(grammar, new_matcher=lambda: Guard(grammar.matcher(), _Follower(readers, new_extractor)))
+    return replace(
+        grammar, new_matcher=lambda: Guard(grammar.matcher(), _Follower(readers, new_extractor, not_json))
+    )
+
+
+def _has_limits(shape: Shape) -> bool:
+    if shape.values is not None or shape.kind == "number":
+        return shape.kind in ("object", "array")
+    others = [each for each in shape.others if each.patterns or (shape.members and each.rest != NOTHING)]
+    free = shape._replace(members={}, order=(), required=(), others=tuple(others), items=None)
+    return free != BARE[shape.kind]
 
 
 @dataclass(eq=False)
@@ -35,11 +63,18 @@ class _Place:
     next: dict[bytes, _Place] = field(default_factory=dict)
     """Drafts and forced tokens are tried before they are consumed."""
 
+    @property
+    def is_in_string(self) -> bool:
+        return self.cursor is not None and self.cursor.scalar[:1] == b'"'
+
 
 class _Follower:
     """An extractor cannot be copied or rolled back, so it reads again wherever the text has branched."""
 
-    def __init__(self, readers: Mapping[str, Reader], new_extractor: Callable[[], Extractor]) -> None:
+    def __init__(
+        self, readers: Mapping[str, Reader], new_extractor: Callable[[], Extractor], not_json: Collection[str]
+    ) -> None:
+        self._not_json = not_json
         self._readers, self._new_extractor = readers, new_extractor
         self._extract = new_extractor()
         self.first = _Place()
@@ -51,11 +86,23 @@ class _Follower:
                 self._replay(cursor)
             self._extracted = None
             place = _Place(cursor, data, cursor.number, cursor.reader, cursor.cursor)
-            for number, name, text in self._extract(data):
+            try:
+                found = list(self._extract(data))
+            except tokenloom.Error as error:
+                raise Refusal(_OUTSIDE, index, ("the format", str(error))) from None
+            for number, name, text in found:
                 if number != place.number:
                     place.number, place.reader, place.cursor = number, self._readers.get(name), None
                 if place.reader is not None:
-                    place.cursor = place.reader.feed(place.cursor or place.reader.first, text.encode(), index)
+                    try:
+                        place.cursor = place.reader.feed(
+                            place.cursor or place.reader.first, text.encode(), index
+                        )
+                    except Refusal as refusal:
+                        # Raw text is known to have ended only after its closing tag, which must not become text.
+                        is_held = self.held_from(cursor) is not None and not isinstance(refusal, KeyRefusal)
+                        refusal.is_final = name in self._not_json and is_held and cursor.is_in_string
+                        raise
             self._extracted = cursor.next[data] = place
         return cursor.next[data]
 

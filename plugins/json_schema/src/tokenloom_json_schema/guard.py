@@ -4,6 +4,8 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self
 
+import numpy as np
+
 import tokenloom
 
 from .cursor import Refusal
@@ -41,6 +43,8 @@ class Guard(tokenloom.Matcher):
     def mask(self) -> tokenloom.Mask:
         # Whoever tracks this matcher sees to the end tokens, so the inner tracker need not.
         mask = self.inner.inner.mask()
+        if self._refused and self._refused[0] is self._cursors[-1] and self._refused[1].is_final:
+            return np.zeros_like(mask)
         return self._narrowed(self._cursors[-1], mask) if self._narrowed else mask
 
     def consume(self, token: int) -> bool:

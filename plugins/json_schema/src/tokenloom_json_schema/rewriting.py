@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -203,7 +204,7 @@ class Rewriting:
             "required": list(shape.required),
         }
         schema.update((keyword, value) for keyword, value in written.items() if value)
-        if others is not True:
+        if others is not True or any(each.rest is not None for each in shape.others):
             schema["additionalProperties"] = others
         room = len(properties) if closed else math.inf
         if shape.least > room:
@@ -294,6 +295,21 @@ class Rewriting:
             trail.append(needs[0])
         reason = "a $ref cycle with no base: every value would hold another"
         return node_of(trail[-1]).error(f"the schema is unsatisfiable: {reason}", unsatisfiable=True)
+
+
+def rewritten(schema: Any) -> Rewriting:
+    with reading():
+        return Rewriting(schema)
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise GrammarError("the schema is nested too deeply", pointer="") from None
+    except UnicodeEncodeError:
+        raise GrammarError("invalid schema: it has half of a surrogate pair", pointer="") from None
 
 
 def _origins_by_value(term: Term, keyword: str) -> dict[Any, list[Origin]]:

@@ -14,7 +14,7 @@ from .key_masks import KeyMasks
 from .key_order import is_unordered, unordered_schema, unordered_terms
 from .nodes import is_plain
 from .references import draft_of
-from .rewriting import Rewriting, Schema
+from .rewriting import Rewriting, Schema, rewritten
 from .shapes import Term
 
 _MAX_WARNINGS = 5
@@ -37,15 +37,6 @@ class SchemaGrammar(Grammar):
     def mask_schema(self) -> dict[str, Any]:
         """What the engine enforces."""
         return unordered_schema(self.rewriting, self.unordered) if self.unordered else self.rewriting.schema
-
-
-def rewritten(schema: Any) -> Rewriting:
-    try:
-        return Rewriting(schema)
-    except RecursionError:
-        raise GrammarError("the schema is nested too deeply", pointer="") from None
-    except UnicodeEncodeError:
-        raise GrammarError("invalid schema: it has half of a surrogate pair", pointer="") from None
 
 
 def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Grammar]) -> SchemaGrammar:

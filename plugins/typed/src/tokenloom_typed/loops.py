@@ -8,17 +8,21 @@ import tokenloom
 _PROBE = 16
 _LEAST_REPEATS, _LEAST_BYTES = 4, 96
 _WINDOW = 1024
+MAX_DIGITS = 40
 
 
 class EndLoops(tokenloom.Sampler):
-    """Closes a JSON string once it ends in the same passage over and over."""
+    """Ends a JSON number at `MAX_DIGITS`, and a string once it ends in the same passage over and over."""
+
+    strings: bool = True
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
-        return _Stage(context)
+        return _Stage(context, strings=self.strings)
 
 
 class _Stage:
-    def __init__(self, context: tokenloom.SequenceContext) -> None:
+    def __init__(self, context: tokenloom.SequenceContext, *, strings: bool) -> None:
+        self._strings = strings
         self._context, self._vocab = context, context.vocab
         self._run = b""
         self._closing = False
@@ -33,8 +37,12 @@ class _Stage:
         self._run = (self._run + piece).rpartition(b'"')[2][-_WINDOW:]
 
     def apply(self, candidates: tokenloom.Candidates) -> None:
+        if self._run[-1:].isdigit() and len(self._run) > MAX_DIGITS // 2:
+            self._end_number(candidates)
         # A string is the one place in JSON that takes no line break: thoughts and blanks do.
-        if not self._loops() or any(map(candidates.mask_allows, self._vocab.prefixes_of(b"\n"))):
+        if not (self._strings and self._loops()) or any(
+            map(candidates.mask_allows, self._vocab.prefixes_of(b"\n"))
+        ):
             return
         closers = self._vocab.memo(EndLoops, self._tokens_that_close)[candidates.ids]
         if closers.any():
@@ -43,6 +51,20 @@ class _Stage:
 
     def copy(self) -> Self:
         return copy.copy(self)
+
+    def _end_number(self, candidates: tokenloom.Candidates) -> None:
+        room = MAX_DIGITS - (len(self._run) - len(self._run.rstrip(b"0123456789")))
+        digits = self._vocab.memo((EndLoops, "digits"), self._leading_digits)[candidates.ids]
+        # Text takes letters, and a pattern or a bound may leave no choice but more digits.
+        if digits.max() > room and not any(map(candidates.mask_allows, self._vocab.prefixes_of(b"z"))):
+            short = digits <= max(room, 0)
+            if short.any():
+                candidates.keep(short)
+
+    def _leading_digits(self) -> "np.ndarray[tuple[int], np.dtype[np.int32]]":
+        return np.array(
+            [len(piece) - len(piece.lstrip(b"0123456789")) for piece in self._vocab.pieces], np.int32
+        )
 
     def _loops(self) -> bool:
         run = self._run

@@ -15,7 +15,7 @@ class TypedOptions(tokenloom.RequestOptions):
         0.1, "warn where the grammar left less probability", ge=0, le=1
     )
     end_loops: bool | None = tokenloom.option(
-        None, "close a JSON string that repeats itself; on for Python types"
+        None, "end JSON strings that repeat themselves (on for Python types), and endless numbers"
     )
 
     def configure(self, plan: tokenloom.Plan) -> None:
@@ -30,3 +30,5 @@ class TypedOptions(tokenloom.RequestOptions):
         is_type = plan.grammar is not None and plan.grammar.python_type is not None
         if is_type if self.end_loops is None else self.end_loops:
             plan.samplers.insert(0, EndLoops())
+        elif self.end_loops is None and plan.grammar is not None and plan.grammar.parse is not None:
+            plan.samplers.insert(0, EndLoops(strings=False))

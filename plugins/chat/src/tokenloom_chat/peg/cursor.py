@@ -29,7 +29,9 @@ class Mark(NamedTuple):
 class Cursor:
     """`text[index:]` is unread. What was read is set aside, so that a new piece is joined to little."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, guarding: bool = False) -> None:
+        self.guarding = guarding
+        """Whether the text is being generated, and can still be refused."""
         self.text, self.index = "", 0
         self.ended = False
         self.tags: list[str] = []

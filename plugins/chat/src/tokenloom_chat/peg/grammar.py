@@ -10,6 +10,7 @@ from typing import Any, Literal
 import tokenloom
 
 from ..controls import controls_of
+from .members import Members
 from .patterns import Ahead, Choice, Commit, Narrowed, Pattern, Repeat, Rule, Seq, Tag, Text, as_pattern
 from .terminals import ATOM, Chars, Json, Markup, Quoted, Until
 
@@ -30,6 +31,7 @@ def to_grammar(
     *,
     layout: tokenloom.Layout = "free",
     rewrite: Rewrite = lambda schema: schema,
+    key_order: tokenloom.KeyOrder = "schema",
 ) -> str:
     """Text for `compile_grammar`. The names of `vocab`'s control tokens become those tokens.
 
@@ -38,7 +40,7 @@ def to_grammar(
     writers: dict[str, type[_Writer]] = {"llg": _Lark, "gbnf": _Gbnf}
     if engine not in writers:
         raise tokenloom.OptionError(tokenloom.unknown_name("engine", str(engine), writers))
-    return writers[engine](vocab, layout, rewrite).write(as_pattern(pattern))
+    return writers[engine](vocab, layout, rewrite, key_order).write(as_pattern(pattern))
 
 
 class _Writer(ABC):
@@ -46,8 +48,14 @@ class _Writer(ABC):
     root: str
     defines: str
 
-    def __init__(self, vocab: tokenloom.Vocab | None, layout: tokenloom.Layout, rewrite: Rewrite) -> None:
-        self._rewrite = rewrite
+    def __init__(
+        self,
+        vocab: tokenloom.Vocab | None,
+        layout: tokenloom.Layout,
+        rewrite: Rewrite,
+        key_order: tokenloom.KeyOrder,
+    ) -> None:
+        self._rewrite, self._key_order = rewrite, key_order
         self._controls = controls_of(vocab)
         self.layout = {"auto": "free", "indent": "line"}.get(layout, layout)
         self.lines: list[str] = []
@@ -81,6 +89,8 @@ class _Writer(ABC):
                 return self.expression(pattern.inner)
             case Narrowed():
                 return self.expression(pattern.strict)
+            case Members():
+                return self.expression(pattern.strict(self._key_order))
             case Rule():
                 name = self._written[pattern] = self.name(pattern)
                 self.define(name, self.expression(pattern.inner))

@@ -12,8 +12,8 @@ from .patterns import Pattern, as_pattern
 class Parser:
     """Matches a text that arrives in pieces. An event, once returned, is never taken back."""
 
-    def __init__(self, pattern: Pattern | str) -> None:
-        self._cursor = Cursor()
+    def __init__(self, pattern: Pattern | str, *, guarding: bool = False) -> None:
+        self._cursor = Cursor(guarding=guarding)
         self._run = _whole(as_pattern(pattern), self._cursor)
         self._matched: bool | None = None
 

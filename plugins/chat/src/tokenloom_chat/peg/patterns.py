@@ -159,6 +159,13 @@ class Narrowed(Pattern):
         return self.lenient.run(cursor)
 
 
+class Guarded(Narrowed):
+    """A `Narrowed` whose `strict` is also read by a parser that guards."""
+
+    def run(self, cursor: Cursor) -> Run:
+        return (self.strict if cursor.guarding else self.lenient).run(cursor)
+
+
 class Rule(Pattern):
     """A pattern that is built on first use, so that it can refer to itself."""
 

@@ -6,7 +6,17 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from tokenloom import GrammarError
-from tokenloom_json_schema.normal import NOTHING, NormalForm, Pattern, Shape, Term, both, finder, node_of
+from tokenloom_json_schema.normal import (
+    NOTHING,
+    NormalForm,
+    Pattern,
+    Shape,
+    Term,
+    both,
+    finder,
+    node_of,
+    reading,
+)
 
 from ..analysis import derivable
 from ..parser import MAX_RULES
@@ -53,12 +63,8 @@ class _Option(NamedTuple):
 
 
 def convert(schema: Any, layout: str, *, for_llama: bool) -> str:
-    try:
+    with reading():
         return _convert(NormalForm(schema), layout, for_llama)
-    except RecursionError:
-        raise GrammarError("the schema is nested too deeply", pointer="") from None
-    except UnicodeEncodeError:
-        raise GrammarError("invalid schema: it has half of a surrogate pair", pointer="") from None
 
 
 def _convert(form: NormalForm, layout: str, for_llama: bool) -> str:
