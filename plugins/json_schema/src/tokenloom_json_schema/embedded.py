@@ -99,7 +99,7 @@ class _Follower:
                             place.cursor or place.reader.first, text.encode(), index
                         )
                     except Refusal as refusal:
-                        # Raw text is known to have ended only after its closing tag, which must not become text.
+                        # Raw text ends only after its closing tag, which must not become text.
                         is_held = self.held_from(cursor) is not None and not isinstance(refusal, KeyRefusal)
                         refusal.is_final = name in self._not_json and is_held and cursor.is_in_string
                         raise
