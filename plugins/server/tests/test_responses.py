@@ -54,6 +54,26 @@ def test_a_tool_round_trip(connect, heard, stream, carried):
     assert f"[user]\nhi<eos>\n[assistant]\n<think>\nHm\n</think>\n\nWait.{CALL}<eos>\n[tool]\n2" in prompts[1]
 
 
+def test_text_on_both_sides_of_a_call_stays_one_turn(connect, heard):
+    model, prompts = heard("Hello")
+    client = connect(model)
+    before = {"id": respond(client).output[0].id}
+    call = {"type": "function_call", "call_id": "c", "name": "add", "arguments": '{"a": 1}'}
+    result = {"type": "function_call_output", "call_id": "c", "output": "2"}
+    respond(
+        client,
+        input=[
+            {"role": "user", "content": "hi"},
+            before,
+            call,
+            {"role": "assistant", "content": "So."},
+            result,
+        ],
+    )
+    assert f"[assistant]\nHello\nSo.{CALL}<eos>\n[tool]" in prompts[-1]
+    assert "twice" in client.refusal(client.post("/v1/responses", json={"input": [before] * 2}))["message"]
+
+
 def test_the_sdk_parses_a_stream_into_a_class(connect, scripted):
     class Place(BaseModel):
         city: str

@@ -108,6 +108,13 @@ def test_default_in_a_chain_stands_for_the_operators_defaults(connect, scripted,
     assert longer["samplers"] == ["typical", *usual["samplers"]]
 
 
+def test_a_prediction_reaches_the_drafter(connect, scripted):
+    text = "Hello there, the world is a stage"
+    prediction = {"type": "content", "content": text}
+    choice = connect(scripted(text)).chat(prediction=prediction, temperature=0).json()["choices"][0]
+    assert choice["message"]["content"] == text and choice["stats"]["accepted"] > 0
+
+
 def test_props_has_the_settings_in_force(connect, scripted):
     params = (
         connect(scripted(""), defaults={"top_p": 0.5})

@@ -15,18 +15,24 @@ class _Stored(NamedTuple):
     response: bytes
     items: bytes
     """The whole conversation, so that no response depends on an older one that may be gone."""
+    output: dict[str, bytes]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, [self.response, self.items, *self.output.values()]))
 
 
 class ResponseStore:
     """For use on the event loop only."""
 
     def __init__(self) -> None:
-        self._stored: LRUCache[str, _Stored] = LRUCache(MAX_STORED_BYTES, lambda each: sum(map(len, each)))
+        self._stored: LRUCache[str, _Stored] = LRUCache(MAX_STORED_BYTES, lambda each: each.size)
 
     def add(self, response: Json, earlier: list[Json]) -> bool:
         """False if it is too large to keep."""
-        stored = _Stored(json_bytes(response), json_bytes([*earlier, *response["output"]]))
-        if fits := self._stored.getsizeof(stored) <= self._stored.maxsize:
+        output = {item["id"]: json_bytes(item) for item in response["output"]}
+        stored = _Stored(json_bytes(response), json_bytes([*earlier, *response["output"]]), output)
+        if fits := stored.size <= self._stored.maxsize:
             self._stored[response["id"]] = stored
         return fits
 
@@ -41,11 +47,11 @@ class ResponseStore:
     def item(self, item_id: str) -> Json:
         """An output item's id holds that of its response."""
         response_id = "resp_" + item_id.partition("_")[2].partition("_")[0]
-        output: list[Json] = self.response(response_id)["output"] if response_id in self._stored else []
-        for item in output:
-            if item["id"] == item_id:
-                return item
-        raise ValueError(f"no stored response has the item {item_id!r:.80}")
+        stored = self._stored.get(response_id)
+        if stored is None or item_id not in stored.output:
+            raise ValueError(f"no stored response has the item {item_id!r:.80}")
+        item: Json = from_json(stored.output[item_id])
+        return item
 
     def delete(self, response_id: str) -> None:
         self._find(response_id, 404, "response_id")

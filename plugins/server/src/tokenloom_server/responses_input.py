@@ -40,12 +40,17 @@ class ResponsesBody(ModelBody):
 
     def items(self, store: ResponseStore) -> list[Json]:
         """The conversation's items, those of earlier responses too."""
+        referred: set[str] = set()
 
         def resolved(item: Any) -> Json:
             if not isinstance(item, dict):
                 raise ValueError("expected an object")
             if item.get("type") == "item_reference" or item.keys() == {"id"}:
-                return store.item(str(item.get("id")))
+                # Or a small request could stand for any amount of text.
+                if (item_id := str(item.get("id"))) in referred:
+                    raise ValueError(f"the item {item_id!r:.80} is given twice")
+                referred.add(item_id)
+                return store.item(item_id)
             _as_message(item)
             return item
 
@@ -120,8 +125,12 @@ def _joins(turn: Json, message: Json) -> bool:
         turn.setdefault("tool_calls", []).extend(message["tool_calls"])
     elif "content" in turn and "tool_calls" not in turn:
         return False
+    elif "content" not in turn:
+        turn["content"] = message["content"]
     else:
-        turn["content"] = "\n".join(filter(None, [turn.get("content"), message["content"]]))
+        if isinstance(turn["content"], str):
+            turn["content"] = [{"type": "text", "text": turn["content"]}]
+        turn["content"].append({"type": "text", "text": message["content"]})
     return True
 
 
