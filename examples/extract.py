@@ -1,10 +1,12 @@
-"""Extracts a typed record from a text, streaming it as it is written."""
+"""Takes a typed record out of a text, and shows where each value came from."""
 
-from typing import Literal
+from datetime import date
+from decimal import Decimal
 
 from pydantic import BaseModel
 
 import tokenloom
+from tokenloom_extract import extract
 
 
 class Shipment(BaseModel):
@@ -12,19 +14,17 @@ class Shipment(BaseModel):
     customer_name: str
     destination_city: str
     parcel_count: int
-    shipping_speed: Literal["standard", "express"]
+    delivery_date: date
+    price: Decimal
+    phone_number: str | None = None
 
 
-TEXT = "Order KX-4471 for Amara Lindqvist goes to Rotterdam by express shipping, in 3 parcels."
+TEXT = "Order KX-4471 for Amara Lindqvist: three parcels to Rotterdam on 25/12/2026, for €1.249,50."
 
 with tokenloom.load("hf:HuggingFaceTB/SmolLM2-360M-Instruct", n_ctx=2048) as model:
-    request = f"Extract the facts from this text as JSON.\n\n{TEXT}"
-    prompt = model.chat_prompt([{"role": "user", "content": request}])
-    stream = model.stream(prompt, grammar=Shipment, samplers="greedy", max_tokens=200)
-    print(TEXT, end="\n\n")
-    for event in stream:
-        print(event.text, end="", flush=True)
+    found = extract(model, TEXT, Shipment)
 
-    result, stats = stream.result, stream.result.stats
-    print(f"\n\n{result.value!r}")
-    print(f"{stats.tokens_per_second:.0f} tokens/s; {stats.forced} of {stats.output_tokens} tokens forced")
+print(TEXT)
+for pointer, (start, end) in sorted(found.spans.items(), key=lambda item: item[1]):
+    print(f"{' ' * start}{'^' * (end - start)} {pointer[1:]}, {found.confidence[pointer]:.0%}")
+print(f"\n{found.value!r}")

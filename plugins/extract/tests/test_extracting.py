@@ -337,3 +337,23 @@ def test_parsing(kind, text, options, value, is_flagged):
 )
 def test_what_is_no_value(kind, text):
     assert find(kind, text, ExtractOptions()) == {}
+
+
+def test_a_schema_from_pydantic_gives_numbers():
+    found = extract(answering({"name": "tea", "price": "3.50"}), "tea 3.50", Item.model_json_schema())
+    assert found.value == {"name": "tea", "count": None, "price": 3.5}
+
+
+def test_an_optional_label_is_absent_if_the_model_leans_to_null():
+    shape = create_model("Sent", speed=(Speed | None, None))
+    assert extract(answering({"speed": None}, ({"speed": "slow"}, 0.5)), "a", shape).value.speed is None
+    assert extract(answering({"speed": None}, ({"speed": "slow"}, 2)), "a", shape).value.speed is Speed.SLOW
+
+
+@pytest.mark.parametrize(
+    "member",
+    [{"$ref": "other.json"}, {"$ref": "#/nowhere"}, {"type": "text"}, {"type": "string", "pattern": "("}],
+)
+def test_a_broken_schema_is_refused(member):
+    with pytest.raises(tokenloom.GrammarError):
+        extract_many(model_of(None), [], {"properties": {"odd": member}})

@@ -42,6 +42,15 @@ def test_a_field_where_the_grammar_overruled_the_model_is_doubtful(caplog):
     assert "at /day:" in caplog.text
 
 
+def test_a_guess_that_the_grammar_allows_is_doubtful_too():
+    logits = np.full(VOCAB.size, -99, np.float32)
+    logits[list(b"0123456789")] = 0
+    model, schema = scripted_model(VOCAB, lambda _: logits), {"type": "integer", "minimum": 10, "maximum": 99}
+    field = model.generate(">", grammar=schema, confidence=True, seed=1).notes["confidence"][""]
+    assert (field["confidence"], field["allowed_mass"]) == pytest.approx((0.01, 0.9), abs=1e-4)
+    assert field["doubtful"]
+
+
 def test_confidence_needs_json():
     with pytest.raises(tokenloom.OptionError, match="need a JSON Schema or a type"):
         scripted_model(VOCAB, None).generate(">", confidence=True)

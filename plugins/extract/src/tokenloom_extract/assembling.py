@@ -2,7 +2,6 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -44,8 +43,8 @@ class Assembly:
 
     def finish(self) -> Extraction[Any]:
         root = self._shape.root
-        chosen = assign(self._claims, set(_needed(root)))
-        data = self._data(root, self._found(root, chosen), (), is_due=True)
+        chosen = assign(self._claims)
+        data = self._data(root, self._found(root, chosen), (), is_due=root.needed)
         kept = self._kept.items()
         return Extraction(
             self._shape.validate(data),
@@ -91,13 +90,6 @@ class Assembly:
             return bool(found)
         there = {member: self._is_there(member, found[name]) for name, member in node.members.items()}
         return any(there.values()) and all(there[each] for each in there if each.needed and not each.item)
-
-
-def _needed(node: Node) -> Iterator[Node]:
-    if node.needed:
-        yield node
-        for member in node.members.values():
-            yield from _needed(member)
 
 
 def _merge(items: list[Found], more: list[Found]) -> None:

@@ -1,7 +1,7 @@
 """Which field gets which words, which fields are absent, and how sure that is."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,20 +40,20 @@ def overlap(first: Span | None, second: Span | None) -> bool:
     return first is not None and second is not None and first[0] < second[1] and second[0] < first[1]
 
 
-def assign(claims: Mapping[Node, Sequence[Finding]], needed: Collection[Node]) -> dict[Node, Finding]:
+def assign(claims: Mapping[Node, Sequence[Finding]]) -> dict[Node, Finding]:
     """The best set of findings in which no two share words. A needed field shares them if it must."""
     ranked = {
         node: sorted(
-            (each for each in found if node in needed or each.score > LEAST_SCORE),
+            (each for each in found if node.is_certain or each.score > LEAST_SCORE),
             key=lambda each: -each.score,
         )[:_MOST_RIVALS]
         for node, found in claims.items()
     }
     ranked = {node: found for node, found in ranked.items() if found}
     rivals = {node: found for node, found in ranked.items() if found[0].span and not node.overlapping}
-    chosen = _best_set(rivals, needed)
+    chosen = _best_set(rivals)
     for node, found in ranked.items():
-        if node not in rivals or node in needed:
+        if node not in rivals or node.is_certain:
             chosen.setdefault(node, found[0])
     return {node: _with_share(node, finding, rivals) for node, finding in chosen.items()}
 
@@ -65,11 +65,11 @@ def _with_share(node: Node, finding: Finding, rivals: Mapping[Node, Sequence[Fin
     return replace(finding, share=own / (own + sum(map(math.exp, against))))
 
 
-def _best_set(claims: Mapping[Node, Sequence[Finding]], needed: Collection[Node]) -> dict[Node, Finding]:
+def _best_set(claims: Mapping[Node, Sequence[Finding]]) -> dict[Node, Finding]:
     """Branch and bound. Its first answer is the greedy one, so a cut search is still a fair one."""
 
     def gain(node: Node, finding: Finding) -> float:
-        return math.exp(finding.score) - math.exp(LEAST_SCORE) + _NEEDED_BONUS * (node in needed)
+        return math.exp(finding.score) - math.exp(LEAST_SCORE) + _NEEDED_BONUS * (node.is_certain)
 
     nodes = sorted(claims, key=lambda node: -gain(node, claims[node][0]))
     hopes = [gain(node, claims[node][0]) for node in nodes]

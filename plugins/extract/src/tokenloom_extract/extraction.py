@@ -91,7 +91,7 @@ class _Extractor:
         parts = [node for _, node in self._shape.root.parts()]
         # More texts than the slots can serve would push each other's prompts out of the cache.
         self._width = model.backend.n_slots // len(parts) + 1
-        fixed = len(self._prompter.prompt(""))
+        fixed = max(len(self._prompter.prompt(text)) for text in ("", "a\nb"))
         room = (model.n_ctx - fixed - _ANSWER_TOKENS) // (
             _LIST_GROWTH if any(node.item for node in parts) else 1
         )

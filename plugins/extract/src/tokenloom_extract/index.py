@@ -31,6 +31,7 @@ class Index:
         self._data = bytearray()
         self._starts: dict[int, int] = {}
         self._ends: dict[int, int] = {}
+        self._openings: dict[bytes, dict[int, Cursors]] = {}
 
     @classmethod
     def of_text(cls, vocab: tokenloom.Vocab, text: str) -> "Index":
@@ -60,7 +61,9 @@ class Index:
 
     def openings(self, opening: bytes) -> dict[int, Cursors]:
         """The first tokens: the opening quote, alone or with the value's first bytes."""
-        moves: dict[int, Cursors] = defaultdict(list)
+        if opening in self._openings:
+            return self._openings[opening]
+        moves = self._openings[opening] = defaultdict(list)
         for start in self._starts:
             for token in self.vocab.prefixes_of(opening + self._ahead(start)[:_LONGEST_TAIL]):
                 if (taken := len(self.vocab.pieces[token]) - len(opening)) >= 0:

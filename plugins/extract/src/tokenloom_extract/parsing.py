@@ -47,6 +47,8 @@ _FORMS = {
     + [f"(?:{_TIME}),?\\s+(?:on )?(?:{date})" for date in _DATES]
     + _DATES,
 }
+_STAMP = regex.compile(r"\d{1,4}([/-])\d{1,2}\1\d{2,4}|\b\d{1,2}(?::\d\d){1,2}(?![.,]?\d)")
+"""No part of a date or a time is an amount."""
 _EDGE = r"(?:(?<!\d)(?=\d)|(?<!\p{L})(?=\p{L}))"
 _PARTS = {"D": "day", "M": "month", "Y": "year"}
 _OTHER_DAY = datetime.date(2004, 7, 9)
@@ -72,8 +74,10 @@ def find(kind: str, text: str, options: ExtractOptions) -> dict[Span, Parsed]:
     """Every run of `text` that reads as a value of this kind."""
     if kind in _FORMS:
         return _moments(kind, text, options)
-    found = {}
+    found, stamps = {}, [match.span() for match in _STAMP.finditer(text)]
     for span, number, note in [*_numbers(text, options), *_number_words(text, options)]:
+        if kind != "integer" and any(start <= span[0] < end for start, end in stamps):
+            continue
         if kind == "decimal":
             found[span] = Parsed(format(number, "f"), note)
         elif kind == "number" or number == int(number):

@@ -95,7 +95,7 @@ class _Walk:
         if path.tokens:
             moves = index.moves(path.cursors)
         else:
-            null = log_mass(row, starting_with(vocab, b" null", b"null", b" None"))
+            null = log_mass(row, vocab.memo(_null_tokens, lambda: _null_tokens(vocab)))
             probe.null_logit = null - total - math.log(max(-math.expm1(null - total), 1e-9))
             moves, total = index.openings(probe.opening), log_mass(row, starting_with(vocab, probe.opening))
         closings = [(log_mass(row, tokens), spans) for tokens, spans in index.closings(path.cursors)]
@@ -125,6 +125,11 @@ class _Drafting(tokenloom.Drafter):
 
     def start(self, context: tokenloom.DraftContext) -> Any:
         return self.walk
+
+
+def _null_tokens(vocab: tokenloom.Vocab) -> NDArray[np.intp]:
+    firsts = [vocab.prefixes_of(word)[0] for word in (b" null", b"null")]
+    return np.union1d(firsts, starting_with(vocab, b" null", b" None")).astype(np.intp)
 
 
 def log_mass(row: NDArray[np.float32], tokens: NDArray[np.intp]) -> float:

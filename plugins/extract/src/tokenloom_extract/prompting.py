@@ -8,43 +8,9 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 import tokenloom
 
+from .lessons import TASK, lessons_for
 from .options import ExtractOptions
 from .shapes import Node, Path, label_text
-
-_TASK = (
-    "Extract the fields from the text as JSON. Copy each value exactly as the text writes it, "
-    "without the words around it. Use null for a field that the text does not give."
-)
-# A small model learns from these, and not from the task's words, to copy briefly and to write null.
-_LESSONS: list[tuple[str, str, dict[str, Any]]] = [
-    (
-        "- brand\n- colour\n- courier\n- deadline\n- product_type\n- quantity\n- recipient\n- size",
-        "please send two large jackets to Ines Okafor by next friday",
-        {
-            "colour": None,
-            "product_type": "jackets",
-            "recipient": "Ines Okafor",
-            "brand": None,
-            "quantity": "two",
-            "courier": None,
-            "size": "large",
-            "deadline": "next friday",
-        },
-    ),
-    (
-        "- company\n- contract_kind\n- department\n- job_title\n- office\n- salary\n- start_date",
-        "Is the temporary welder job at Harbour & Sons still open from 3/11/24?",
-        {
-            "contract_kind": "temporary",
-            "office": None,
-            "company": "Harbour & Sons",
-            "salary": None,
-            "start_date": "3/11/24",
-            "department": None,
-            "job_title": "welder",
-        },
-    ),
-]
 
 
 class Prompter:
@@ -56,9 +22,8 @@ class Prompter:
         members = root.members or {name: root}
         about = [root.schema.get("description") if root.members else None, options.instructions]
         self._heading = _heading("\n".join(_lines(members)), *filter(None, about))
-        self._messages = [{"role": "system", "content": _TASK}]
-        for fields, text, values in _LESSONS:
-            self._show(_heading(fields) + text, values)
+        self._has_lists = any(node.item for _, node in root.parts())
+        self._examples: list[tuple[str, Any]] = []
         for number, (text, values) in enumerate(options.examples):
             try:
                 data = to_jsonable_python(values)
@@ -68,15 +33,17 @@ class Prompter:
             if not isinstance(data, dict) or data.keys() - members.keys():
                 reason = f"example {number} must give values for these fields only: {', '.join(members)}"
                 raise tokenloom.OptionError(reason, option="examples")
-            self._show(self._heading + text, _quoted(dict.fromkeys(members) | data))
+            self._examples.append((self._heading + text, _quoted(dict.fromkeys(members) | data)))
 
     def prompt(self, text: str) -> list[int]:
-        messages = [*self._messages, {"role": "user", "content": self._heading + text}]
+        lessons = lessons_for(has_lines="\n" in text.strip(), has_lists=self._has_lists)
+        shown = [(_heading(lesson.fields) + lesson.text, lesson.values) for lesson in lessons]
+        messages = [{"role": "system", "content": TASK}]
+        for question, values in [*shown, *self._examples]:
+            messages.append({"role": "user", "content": question})
+            messages.append({"role": "assistant", "content": spelled(values)})
+        messages.append({"role": "user", "content": self._heading + text})
         return self._model.chat_prompt(messages, enable_thinking=False)
-
-    def _show(self, question: str, values: Any) -> None:
-        self._messages.append({"role": "user", "content": question})
-        self._messages.append({"role": "assistant", "content": spelled(values)})
 
 
 def spelled(value: Any) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
-import jsonschema  # type: ignore[import-untyped]
 import numpy as np
 import regex
 
@@ -18,7 +17,7 @@ from .options import ExtractOptions
 from .parsing import Parsed, Span
 from .probing import MAX_VALUE_TOKENS, Probe, log_mass
 from .prompting import Prompter, spelled
-from .shapes import Node, Path, label_text
+from .shapes import Node, Path, checker_of, label_text
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[Iterable[tokenloom.Branch], None, T]
@@ -28,6 +27,7 @@ MAX_ITEMS = 256
 _ROUNDS, _ROUNDS_IF_NEEDED = 2, 8
 _MOST_AT_ONCE = 64
 _LEAST_ITEM_SCORE = -4.0
+_LINE_TOLL = 0.7
 _LABEL_REACH = 32
 
 
@@ -91,7 +91,6 @@ class Reading:
         """Each field is asked by itself. One that then has no value gets its next likeliest path tried."""
         nodes = [node for node in self._parts if node in self._indexes]
         probes = {node: self._probe(node, _key(self._parts[node]), []) for node in nodes}
-        needed = [node for node in nodes if node.needed]
         chosen: dict[Node, Finding] = {}
         for turn in range(_ROUNDS_IF_NEEDED):
             due = [node for node in nodes if _is_promising(node, probes[node], chosen.get(node), turn)]
@@ -99,7 +98,7 @@ class Reading:
                 break
             yield from self._follow([probes[node] for node in due])
             self.claims |= {node: self._findings(node, probes[node]) for node in due}
-            chosen = assign(self.claims, needed)
+            chosen = assign(self.claims)
 
     def _read_list(self, node: Node, key: str, used: list[Span]) -> Steps[tuple[list[Found], str]]:
         """Items are read in turn, each after those before it, until the model would close the list."""
@@ -156,17 +155,20 @@ class Reading:
         last = self._offset + (used[-1][1] if used else 0)
 
         def rank(finding: Finding) -> tuple[float, float]:
-            """Of one value's places, the nearest to the last value, and rather after it than before."""
-            distance = finding.span[0] - last if finding.span else 0
-            return finding.score, -max(distance, -2 * distance)
+            """An item's values stand together, and the next item comes after them."""
+            start = finding.span[0] if finding.span else last
+            between = self._text[min(start, last) - self._offset : max(start, last) - self._offset]
+            lines = len(regex.findall(r"\n\s*", between))
+            toll = _LINE_TOLL * min(lines, 4) if start < last or not _opens_item(key) else 0
+            return finding.score - toll, -max(start - last, 2 * (last - start))
 
         best = max(self._findings(node, probe, by_label=False), key=rank, default=None)
-        least = LEAST_SCORE if not node.needed else _LEAST_ITEM_SCORE if is_item else -math.inf
-        return best if best and best.score > least else None
+        least = LEAST_SCORE if not node.is_certain else _LEAST_ITEM_SCORE if is_item else -math.inf
+        return best if best and rank(best)[0] > least else None
 
     def _write(self, node: Node, key: str) -> Steps[Finding | None]:
         """A value in the model's own words."""
-        if not node.needed and (yield from self._odds(_spaced(key) + '"', [_spaced(key) + "null"])) < 0:
+        if not node.is_certain and (yield from self._odds(_spaced(key) + '"', [_spaced(key) + "null"])) < 0:
             return None
         grammar = self._grammars[node]
         prompt = self._tokens(key if node.schema["type"] == "string" else _spaced(key))
@@ -215,8 +217,8 @@ class Reading:
         def admits(span: Span) -> bool:
             return node.kind == "label" or (suits(span) and not any(overlap(span, each) for each in used))
 
-        floor = -math.inf if node.needed else LEAST_SCORE - 1
-        return Probe(self._tokens(key), opening, index, admits, floor, may_be_null=not node.needed)
+        floor = -math.inf if node.is_certain else LEAST_SCORE - 1
+        return Probe(self._tokens(key), opening, index, admits, floor, may_be_null=not node.is_certain)
 
     def _admission(self, node: Node) -> Callable[[Span], bool]:
         """Bounds, lengths and patterns pick among the runs, where they would otherwise fail the result."""
@@ -226,14 +228,14 @@ class Reading:
             for name, value in node.schema.items()
             if name in keywords or name.startswith("exclusiveM")
         }
-        checker = jsonschema.Draft202012Validator(limits)
+        checker = checker_of(limits) if limits else None
         form = _FORMS.get(node.schema.get("format", ""))
 
         def suits(span: Span) -> bool:
             value = self._meaning(node, span).value
             if node.kind == "string" and not regex.search(form or r"[\p{L}\p{N}\p{S}%]", value):
                 return False
-            return not limits or checker.is_valid(float(value) if node.kind == "decimal" else value)
+            return checker is None or checker.is_valid(float(value) if node.kind == "decimal" else value)
 
         return suits
 
@@ -243,9 +245,12 @@ class Reading:
         return Parsed(self._text[slice(*span)]) if node.kind == "string" else self._parsed[node.kind][span]
 
     def _findings(self, node: Node, probe: Probe, *, by_label: bool = True) -> list[Finding]:
-        findings = []
+        findings: list[Finding] = []
+        # Some label always fits, and nothing competes for it, so only the model can say that there is none.
+        if node.kind == "label" and not node.is_certain and probe.null_logit > 0:
+            return findings
         for places, logprob in probe.values.items():
-            score = logprob + (0 if node.needed else presence(probe.null_logit))
+            score = logprob + (0 if node.is_certain else presence(probe.null_logit))
             for span in sorted(places, key=lambda span: -self._naming(node, span)) if by_label else places:
                 value, note = self._meaning(node, span)
                 finding = Finding(value, (span[0] + self._offset, span[1] + self._offset), score, note)
@@ -291,10 +296,14 @@ def findings_in(found: Found) -> Iterable[Finding]:
 
 
 def _is_promising(node: Node, probe: Probe, chosen: Finding | None, turn: int) -> bool:
-    if chosen is None and node.needed:
+    if chosen is None and node.is_certain:
         return bool(probe.untried)
-    hope = probe.best_untried + (0 if node.needed else presence(probe.null_logit))
-    return turn < _ROUNDS and hope > (chosen.score if chosen else LEAST_SCORE)
+    hope = probe.best_untried + (0 if node.is_certain else presence(probe.null_logit))
+    return (turn < _ROUNDS or node.kind == "label") and hope > (chosen.score if chosen else LEAST_SCORE)
+
+
+def _opens_item(key: str) -> bool:
+    return bool(regex.search(r'[\[,](?: ?\{"(?:[^"\\]|\\.)*":)*\Z', key[-500:]))
 
 
 def _key(path: Path) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import jsonschema  # type: ignore[import-untyped]
+import jsonschema_rs
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -47,10 +47,19 @@ class Node:
     item: "Node | None" = None
     labels: dict[str, Any] = field(default_factory=dict)
     """Each value of an enum, under the text that the model writes for it."""
+    is_certain: bool = False
+    """Whether it is needed, and so is each object around it, up to the root or a list's item."""
 
     @property
     def needed(self) -> bool:
         return self.required and not self.nullable
+
+    def mark_certain(self, is_certain: bool) -> None:
+        self.is_certain = is_certain
+        for member in self.members.values():
+            member.mark_certain(is_certain and member.needed)
+        if self.item:
+            self.item.mark_certain(True)
 
     def parts(self, path: Path = ()) -> Iterator[tuple[Path, "Node"]]:
         """Its single values and lists, through any nested objects."""
@@ -65,7 +74,7 @@ class Shape:
         self._adapter: TypeAdapter[Any] | None = None
         if isinstance(shape, Mapping):
             self._schema = dict(shape)
-            self._checker = _checker_of(self._schema)
+            self._checker = checker_of(self._schema)
         elif tokenloom.is_python_type(shape):
             try:
                 self._adapter = TypeAdapter(shape)
@@ -76,15 +85,15 @@ class Shape:
             raise tokenloom.OptionError(
                 f"expected a class or a JSON Schema, got {shape!r:.80}", option="shape"
             )
-        self._count = 0
+        self._count = self._visits = 0
         self.root = self._node(self._schema, (), True, {})
-        self.root.nullable = False
+        self.root.mark_certain(self.root.needed)
 
     def validate(self, data: Any) -> Any:
         text = json.dumps(data, ensure_ascii=False)
         if self._adapter is None:
-            if error := jsonschema.exceptions.best_match(self._checker.iter_errors(data)):
-                pointer = tokenloom.json_pointer(error.absolute_path)
+            if error := next(self._checker.iter_errors(data), None):
+                pointer = tokenloom.json_pointer(error.instance_path)
                 raise tokenloom.InvalidValueError(error.message, text=text, pointer=pointer)
             return data
         try:
@@ -123,6 +132,9 @@ class Shape:
         """The schema without references and without its null, and whether it had one."""
         if not isinstance(given, Mapping) or depth > _MAX_DEPTH:
             raise _refusal(path, "a value of any type" if given is True else f"the schema {given!r:.60}")
+        self._visits += 1
+        if self._visits > 20 * MAX_FIELDS:
+            raise _refusal(path, f"a shape of more than {20 * MAX_FIELDS} subschemas")
         schema, nullable = dict(given), False
         if "$ref" in schema:
             schema["allOf"] = [self._target(schema.pop("$ref"), path), *schema.get("allOf", ())]
@@ -162,16 +174,13 @@ def label_text(value: Any) -> str:
     return ("yes" if value else "no") if isinstance(value, bool) else str(value)
 
 
-def _checker_of(schema: Schema) -> Any:
-    from referencing import Registry
-
-    checker = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+def checker_of(schema: Schema) -> jsonschema_rs.Validator:
+    """It fetches no reference, and no pattern can keep it busy for long."""
     try:
-        checker.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise tokenloom.GrammarError(error.message, pointer=tokenloom.json_pointer(error.path)) from None
-    # An empty registry, so that no reference is ever fetched.
-    return checker(schema, registry=Registry())
+        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+    except (ValueError, TypeError, RecursionError, jsonschema_rs.ReferencingError) as error:
+        pointer = tokenloom.json_pointer(getattr(error, "instance_path", ()))
+        raise tokenloom.GrammarError(str(getattr(error, "message", error)), pointer=pointer) from None
 
 
 def _one_of(choices: list[Schema], path: Path) -> Schema:
@@ -182,6 +191,9 @@ def _one_of(choices: list[Schema], path: Path) -> Schema:
         return {"enum": [value for choice in choices for value in choice["enum"]]}
     if types == {"integer", "number"}:
         return {"type": "number"}
+    if types == {"number", "string"} and len(choices) == 2:
+        # This is how pydantic's own schema gives a Decimal.
+        return next(choice for choice in choices if choice["type"] == "number")
     raise _refusal(path, f"a union of {' and '.join(sorted(types)) or 'null alone'}")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
@@ -53,12 +54,16 @@ def with_confidence(result: tokenloom.Result, threshold: float) -> tokenloom.Res
         inset = int(result.text[start] == '"' and end - start > 2)
         chosen = events[bisect_right(ends, start + inset) : bisect_left(starts, end - inset)]
         mass = min((event.allowed_mass for event in chosen if event.allowed_mass is not None), default=1.0)
+        logprob = sum(event.logprob or 0.0 for event in chosen)
         fields[pointer] = {
+            "confidence": math.exp(logprob),
             "span": [start, end],
-            "logprob": sum(event.logprob or 0.0 for event in chosen),
+            "logprob": logprob,
             "allowed_mass": mass,
-            "doubtful": mass < threshold and result.text[start] not in "[{",
+            "doubtful": math.exp(logprob) < threshold and result.text[start] not in "[{",
         }
     if doubtful := [pointer or "the value" for pointer, field in fields.items() if field["doubtful"]]:
-        logger.warning("the grammar overruled the model at %s: check these", ", ".join(doubtful))
+        logger.warning(
+            "the model was unsure, or overruled by the grammar, at %s: check these", ", ".join(doubtful)
+        )
     return result.model_copy(update={"notes": {**result.notes, "confidence": fields}})

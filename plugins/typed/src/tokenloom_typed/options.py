@@ -12,7 +12,7 @@ class TypedOptions(tokenloom.RequestOptions):
 
     confidence: bool = tokenloom.option(False, "report how much the model wanted each field")
     confidence_threshold: float = tokenloom.option(
-        0.1, "warn where the grammar left less probability", ge=0, le=1
+        0.1, "warn of a field whose confidence is lower", ge=0, le=1
     )
     end_loops: bool | None = tokenloom.option(
         None, "end JSON strings that repeat themselves (on for Python types), and endless numbers"
