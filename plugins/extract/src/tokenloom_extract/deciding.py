@@ -10,7 +10,7 @@ from .shapes import Node
 
 LEAST_SCORE = -2.0
 """Under it, an optional field is absent."""
-_NULL_WEIGHT = 0.5
+_NULL_WEIGHT = 0.25
 _NEEDED_BONUS = 1000.0
 _MOST_RIVALS = 8
 _MOST_STEPS = 20_000
@@ -21,19 +21,16 @@ class Finding:
     value: Any
     span: Span | None
     score: float
-    """The log-probability that the field is there and has this value."""
+    """The log-probability that the field has this value, if it has any."""
     note: str | None = None
+    null_logit: float = -math.inf
     share: float = 1.0
     """Its part of all the claims on its words."""
 
     @property
     def confidence(self) -> float:
-        return min(math.exp(self.score) * self.share, 1.0)
-
-
-def presence(null_logit: float) -> float:
-    """The log-probability that a field is there, from the model's odds for null."""
-    return -_NULL_WEIGHT * (max(null_logit, 0) + math.log1p(math.exp(-abs(null_logit))))
+        presence = 1 / (1 + math.exp(min(self.null_logit, 100)))
+        return min(math.exp(self.score) * self.share * math.pow(presence, _NULL_WEIGHT), 1.0)
 
 
 def overlap(first: Span | None, second: Span | None) -> bool:

@@ -11,50 +11,32 @@ class Lesson(NamedTuple):
 
 
 TASK = (
-    "Extract the fields from the text as JSON. Copy each value exactly as the text writes it, without the "
-    "words around it. Each part of the text belongs to one field at most. "
-    "Use null for a field that the text does not give."
+    "Extract the fields from the text as JSON. Copy each value exactly as the text writes it, "
+    "without the words around it. Use null for a field that the text does not give."
 )
 _REQUEST = Lesson(
-    "- brand\n- colour\n- courier\n- deadline\n- product_name\n- product_type\n"
-    "- quantity\n- recipient\n- size",
-    "please send two large rain jackets to Ines Okafor by next friday",
+    "- brand\n- colour\n- courier\n- deadline\n- product_type\n- quantity\n- recipient\n- size",
+    "please send two large jackets to Ines Okafor by next friday",
     {
-        "product_name": None,
-        "product_type": "rain jackets",
         "colour": None,
+        "product_type": "jackets",
         "recipient": "Ines Okafor",
         "brand": None,
         "quantity": "two",
         "courier": None,
         "size": "large",
-        "deadline": "by next friday",
-    },
-)
-_PAYMENT = Lesson(
-    "- account_holder\n- amount\n- bank\n- currency\n- document_kind\n- document_title\n- payee\n- which_one",
-    "Charge 40 euros to our account and attach the latest report, Costs of the North: Part II.",
-    {
-        "currency": "euros",
-        "account_holder": "our",
-        "payee": None,
-        "document_title": "Costs of the North: Part II",
-        "which_one": "latest",
-        "bank": None,
-        "amount": "40",
-        "document_kind": "report",
+        "deadline": "next friday",
     },
 )
 _QUESTION = Lesson(
-    "- company\n- contract_kind\n- department\n- job_title\n- region\n- salary\n- start_date\n- town",
-    "Is the temporary welder job at Harbour & Sons in Ballarat Victoria still open from 3/11/24?",
+    "- company\n- contract_kind\n- department\n- job_title\n- office\n- salary\n- start_date",
+    "Is the temporary welder job at Harbour & Sons still open from 3/11/24?",
     {
         "contract_kind": "temporary",
-        "region": "Victoria",
+        "office": None,
         "company": "Harbour & Sons",
         "salary": None,
         "start_date": "3/11/24",
-        "town": "Ballarat",
         "department": None,
         "job_title": "welder",
     },
@@ -91,6 +73,4 @@ _FORM_WITH_LISTS = Lesson(
 
 
 def lessons_for(*, has_lines: bool, has_lists: bool) -> list[Lesson]:
-    if has_lists or has_lines:
-        return [_REQUEST, _FORM_WITH_LISTS if has_lists else _FORM]
-    return [_REQUEST, _PAYMENT, _QUESTION]
+    return [_REQUEST, _FORM_WITH_LISTS if has_lists else _FORM if has_lines else _QUESTION]

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 import tokenloom
 
-from .deciding import presence
 from .index import Cursors, Index, starting_with
 from .parsing import Span
 
@@ -39,7 +38,8 @@ class Probe:
     admits: Callable[[Span], bool]
     floor: float
     """The log-probability under which a value is of no use."""
-    may_be_null: bool
+    most_null_logit: float
+    """Over it, the model is believed when it says that there is no value."""
     null_logit: float = -math.inf
     """The log-odds that the model would write null."""
     values: dict[tuple[Span, ...], float] = field(default_factory=dict)
@@ -78,8 +78,7 @@ class _Walk:
         row = np.full(self._vocab.size, -np.inf, np.float32)
         row[candidates.ids] = candidates.logits
         probe, onward = self._probe, self._look(row, candidates.log_total())
-        floor = probe.floor - (presence(probe.null_logit) if probe.may_be_null else 0)
-        if onward and onward[-1].logprob > max(floor, probe.best - _MARGIN):
+        if onward and onward[-1].logprob > max(probe.floor, probe.best - _MARGIN):
             self.path = onward.pop()
             token = self.path.tokens[-1]
         else:
@@ -97,6 +96,8 @@ class _Walk:
         else:
             null = log_mass(row, vocab.memo(_null_tokens, lambda: _null_tokens(vocab)))
             probe.null_logit = null - total - math.log(max(-math.expm1(null - total), 1e-9))
+            if probe.null_logit > probe.most_null_logit:
+                return []
             moves, total = index.openings(probe.opening), log_mass(row, starting_with(vocab, probe.opening))
         closings = [(log_mass(row, tokens), spans) for tokens, spans in index.closings(path.cursors)]
         if index.is_listed:

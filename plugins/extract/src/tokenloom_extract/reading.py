@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Generator, Iterable, Mapping
-from dataclasses import replace
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
@@ -11,7 +10,7 @@ import regex
 import tokenloom
 
 from . import parsing
-from .deciding import LEAST_SCORE, Finding, assign, overlap, presence
+from .deciding import LEAST_SCORE, Finding, assign, overlap
 from .index import Index, opening_of
 from .options import ExtractOptions
 from .parsing import Parsed, Span
@@ -27,6 +26,10 @@ MAX_ITEMS = 256
 _ROUNDS, _ROUNDS_IF_NEEDED = 2, 8
 _MOST_AT_ONCE = 64
 _LEAST_ITEM_SCORE = -4.0
+_SURE_OF_NULL = 3.0
+# A model that must copy something, and finds nothing, copies such a word.
+_FILLERS = frozenset("a an and at by for from in is it of on or the to with".split())  # noqa: SIM905
+_FILLER_TOLL = 3.0
 _LINE_TOLL = 0.7
 _LABEL_REACH = 32
 
@@ -217,8 +220,11 @@ class Reading:
         def admits(span: Span) -> bool:
             return node.kind == "label" or (suits(span) and not any(overlap(span, each) for each in used))
 
-        floor = -math.inf if node.is_certain else LEAST_SCORE - 1
-        return Probe(self._tokens(key), opening, index, admits, floor, may_be_null=not node.is_certain)
+        if node.is_certain:
+            return Probe(self._tokens(key), opening, index, admits, -math.inf, math.inf)
+        # Where no other field competes for the words, only the model can say that there is no value.
+        competes = node in self._parts and node.kind != "label" and not node.overlapping
+        return Probe(self._tokens(key), opening, index, admits, LEAST_SCORE - 1, _SURE_OF_NULL * competes)
 
     def _admission(self, node: Node) -> Callable[[Span], bool]:
         """Bounds, lengths and patterns pick among the runs, where they would otherwise fail the result."""
@@ -246,15 +252,14 @@ class Reading:
 
     def _findings(self, node: Node, probe: Probe, *, by_label: bool = True) -> list[Finding]:
         findings: list[Finding] = []
-        # Some label always fits, and nothing competes for it, so only the model can say that there is none.
-        if node.kind == "label" and not node.is_certain and probe.null_logit > 0:
-            return findings
         for places, logprob in probe.values.items():
-            score = logprob + (0 if node.is_certain else presence(probe.null_logit))
             for span in sorted(places, key=lambda span: -self._naming(node, span)) if by_label else places:
                 value, note = self._meaning(node, span)
-                finding = Finding(value, (span[0] + self._offset, span[1] + self._offset), score, note)
-                findings.append(replace(finding, span=None) if node.kind == "label" else finding)
+                place = None if node.kind == "label" else (span[0] + self._offset, span[1] + self._offset)
+                score = logprob - _FILLER_TOLL * (
+                    node.kind == "string" and _FILLERS.issuperset(value.split())
+                )
+                findings.append(Finding(value, place, score, note, probe.null_logit))
         return findings
 
     def _naming(self, node: Node, span: Span) -> int:
@@ -298,8 +303,9 @@ def findings_in(found: Found) -> Iterable[Finding]:
 def _is_promising(node: Node, probe: Probe, chosen: Finding | None, turn: int) -> bool:
     if chosen is None and node.is_certain:
         return bool(probe.untried)
-    hope = probe.best_untried + (0 if node.is_certain else presence(probe.null_logit))
-    return (turn < _ROUNDS or node.kind == "label") and hope > (chosen.score if chosen else LEAST_SCORE)
+    return (turn < _ROUNDS or node.kind == "label") and probe.best_untried > (
+        chosen.score if chosen else LEAST_SCORE
+    )
 
 
 def _opens_item(key: str) -> bool:
