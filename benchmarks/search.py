@@ -39,13 +39,16 @@ def answer(model: tokenloom.Model, question: str, method: str, seed: int) -> Dec
 
 def plot(points: dict[str, tuple[float, int]], rows: int, path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     for (method, (seconds, right)), marker in zip(points.items(), "os^vD<>P" * len(points), strict=False):
         axes.scatter(seconds, right, marker=marker, s=60, label=method, clip_on=False)
     axes.set(xscale="log", xlabel="Seconds for a problem", ylabel=f"Right answers of {rows}", ylim=(0, None))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
     axes.grid(alpha=0.3, which="both")
     figure.legend(loc="outside right upper", frameon=False)
     figure.savefig(path, dpi=110)

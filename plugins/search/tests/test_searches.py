@@ -1,3 +1,4 @@
+import argparse
 import itertools
 import json
 import math
@@ -11,9 +12,11 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 import tokenloom
+from tokenloom.cli.arguments import add_options, given_options
 from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
 from tokenloom.testing.search_suite import SearchSuite
 from tokenloom_search import BestOf, FreeFirst, Vote, ballots
+from tokenloom_search.guidance import GuidanceOptions
 
 ROOT = Path(__file__).parents[3]
 VOCAB = toy_vocab()
@@ -298,6 +301,13 @@ def test_guidance_gives_the_tokens_of_a_model_with_the_guided_logits(backend, op
     model = scripted_model(VOCAB, script, **backend)
     stream = model.stream("z", negative_prompt="xy", guidance_scale=2.5, **options)
     assert [event.token for event in stream] == expected.tokens != model.generate("z", **options).tokens
+
+
+@pytest.mark.parametrize("text", ["A sad story:", "42", "[1]"])
+def test_the_flag_gives_the_negative_prompt_as_text(text):
+    add_options(parser := argparse.ArgumentParser(), "guidance", GuidanceOptions)
+    given = given_options(parser.parse_args(["--negative-prompt", text]), GuidanceOptions)
+    assert even("a").plan(**given).search.negative == tuple(text.encode())
 
 
 def test_the_negative_prompt_shares_each_pass():

@@ -1,6 +1,6 @@
 """Classifier-free guidance: a stage, and the search that runs the negative prompt beside the request."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,7 +37,8 @@ class _Stage:
 class GuidanceOptions(tokenloom.RequestOptions):
     order: ClassVar[int] = 20
 
-    negative_prompt: str | tuple[int, ...] | None = option(
+    # The stage checks it. Declared as a tuple, its flag would gather a list of texts.
+    negative_prompt: Any = option(
         None,
         "steer away from what would follow this prompt",
         flags=["--negative-prompt", "--cfg-negative-prompt"],
