@@ -3,6 +3,8 @@
 import enum
 import re
 
+import pytest
+
 import tokenloom
 from tokenloom import option
 from tokenloom.testing import toy_vocab
@@ -276,6 +278,18 @@ def test_retries_work_and_confidence_is_shown(visit, scripted):
         assert send(page, "Hi")["stream"] == (not retries)
         expect(last_reply(page).locator(".answer")).to_have_text('{"a": "Hello"}')
         expect(last_reply(page).locator(".confidence tbody tr").first).to_have_text(re.compile(r"/a.*%.*%"))
+
+
+def test_a_search_and_a_prediction_can_be_asked_for(visit, echo):
+    pytest.importorskip("tokenloom_search")
+    page = visit(echo)
+    unfold(page)
+    expect(page.locator(".field", has=field(page, "search"))).to_contain_text(re.compile("Installed:.*beam"))
+    for name, text in {"search": "best_of:2", "prediction": "You said Hi"}.items():
+        field(page, name).fill(text)
+        assert send(page, "Hi")[name] == text
+        expect(page.locator(".answer").last).to_have_text("You said Hi")
+        field(page, name).fill("")
 
 
 def test_stops_and_triggers_are_sent_as_typed(visit, scripted):

@@ -13,7 +13,7 @@ FIRST_RELEASE = json.loads(
 
 
 @pytest.mark.parametrize("is_sent", [False, True])
-def test_typing_in_one_tab_leaves_the_work_of_another(visit, tab, echo, is_sent):
+def test_typing_in_one_tab_leaves_the_work_of_another(visit, tab, echo, until, is_sent):
     one = visit(echo)
     if is_sent:
         send(one, "first")
@@ -23,11 +23,14 @@ def test_typing_in_one_tab_leaves_the_work_of_another(visit, tab, echo, is_sent)
     one.fill("#system", "Be brief.")
     field(one, "max_tokens").fill("9")
     one.fill("#prompt", "a draft")
+    # Each tab's process hears of the other's writes a moment later.
+    until(lambda: "a draft" in other.evaluate("JSON.stringify(localStorage)"))
     other.fill("#prompt", "x")
     unfold(other)
     field(other, "seed").fill("3")
 
     work = {"Grammar text": 'root ::= "mine"', "System prompt": "Be brief.", "max_tokens": "9"}
+    until(lambda: "seed" in one.evaluate("JSON.stringify(localStorage)"))
     reload(one)
     for page, own in [(one, {"Message": "a draft"}), (tab(one.url), {"seed": "3"})]:
         for label, value in (work | own).items():
