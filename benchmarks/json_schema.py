@@ -10,6 +10,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 
 import jsonschema
@@ -18,14 +19,14 @@ from harness import SMALL_MODEL, corpus, corpus_vocab, print_table
 from llguidance import LLMatcher
 
 import tokenloom
-from tokenloom_json_schema.guard import Guard
 from tokenloom_llguidance.tokenizer import tokenizer_for
 
-DEFAULT_SAMPLES = {"coverage": 500, "suite": 0, "timing": 300, "generation": 10}
+DEFAULT_SAMPLES = {"coverage": 500, "suite": 0, "timing": 300, "generation": 10, "optional_keys": 10}
 ENGINES = {"default engine": None, "GBNF": "gbnf:json_schema:"}
+ORDERS = ("schema", "auto", "any")
 PARALLEL = 8
 PLAIN = "plain llguidance"
-TARGETS = {"default engine": 96, "default engine, mask alone": 88, "GBNF": 90, "GBNF, mask alone": 75}
+TARGETS = {"default engine": 99, "GBNF": 99}
 
 
 def maskbench(seed):
@@ -49,9 +50,11 @@ def plain_matcher(schema, vocab):
     return None if matcher.is_error() else matcher
 
 
-def compiled(schema, vocab, prefix=None):
+def compiled(schema, vocab, prefix=None, key_order="any"):
     given = schema if isinstance(schema, dict) else {} if schema else {"enum": []}
-    return tokenloom.compile_grammar(prefix + json.dumps(given) if prefix else given, vocab)
+    return tokenloom.compile_grammar(
+        prefix + json.dumps(given) if prefix else given, vocab, key_order=key_order
+    )
 
 
 def mask_alone(matcher):
@@ -144,7 +147,11 @@ def suite(arguments, size):
 def timing(arguments, size):
     """A step is one mask and one token consumed, as in MaskBench. Compiling ends with a fresh matcher."""
     vocab = corpus_vocab("llama-bpe")
-    compiled({"type": "string", "format": "date"}, vocab).matcher().mask()
+    # What is built once for a vocabulary is not timed.
+    warm = compiled({"properties": {"a": {"format": "date"}}}, vocab).matcher()
+    for token in vocab.longest_matches(b'{"b": "c"}'):
+        warm.mask()
+        warm.consume(token)
     buffer = np.empty_like(vocab.full_mask)
     address, n_bytes = buffer.ctypes.data, buffer.nbytes
     compiles, steps, seen = defaultdict(list), defaultdict(list), set()
@@ -160,17 +167,17 @@ def timing(arguments, size):
                 matcher.consume_token(token)
             steps[PLAIN].append((time.perf_counter() - began, len(tokens)))
 
-    def run_ours(schema, tests):
+    def run_ours(order, schema, tests):
         began = time.perf_counter()
-        grammar = compiled(schema, vocab)
+        grammar = compiled(schema, vocab, key_order=order)
         grammar.matcher()
-        compiles["tokenloom"].append(time.perf_counter() - began)
+        compiles[order].append(time.perf_counter() - began)
         for tokens in tests:
             matcher, began = grammar.matcher(), time.perf_counter()
             for token in tokens:
                 matcher.mask()
                 matcher.consume(token)
-            steps["tokenloom"].append((time.perf_counter() - began, len(tokens)))
+            steps[order].append((time.perf_counter() - began, len(tokens)))
 
     for row in maskbench(arguments.seed):
         # A schema seen before would come from the cache.
@@ -180,20 +187,22 @@ def timing(arguments, size):
         tests = [t for t, test in zip(instances(row, vocab), row["tests"], strict=True) if test["valid"]]
         tests = [tokens for tokens in tests if plain.validate_tokens(tokens) == len(tokens)]
         seen.add(text)
-        for run in (run_plain, run_ours)[:: 1 if len(seen) % 2 else -1]:
+        for run in (run_plain, *(partial(run_ours, order) for order in ORDERS))[
+            :: 1 if len(seen) % 2 else -1
+        ]:
             run(row["schema"], tests)
         if len(seen) == size:
             break
     masks = {name: sum(s for s, _ in runs) / sum(n for _, n in runs) for name, runs in steps.items()}
     medians = {name: statistics.median(times) for name, times in compiles.items()}
-    figures = [("Mean mask", masks, 1.2), ("Median compile", medians, 2)]
+    figures = [("Mean mask", masks, 1.3), ("Median compile", medians, 1.5)]
     print_table(
-        [f"{len(seen)} schemas that llguidance takes as they are", PLAIN, "tokenloom", "Ratio", "Target"],
+        [f"{len(seen)} schemas that llguidance takes as they are", PLAIN, *ORDERS, "Target"],
         [
             [
                 name,
-                *(f"{1e6 * by[who]:.0f} µs" for who in (PLAIN, "tokenloom")),
-                f"{by['tokenloom'] / by[PLAIN]:.2f}x",
+                f"{1e6 * by[PLAIN]:.0f} µs",
+                *(f"{1e6 * by[order]:.0f} µs ({by[order] / by[PLAIN]:.2f}x)" for order in ORDERS),
                 f"{goal}x",
             ]
             for name, by, goal in figures
@@ -208,7 +217,7 @@ def guarded_schemas(arguments, vocab):
             grammar = compiled(row["schema"], vocab)
         except tokenloom.GrammarError:
             continue
-        if isinstance(grammar.matcher().inner, Guard):
+        if grammar.rewriting.loose:
             keywords = {keyword for origins in grammar.rewriting.loose.values() for _, keyword in origins}
             if arguments.with_formats or keywords != {"format"}:
                 yield row
@@ -261,8 +270,36 @@ def generation(arguments, size):
     )
 
 
+def optional_keys(arguments, size):
+    """Generation speed where every key is optional, with the order free and with it fixed."""
+    fields = {
+        "name": "string",
+        "city": "string",
+        "age": "integer",
+        "employer": "string",
+        "married": "boolean",
+    }
+    properties = {name: {"type": kind} for name, kind in fields.items()}
+    schema = {"type": "object", "properties": properties, "additionalProperties": False}
+    seconds, tokens = Counter(), Counter()
+    with tokenloom.load(SMALL_MODEL, n_ctx=512, n_threads=arguments.threads) as model:
+        for seed in range(size or DEFAULT_SAMPLES["optional_keys"]):
+            text = f"Ada, {20 + seed}, is married, lives in Leeds and works for Acme."
+            messages = [{"role": "user", "content": f"Give {', '.join(fields)} as JSON: {text}"}]
+            for order in ("schema", "auto")[:: 1 if seed % 2 else -1]:
+                began = time.perf_counter()
+                reply = model.chat(messages, grammar=schema, key_order=order, seed=seed, max_tokens=80)
+                seconds[order] += time.perf_counter() - began
+                tokens[order] += len(reply.result.tokens)
+    fixed, free = (tokens[order] / seconds[order] for order in ("schema", "auto"))
+    print_table(
+        ["Tokens a second, schema order", "Any order", "Ratio", "Target"],
+        [[f"{fixed:.1f}", f"{free:.1f}", f"{free / fixed:.2f}x", "0.9x"]],
+    )
+
+
 def main():
-    parts = {part.__name__: part for part in (coverage, suite, timing, generation)}
+    parts = {part.__name__: part for part in (coverage, suite, timing, generation, optional_keys)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", action="append", choices=parts, help="may be repeated; all if absent")
     parser.add_argument("--sample", type=int, help=f"how many schemas, 0 for all ({DEFAULT_SAMPLES})")

@@ -201,6 +201,12 @@ class Reader:
             )
         )
 
+    def limits_next_key(self, cursor: Cursor) -> bool:
+        """Whether a key is due, and some keys may be ruled out before they end."""
+        frame = cursor.frame
+        is_due = frame.kind == "object" and frame.key is None and bool(frame.shapes)
+        return is_due and not any(keys.takes_any_start for keys in self._keys_of(frame))
+
     def without_validation(self) -> Reader:
         """One that takes every value, for asking about keys alone."""
         twin = copy.copy(self)

@@ -12,7 +12,9 @@ from .cursor import Cursor, Frame, KeyRefusal, Reader, Refusal
 from .key_order import spelt
 
 _FEW_WORDS = 400
+_BITS = (1 << np.arange(32)).astype(np.uint32)
 _STRING_BODY = re.compile(rb'(?:[^"\\]|\\.)*+(?=")', re.DOTALL)
+_STRING = re.compile(rb'"(?:[^"\\]|\\.?)*+(")?', re.DOTALL)
 _MARK = re.compile(rb'[\s,}"]')
 
 
@@ -45,7 +47,17 @@ def _between_values(piece: bytes) -> bytes:
     # Most tokens are a blank and a word, which can only be a value.
     if not _MARK.search(piece) or (piece.strip() and not _MARK.search(piece.lstrip()) and b"]" not in piece):
         return b""
-    return piece if 34 in piece[1:] else re.sub(rb"\s+", b" ", piece)
+    return re.sub(rb"\s+\Z" if 34 in piece else rb"\s+", b" ", piece)
+
+
+def _outline(piece: bytes) -> bytes:
+    """The same, where it does not matter what a string says."""
+    return _STRING.sub(lambda found: b'"\xc2\xa0"' if found[1] else b'"', _between_values(piece))
+
+
+def _whole_keys(piece: bytes) -> bytes:
+    """The same, where a key matters only once it has ended."""
+    return _STRING.sub(lambda found: found[0] if found[1] else b'"', _between_values(piece))
 
 
 class KeyMasks:
@@ -65,7 +77,7 @@ class KeyMasks:
             if frame is not cursor.frame or not in_string:
                 known = {}
                 self._last = cursor.frame if in_string else None, known
-            groups, banned = self._groups(_after_string if in_string else _between_values), []
+            groups, banned = self._groups(_after_string if in_string else self._part_between(cursor)), []
             # The string's own text does not matter here, and may end inside a character.
             place = Cursor(cursor.frame, b'"', cursor.start) if in_string else cursor
             for part in groups.within(mask):
@@ -79,10 +91,18 @@ class KeyMasks:
         np.bitwise_and.at(mask, ids >> 5, ~(1 << (ids & 31)).astype(np.uint32))
         return mask
 
+    def _part_between(self, cursor: Cursor) -> Callable[[bytes], bytes]:
+        if self._reader.limits_next_key(cursor):
+            return _between_values
+        return _whole_keys if cursor.frame.kind == "object" and cursor.frame.key is None else _outline
+
     def _in_key(self, cursor: Cursor, mask: tokenloom.Mask) -> list[int]:
         start = cursor.scalar
-        if np.count_nonzero(mask) <= _FEW_WORDS:
-            suspects = tokenloom.tokens_in(mask).tolist()
+        if self._reader.limits_next_key(cursor) and np.count_nonzero(mask) <= _FEW_WORDS:
+            # For so few tokens this is quicker than unpacking the whole mask.
+            words = (mask != 0).nonzero()[0]
+            rows, bits = (mask[words, None] & _BITS).nonzero()
+            suspects = (32 * words[rows] + bits).tolist()
         else:
             used = (spelt(key) for key, _ in cursor.frame.content.pairs())
             closers, suspects = self._groups(_to_quote).tokens, []

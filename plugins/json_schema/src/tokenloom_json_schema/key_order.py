@@ -4,6 +4,7 @@ The engine gets the declared names as `patternProperties`, so it needs to know n
 """
 
 import json
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -131,6 +132,7 @@ class Keys:
         self._spelt = sorted((spelt(name), name) for name in self.names)
         self._patterns = [p for p, value in schema.get("patternProperties", {}).items() if value is not False]
         self._is_open = schema.get("additionalProperties") is not False
+        self.takes_any_start = self._is_open and shape.most == math.inf
 
     def missing(self, used: Contents) -> list[str]:
         return [name for name in self._shape.required if name not in used]
@@ -143,6 +145,8 @@ class Keys:
 
     def may_begin(self, used: Contents, start: bytes) -> bool:
         """Whether a key that is still free is spelt with this start, its opening quote included."""
+        if self.takes_any_start:
+            return True
         if self._only_missing(used):
             return any(spelt(name).startswith(start) for name in self.missing(used))
         if self._is_open:
