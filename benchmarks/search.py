@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import sys
 import time
 from collections import Counter
 from decimal import Decimal
@@ -80,6 +81,7 @@ def main() -> None:
             began = time.perf_counter()
             right[method] += answer(model, row["question"], method, rows) == row["expect"]
             seconds[method] += time.perf_counter() - began
+        print(f"{rows} rows in {sum(seconds.values()):.0f} s", file=sys.stderr)
     points = {method: (seconds[method] / rows, right[method]) for method in arguments.methods}
     print_table(
         ["Method", f"Right of {rows}", "Seconds for a problem"],

@@ -157,6 +157,12 @@ def test_a_scorer_gets_values_may_use_the_model_and_decides_the_stream():
     assert (stream.result.value, stream.result.notes["search"]["score"]) == (Pick(n=2), 3)
 
 
+def test_a_scorer_may_prefer_a_cut_text_unless_a_grammar_needs_it_whole():
+    options = {"search": BestOf(n=8, scorer=lambda result: len(result.text)), "max_tokens": 3, "seed": 1}
+    assert even("a", "bbbbb").generate(">", **options).text == "bbb"
+    assert even("a", "bbbbb").generate(">", grammar='root ::= "a" | "bbbbb"', **options).text == "a"
+
+
 def test_a_winner_that_a_validator_refuses_gives_way_to_the_next():
     model = even('{"n": 1}', *['{"n": 3}'] * 3)
     assert model.generate(">", grammar=Pick, search="beam:3").value == Pick(n=1)

@@ -103,8 +103,12 @@ class Searching(Running):
         """Runs on the caller's side, since validators and a judge are users' code."""
         valid: Iterable[_Ranked] = _valid(ranked)
         if (judge := self._search.judge()) is not None:
+            valid = list(valid)
+            if self._root.plan.grammar is not None:
+                # A judge can count on a value, unless no result has one.
+                valid = [each for each in valid if each.result.complete] or valid
             judged = [each._replace(score=_checked(judge(each.result))) for each in valid]
-            valid = ranked = sorted(judged, key=lambda each: (not each.result.complete, -each.score))
+            valid = ranked = sorted(judged, key=lambda each: -each.score)
         branch, result, score = next(iter(valid))
         if self._tree.streamed:
             events, sent = list(branch.events), len(self._sent)
