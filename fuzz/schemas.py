@@ -23,7 +23,7 @@ def random_value(choices: Random, depth: int = 2) -> Any:
     if kind == 2:
         return [random_value(choices, depth - 1) for _ in range(size)]
     if kind == 3:
-        return {name: random_value(choices, depth - 1) for name in sorted(choices.sample(NAMES, size))}
+        return {name: random_value(choices, depth - 1) for name in choices.sample(NAMES, size)}
     return choices.choice(SCALARS)
 
 
@@ -102,8 +102,8 @@ def fuzz(choices: Random) -> str:
         assert masked_in if valid else rewriting.loose or not masked_in, (text, value)
         accepted = grammar.accepts(json.dumps(value, ensure_ascii=False))
         assert valid or not accepted, (text, value)
-        # An object's keys have one order, and only a scalar is the same in every layout.
-        assert accepted or not valid or isinstance(value, dict | list), (text, value)
+        is_in_layout = layout in ("free", "line") or not isinstance(value, dict | list)
+        assert accepted or not valid or not is_in_layout, (text, value)
     if (written := random_walk(choices, grammar, 40)) is not None:
         assert oracle.is_valid(json.loads(written)), (text, written)
     return "guarded" if rewriting.loose else "masked"
