@@ -195,10 +195,23 @@ def test_other_shapes(shape, value):
 
 
 def test_an_ungrounded_field_is_written_freely():
-    shape = create_model("Note", gist=(Annotated[str, Ungrounded, Field(max_length=3)], ...))
-    found = extract(model_of(random_logits(VOCAB)), "—", shape)
-    assert found.value.gist not in "—"
-    assert (found.spans, list(found.confidence)) == ({}, ["/gist"])
+    class Note(BaseModel):
+        gist: Annotated[str, Ungrounded]
+        score: Annotated[float, Ungrounded]
+        topics: Annotated[list[str], Ungrounded]
+        title: Annotated[str | None, Ungrounded]
+
+    values = {"gist": 'a "b", c', "score": 12.5, "topics": ["x", "y"], "title": None}
+    found = extract(answering(values, ({"topics": ["x", "y", "y"]}, 0.1)), "—", Note)
+    assert dict(found.value) == values
+    assert (found.spans, list(found.confidence)) == ({}, ["/gist", "/score", "/topics/0", "/topics/1"])
+
+
+def test_an_item_that_fits_badly_is_tried_from_another_start():
+    heading = [({"items": [{"name": "Shop", "count": None, "price": price}]}, 1) for price in "1234"]
+    line = {"items": [{"name": "tea", "count": None, "price": "5"}]}
+    found = extract(answering(*heading, line), "Shop\n1 2 3 4\ntea 5", list[Item])
+    assert found.value == [Item(name="tea", price=5)]
 
 
 def test_limits_choose_among_the_runs():

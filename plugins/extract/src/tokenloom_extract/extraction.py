@@ -16,6 +16,7 @@ from .pieces import pieces_of
 from .prompting import Prompter
 from .reading import Reading
 from .shapes import Node, Shape
+from .writing import value_grammar
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -165,8 +166,4 @@ class _Extractor:
             if node.item:
                 yield from self._free_grammars(node.item)
             elif node.kind == "free":
-                schema = {key: value for key, value in node.schema.items() if not key.startswith(("x-", "$"))}
-                yield (
-                    node,
-                    tokenloom.compile_grammar(schema, self._model.vocab, registry=self._model.registry),
-                )
+                yield node, value_grammar(self._model, node.schema)

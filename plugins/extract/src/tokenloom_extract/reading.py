@@ -17,6 +17,7 @@ from .parsing import Parsed, Span
 from .probing import MAX_VALUE_TOKENS, Probe, log_mass
 from .prompting import Prompter, spelled
 from .shapes import Node, Path, checker_of, label_text
+from .writing import OneValue
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[Iterable[tokenloom.Branch], None, T]
@@ -30,6 +31,7 @@ _SURE_OF_NULL = 3.0
 # A model that must copy something, and finds nothing, copies such a word.
 _FILLERS = frozenset("a an and at by for from in is it of on or the to with".split())  # noqa: SIM905
 _FILLER_TOLL = 3.0
+_ITEM_TRIES, _GOOD_FIT, _FIRST_VALUE_WEIGHT = 3, -1.0, 0.3
 _LINE_TOLL = 0.7
 _LABEL_REACH = 32
 
@@ -119,12 +121,36 @@ class Reading:
             if goes_on < (0 if items else LEAST_SCORE) and len(items) >= node.schema.get("minItems", 0):
                 break
             taken = len(used)
-            item, text = yield from self._read(node.item, more.removesuffix(" "), used)
+            item, text = yield from self._read_item(node.item, more.removesuffix(" "), used)
             if not any(findings_in(item)) or (text in written and len(used) == taken):
                 break
             items.append(item)
             written.append(text)
         return items, f"[{', '.join(written)}]"
+
+    def _read_item(self, node: Node, key: str, used: list[Span]) -> Steps[tuple[Found, str]]:
+        """An object that fits badly may have begun at a heading, so it is tried from another start too."""
+        tries: list[tuple[float, Found, str, list[Span]]] = []
+        barred: list[Span] = []
+        for _ in range(_ITEM_TRIES if node.members else 1):
+            taken = [*barred, *used]
+            item, text = yield from self._read(node, key, taken)
+            spans = taken[len(barred) + len(used) :]
+            tries.append((self._fit(item, spans), item, text, spans))
+            if tries[-1][0] > _GOOD_FIT or not spans:
+                break
+            barred.append(spans[0])
+        _, item, text, spans = max(tries, key=lambda each: each[0])
+        used += spans
+        return item, text
+
+    def _fit(self, item: Found, spans: list[Span]) -> float:
+        """How sure the model was of an item's values after the first, and how close they stand."""
+        if item is None:
+            return -math.inf
+        first, *rest = [finding.score for finding in findings_in(item)] or [-math.inf]
+        lines = self._text.count("\n", min(spans)[0], max(spans)[0]) if spans else 0
+        return _FIRST_VALUE_WEIGHT * first + sum(rest) - _LINE_TOLL * min(lines, len(rest))
 
     def _read(self, node: Node, key: str, used: list[Span]) -> Steps[tuple[Found, str]]:
         """A part of a list's item, and how the answer spells it."""
@@ -173,21 +199,18 @@ class Reading:
         """A value in the model's own words."""
         if not node.is_certain and (yield from self._odds(_spaced(key) + '"', [_spaced(key) + "null"])) < 0:
             return None
-        grammar = self._grammars[node]
-        prompt = self._tokens(key if node.schema["type"] == "string" else _spaced(key))
-        branch = self._root.start(
-            prompt, aside=True, grammar=grammar, logprobs=0, max_tokens=4 * MAX_VALUE_TOKENS
-        )
+        plan = {"grammar": self._grammars[node], "samplers": [OneValue()], "logprobs": 0}
+        branch = self._root.start(self._tokens(key), aside=True, max_tokens=2 * MAX_VALUE_TOKENS, **plan)
         branch.run_on()
         yield [branch]
         result = _result_of(branch)
-        if not result.complete or grammar.parse is None:
+        if "value" not in result.notes:
             raise tokenloom.GenerationError(
                 f"the model did not end the value after {key[-80:]}: set a max_length"
             )
         steps = [event.logprob or 0.0 for event in result.events or ()][1:]
         # A text has many wordings, so its figure is the mean of its tokens'.
-        return Finding(grammar.parse(result.text), None, sum(steps) / max(len(steps), 1))
+        return Finding(result.notes["value"], None, sum(steps) / max(len(steps), 1))
 
     def _odds(self, answer: str, others: list[str]) -> Steps[float]:
         """The log-odds of an answer against the others, at the token where they part."""
