@@ -156,7 +156,7 @@ ORDER = {
     "tags": ["red", "blue"],
     "gifts": [],
     "speed": "slow boat",
-    "paid": "no",
+    "paid": False,
     "stars": "2",
 }
 
@@ -205,13 +205,6 @@ def test_an_ungrounded_field_is_written_freely():
     found = extract(answering(values, ({"topics": ["x", "y", "y"]}, 0.1)), "—", Note)
     assert dict(found.value) == values
     assert (found.spans, list(found.confidence)) == ({}, ["/gist", "/score", "/topics/0", "/topics/1"])
-
-
-def test_an_item_that_fits_badly_is_tried_from_another_start():
-    heading = [({"items": [{"name": "Shop", "count": None, "price": price}]}, 1) for price in "1234"]
-    line = {"items": [{"name": "tea", "count": None, "price": "5"}]}
-    found = extract(answering(*heading, line), "Shop\n1 2 3 4\ntea 5", list[Item])
-    assert found.value == [Item(name="tea", price=5)]
 
 
 def test_limits_choose_among_the_runs():
@@ -370,3 +363,9 @@ def test_an_optional_label_is_absent_if_the_model_leans_to_null():
 def test_a_broken_schema_is_refused(member):
     with pytest.raises(tokenloom.GrammarError):
         extract_many(model_of(None), [], {"properties": {"odd": member}})
+
+
+@pytest.mark.parametrize("answer", [True, False, None])
+def test_a_boolean_may_be_absent(answer):
+    shape = create_model("Bill", paid=(bool | None, None))
+    assert extract(answering({"paid": answer}), "a", shape).value.paid is answer

@@ -10,7 +10,7 @@ import tokenloom
 
 from .lessons import TASK, lessons_for
 from .options import ExtractOptions
-from .shapes import Node, Path, label_text
+from .shapes import Node, Path
 
 
 class Prompter:
@@ -33,7 +33,7 @@ class Prompter:
             if not isinstance(data, dict) or data.keys() - members.keys():
                 reason = f"example {number} must give values for these fields only: {', '.join(members)}"
                 raise tokenloom.OptionError(reason, option="examples")
-            self._examples.append((self._heading + text, _quoted(dict.fromkeys(members) | data)))
+            self._examples.append((self._heading + text, as_written(dict.fromkeys(members) | data)))
 
     def prompt(self, text: str) -> list[int]:
         lessons = lessons_for(has_lines="\n" in text.strip(), has_lists=self._has_lists)
@@ -60,6 +60,8 @@ def _lines(members: dict[str, Node], indent: str = "") -> Iterator[str]:
         hints = ["a list"] if node.item else []
         if inner.labels:
             hints.append(f"one of: {', '.join(inner.labels)}")
+        if inner.kind == "boolean":
+            hints.append("true or false")
         if inner.kind == "free":
             hints.append("in your own words")
         description = node.schema.get("description")
@@ -71,10 +73,10 @@ def _lines(members: dict[str, Node], indent: str = "") -> Iterator[str]:
         yield from _lines(inner.members, indent + "  ")
 
 
-def _quoted(data: Any) -> Any:
-    """Every value as a string, as the model is to write it."""
+def as_written(data: Any) -> Any:
+    """As the model is to write it: numbers are quoted, as they are copied like any text."""
     if isinstance(data, dict):
-        return {name: _quoted(value) for name, value in data.items()}
+        return {name: as_written(value) for name, value in data.items()}
     if isinstance(data, list):
-        return list(map(_quoted, data))
-    return None if data is None else label_text(data)
+        return list(map(as_written, data))
+    return data if data is None or isinstance(data, bool) else str(data)

@@ -15,8 +15,8 @@ from .index import Index, opening_of
 from .options import ExtractOptions
 from .parsing import Parsed, Span
 from .probing import MAX_VALUE_TOKENS, Probe, log_mass
-from .prompting import Prompter, spelled
-from .shapes import Node, Path, checker_of, label_text
+from .prompting import Prompter, as_written, spelled
+from .shapes import Node, Path, checker_of
 from .writing import OneValue
 
 T = TypeVar("T")
@@ -31,7 +31,6 @@ _SURE_OF_NULL = 3.0
 # A model that must copy something, and finds nothing, copies such a word.
 _FILLERS = frozenset("a an and at by for from in is it of on or the to with".split())  # noqa: SIM905
 _FILLER_TOLL = 3.0
-_ITEM_TRIES, _GOOD_FIT, _FIRST_VALUE_WEIGHT = 3, -1.0, 0.3
 _LINE_TOLL = 0.7
 _LABEL_REACH = 32
 
@@ -71,7 +70,7 @@ class Reading:
                 self._indexes[node] = Index.of_entries(self._vocab, entries)
             elif node.kind == "string":
                 self._indexes[node] = runs
-            elif node.kind != "free":
+            elif node.kind not in ("free", "boolean"):
                 if node.kind not in self._parsed:
                     self._parsed[node.kind] = parsing.find(node.kind, self._text, options)
                 spans = filter(self._admission(node), self._parsed[node.kind])
@@ -85,8 +84,8 @@ class Reading:
         for node, path in self._parts.items():
             if node.kind == "array":
                 self.lists[node], _ = yield from self._read_list(node, _key(path), [])
-            elif node.kind == "free":
-                finding = yield from self._write(node, _key(path))
+            elif node not in self._indexes:
+                finding = yield from self._single(node, _key(path), [])
                 self.claims[node] = [finding] if finding else []
         root.push(min(self._vocab.end_tokens))
         yield [root]
@@ -121,36 +120,12 @@ class Reading:
             if goes_on < (0 if items else LEAST_SCORE) and len(items) >= node.schema.get("minItems", 0):
                 break
             taken = len(used)
-            item, text = yield from self._read_item(node.item, more.removesuffix(" "), used)
+            item, text = yield from self._read(node.item, more.removesuffix(" "), used)
             if not any(findings_in(item)) or (text in written and len(used) == taken):
                 break
             items.append(item)
             written.append(text)
         return items, f"[{', '.join(written)}]"
-
-    def _read_item(self, node: Node, key: str, used: list[Span]) -> Steps[tuple[Found, str]]:
-        """An object that fits badly may have begun at a heading, so it is tried from another start too."""
-        tries: list[tuple[float, Found, str, list[Span]]] = []
-        barred: list[Span] = []
-        for _ in range(_ITEM_TRIES if node.members else 1):
-            taken = [*barred, *used]
-            item, text = yield from self._read(node, key, taken)
-            spans = taken[len(barred) + len(used) :]
-            tries.append((self._fit(item, spans), item, text, spans))
-            if tries[-1][0] > _GOOD_FIT or not spans:
-                break
-            barred.append(spans[0])
-        _, item, text, spans = max(tries, key=lambda each: each[0])
-        used += spans
-        return item, text
-
-    def _fit(self, item: Found, spans: list[Span]) -> float:
-        """How sure the model was of an item's values after the first, and how close they stand."""
-        if item is None:
-            return -math.inf
-        first, *rest = [finding.score for finding in findings_in(item)] or [-math.inf]
-        lines = self._text.count("\n", min(spans)[0], max(spans)[0]) if spans else 0
-        return _FIRST_VALUE_WEIGHT * first + sum(rest) - _LINE_TOLL * min(lines, len(rest))
 
     def _read(self, node: Node, key: str, used: list[Span]) -> Steps[tuple[Found, str]]:
         """A part of a list's item, and how the answer spells it."""
@@ -166,14 +141,26 @@ class Reading:
                 if member.needed and members[name] is None:
                     return None, "null"
             return members, "{" + ", ".join(written) + "}"
-        finding = yield from (self._write(node, key) if node.kind == "free" else self._pick(node, key, used))
+        finding = yield from self._single(node, key, used)
         if finding is None:
             return None, "null"
         if finding.span is None:
-            return finding, spelled(label_text(finding.value))
+            return finding, spelled(as_written(finding.value))
         start, end = (place - self._offset for place in finding.span)
         used += [] if node.overlapping and not key.endswith(("[", ",")) else [(start, end)]
         return finding, spelled(" ".join(self._text[start:end].split()))
+
+    def _single(self, node: Node, key: str, used: list[Span]) -> Steps[Finding | None]:
+        if node.kind == "boolean":
+            return self._affirm(node, key)
+        return self._write(node, key) if node.kind == "free" else self._pick(node, key, used)
+
+    def _affirm(self, node: Node, key: str) -> Steps[Finding | None]:
+        true, false, null = (_spaced(key) + word for word in ("true", "false", "null"))
+        if not node.is_certain and (yield from self._odds(null, [true, false])) > 0:
+            return None
+        odds = yield from self._odds(true, [false])
+        return Finding(odds > 0, None, -math.log1p(math.exp(-abs(odds))))
 
     def _pick(self, node: Node, key: str, used: list[Span]) -> Steps[Finding | None]:
         is_item = key.endswith(("[", ","))

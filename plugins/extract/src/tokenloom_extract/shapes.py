@@ -38,7 +38,7 @@ Overlapping = _Mark("x-overlapping", True)
 @dataclass(eq=False)
 class Node:
     kind: str
-    """object, array, label, free, string, integer, number, decimal, date, time or date-time."""
+    """object, array, label, boolean, free, string, integer, number, decimal, date, time or date-time."""
     schema: Schema
     required: bool
     nullable: bool
@@ -125,7 +125,7 @@ class Shape:
             if node.item.kind == "array":
                 raise _refusal(path, "a list of lists")
         elif node.kind == "label":
-            node.labels = {label_text(value): value for value in schema.get("enum", (True, False))}
+            node.labels = {str(value): value for value in schema["enum"]}
         return node
 
     def _flat(self, given: Any, path: Path, depth: int = 0) -> tuple[Schema, bool]:
@@ -170,10 +170,6 @@ class Shape:
         return target
 
 
-def label_text(value: Any) -> str:
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
-
-
 def checker_of(schema: Schema) -> jsonschema_rs.Validator:
     """It fetches no reference, and no pattern can keep it busy for long."""
     try:
@@ -199,8 +195,10 @@ def _one_of(choices: list[Schema], path: Path) -> Schema:
 
 def _kind(schema: Schema, path: Path) -> str:
     kind, form = schema.get("type"), schema.get("format")
-    if schema.get("enum") or kind == "boolean":
+    if schema.get("enum"):
         return "label"
+    if kind == "boolean":
+        return "boolean"
     if kind == "object" or "properties" in schema:
         if not schema.get("properties"):
             raise _refusal(path, "a dict, or an object without named fields,")
