@@ -158,7 +158,13 @@ def test_a_row_cannot_give_a_search_a_file(desk):
     registry = tokenloom.Registry.discover()
     registry.register(Plugin(), "guided")
     model = desk.model(registry=registry)
-    (record,) = desk.run([json.dumps({"prompt": "a", "search": "guided:rubric.txt"})], model=model)
+    (record,) = desk.run([json.dumps({"prompt": "a", "settings": {"search": "guided:rubric.txt"}})], model=model)
     assert "only the operator" in record["error"]
-    (record,) = desk.fresh(model=model, keep="search")
-    assert (record["row"], "error" in record) == ({"search": "guided:rubric.txt"}, False)
+
+
+@pytest.mark.parametrize("name", ["search", "Search", "prediction"])
+def test_a_column_with_a_usual_name_is_data(desk, name):
+    (record,) = desk.run([json.dumps({"prompt": "a", name: "red shoes"})])
+    assert "error" not in record
+    (record,) = desk.fresh(keep=name)
+    assert (record["row"], "error" in record) == ({name: "red shoes"}, False)

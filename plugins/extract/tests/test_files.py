@@ -9,7 +9,7 @@ import pytest
 import tokenloom
 from tokenloom.cli.main import main
 from tokenloom.testing import prefers, scripted_model, toy_vocab
-from tokenloom_extract.job import extract_files
+from tokenloom_extract import extract_files
 from tokenloom_extract.report import write_report
 from tokenloom_extract.spreadsheet import write_table
 

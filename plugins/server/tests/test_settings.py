@@ -132,6 +132,11 @@ def test_props_has_the_settings_in_force(connect, scripted):
     assert params.items() >= wanted.items()
 
 
+def test_an_empty_list_clears_the_servers_stops(connect, scripted):
+    client = connect(scripted("Hello there"), defaults={"stop": [" there"]})
+    assert (client.said(), client.said(stop=""), client.said(stop=[])) == ("Hello", "Hello", "Hello there")
+
+
 def test_values_mean_what_they_do_in_llama_server(connect, scripted):
     client = connect(scripted("Hello there"), defaults={"top_p": 0.5})
     assert client.said(stop=["", " there"]) == "Hello"

@@ -19,8 +19,8 @@ Request = dict[str, Any]
 _SCHEMA_NAMES = ("json_schema", "schema")
 _CONSTRAINTS = ("grammar", *_SCHEMA_NAMES)
 _JOB_ONLY = frozenset(["drafter", "grammar_file", "json_schema_file"])
-# Usual names for data, which `keep` says they are.
-_ALSO_DATA = frozenset(["search", "prediction"])
+# Tables often have such columns, so these are settings only under `settings`.
+_DATA_NAMES = frozenset(["search", "prediction"])
 # Other servers' names for a constraint, and llama.cpp's for the length.
 _FOREIGN = {
     **dict.fromkeys(("responseformat", "guidedjson", "structuredoutputs"), "json_schema"),
@@ -39,6 +39,7 @@ class Requests:
         self._chat_settings = {*field_names(for_chat), "tools"}
         self._job_only = _JOB_ONLY.union(*(group.local_fields() for group in groups))
         self._settings = frozenset({*field_names(groups), "tools", *_SCHEMA_NAMES} - self._job_only)
+        self._top_level = self._settings - _DATA_NAMES
         has_chat_setting = not self._chat_settings.isdisjoint(job.request)
         self.always_chat = job.rows.chat or job.rows.system_prompt is not None or has_chat_setting
         self._template = None if job.rows.template is None else Template(job.rows.template)
@@ -108,9 +109,9 @@ class Requests:
                     f"with a template, {name} is data: move it into settings, or name it with --keep"
                 )
             return False
-        if name in self._settings or name in self._job_only:
-            return not (kept and name in _ALSO_DATA)
-        if not kept and (meant := _mistaken_for(name[:100], self._settings)):
+        if name in self._top_level or name in self._job_only:
+            return True
+        if not kept and (meant := _mistaken_for(name[:100], self._top_level)):
             raise tokenloom.OptionError(
                 f"{name!r} is no setting: write {meant!r}, or name it with --keep if it is data"
             )

@@ -84,10 +84,12 @@ def renamed(fields: Fields, installed: Collection[str] = ()) -> Fields:
             if len(value) > 1:
                 raise OptionError("only one end tag is supported", option=name)
             value = value[0] if value else ""
-        if name == "stop" and isinstance(value, list):
-            value = [text for text in value if text != ""]
         new = name if name in installed else _RENAMED.get(name, name)
-        if not (new in _EMPTY_IS_ABSENT and value in ("", [])) and ours.setdefault(new, value) != value:
+        absent = new in _EMPTY_IS_ABSENT and value in ("", [])
+        if name == "stop" and isinstance(value, list):
+            # An empty list clears the server's own stops.
+            absent, value = False, [text for text in value if text != ""]
+        if not absent and ours.setdefault(new, value) != value:
             raise OptionError("another name for it was given too, with another value", option=name)
     return ours
 
