@@ -177,3 +177,11 @@ def test_too_many_key_patterns_or_too_long_a_key_are_refused():
         tokenloom.compile_grammar({"patternProperties": dict.fromkeys(map(str, range(257)), True)}, VOCAB)
     with pytest.raises(tokenloom.GrammarError, match="250,000 rules"):
         tokenloom.compile_grammar(f"gbnf:json:{json.dumps({'required': ['ab' * 10**6]})}", VOCAB)
+
+
+@pytest.mark.parametrize("keyword", ["const", "enum"])
+def test_a_listed_64_bit_integer_is_written_exactly(keyword):
+    number = 1234567890123456789
+    schema = record(id={keyword: number if keyword == "const" else [number]})
+    model = scripted_model(VOCAB, random_logits(VOCAB))
+    assert model.generate("a", grammar=schema, max_tokens=60).value == {"id": number}

@@ -53,6 +53,8 @@ class GrammarEngine(ABC):
     """What may follow the engine's prefix. The empty kind is the prefix alone."""
     json_schema_rank = 0
     """Of the engines with the kind `json_schema`, the highest rank gets dicts and types."""
+    rounds_integers = False
+    """Whether it holds a schema's numbers as doubles. Another engine then gets those that list a long one."""
     takes_root = False
     """Whether the engine honours `GrammarSource.root`."""
 

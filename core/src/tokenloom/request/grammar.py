@@ -26,6 +26,7 @@ MAX_GRAMMAR_BYTES = 8 * 2**20
 _CACHED_GRAMMARS = 64
 # The look-ahead keeps `root::=` from being read as a prefix.
 _PREFIX = re.compile(r"\s*([A-Za-z][\w-]{0,63}):(?!:=)")
+_LONG_NUMBER = re.compile(r"\d{16}")
 _KIND = re.compile(r"(\w{1,64}):(?!:=)")
 
 
@@ -98,15 +99,31 @@ def _source_of(grammar: Any, registry: Registry) -> GrammarSource:
         raise GrammarError("the schema is nested too deeply", pointer="") from None
     except (TypeError, ValueError) as error:
         raise GrammarError(f"the schema is not JSON: {error}", pointer="") from None
-    return GrammarSource(_schema_engine(registry), JSON_SCHEMA, text, python_type=python_type)
+    return GrammarSource(_schema_engine(registry, text), JSON_SCHEMA, text, python_type=python_type)
 
 
-def _schema_engine(registry: Registry) -> str:
+def _schema_engine(registry: Registry, text: str) -> str:
     engines: dict[str, GrammarEngine] = registry.all("grammar_engines")
     able = [name for name, engine in engines.items() if JSON_SCHEMA in engine.kinds]
     if not able:
         raise PluginError("no installed engine takes JSON Schema: install tokenloom-llguidance")
+    if _lists_a_long_integer(text):
+        able = [name for name in able if not engines[name].rounds_integers] or able
     return max(able, key=lambda name: engines[name].json_schema_rank)
+
+
+def _lists_a_long_integer(text: str) -> bool:
+    """Whether a `const` or an `enum` has an integer that a double cannot hold, such as a 64-bit id."""
+    pending = [(json.loads(text), False)] if _LONG_NUMBER.search(text) else []
+    while pending:
+        node, listed = pending.pop()
+        if isinstance(node, dict):
+            pending += [(child, listed or key in ("const", "enum")) for key, child in node.items()]
+        elif isinstance(node, list):
+            pending += [(child, listed) for child in node]
+        elif listed and isinstance(node, int) and abs(node) > 2**53:
+            return True
+    return False
 
 
 def _source_of_text(text: str, registry: Registry) -> GrammarSource:
