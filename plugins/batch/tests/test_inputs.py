@@ -158,7 +158,9 @@ def test_a_row_cannot_give_a_search_a_file(desk):
     registry = tokenloom.Registry.discover()
     registry.register(Plugin(), "guided")
     model = desk.model(registry=registry)
-    (record,) = desk.run([json.dumps({"prompt": "a", "settings": {"search": "guided:rubric.txt"}})], model=model)
+    (record,) = desk.run(
+        [json.dumps({"prompt": "a", "settings": {"search": "guided:rubric.txt"}})], model=model
+    )
     assert "only the operator" in record["error"]
 
 
