@@ -12,7 +12,7 @@ BIN := .venv/bin
 # uv builds a source package again whenever an index sends no cache headers, so llama.cpp's wheel
 # is built once for each set of options and kept outside the checkout.
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tokenloom
-WHEELS := $(CACHE)/wheels/$(LLAMA_VERSION)-$(firstword $(shell echo '$(CMAKE_ARGS)$(PREBUILT)' | cksum))
+WHEELS := $(CACHE)/wheels/$(LLAMA_VERSION)-$(firstword $(shell echo '$(CMAKE_ARGS)$(PREBUILT)' | cat - native/short_build.cmake | cksum))
 export UV_FIND_LINKS := $(WHEELS)
 export UV_CONSTRAINT := constraints.txt
 
@@ -76,7 +76,7 @@ $(UV):
 
 $(WHEELS)/.built: | $(UV)
 ifeq ($(PREBUILT),)
-	@echo "Building llama.cpp. This takes about four minutes on two cores, once."
+	@echo "Building llama.cpp. This takes about five minutes on two cores, once."
 	CMAKE_ARGS='"-DCMAKE_PROJECT_llama_cpp_INCLUDE=$(CURDIR)/native/short_build.cmake" $(CMAKE_ARGS)' \
 		.tools/bin/pip wheel -q --no-deps --no-cache-dir --wheel-dir $(WHEELS) llama-cpp-python==$(LLAMA_VERSION)
 else
@@ -88,7 +88,7 @@ endif
 $(INSTALLED): $(PROJECTS) $(NATIVE_SOURCES) constraints.txt $(WHEELS)/.built | $(UV)
 	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install -q --python .venv --compile-bytecode --reinstall-package llama-cpp-python \
-		--editable '.[mcp,ray,server]' --group dev
+		--editable '.[mcp,media,ray,server]' --group dev
 	rm -f .venv/.installed-*
 	touch $@
 

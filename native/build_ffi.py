@@ -41,3 +41,10 @@ builder = extension(
 builder.cdef('extern "Python" bool tl_poll_signals(void); static const char *const tl_built_for;')
 
 fit_builder = extension("_fit", CSRC / "fit", ["fit.h"], '#include "fit.h"', ["llama-common", "llama"])
+media_builder = extension(
+    "_media",
+    CSRC / "media",
+    ["media.h", "mtmd_subset.h"],
+    '#include "mtmd.h"\n#include "media.h"',
+    ["mtmd", "llama", "ggml-base"],
+)

@@ -1,3 +1,9 @@
+from importlib.metadata import distribution
+
 from setuptools import setup
 
-setup(cffi_modules=["build_ffi.py:builder", "build_ffi.py:fit_builder"])
+builders = ["builder", "fit_builder"]
+if any(distribution("llama-cpp-python").locate_file("llama_cpp/lib").glob("libmtmd.*")):
+    builders.append("media_builder")
+
+setup(cffi_modules=[f"build_ffi.py:{builder}" for builder in builders])

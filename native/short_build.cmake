@@ -1,7 +1,7 @@
 # Shortens llama-cpp-python's build by leaving out what tokenloom never calls. libllama and ggml, which do
 # all the work of a request, are compiled as they always are.
 # Use: CMAKE_ARGS=-DCMAKE_PROJECT_llama_cpp_INCLUDE=/full/path/to/this/file
-set(LLAVA_BUILD OFF CACHE BOOL "")
+set(MTMD_VIDEO OFF CACHE BOOL "")
 set(LLAMA_OPENSSL OFF CACHE BOOL "")
 
 # libllama-common holds chat parsers, Jinja and an HTTP client. Only its memory fitting is wanted.
@@ -24,6 +24,21 @@ function(keep_only_fitting)
         "LINKER:--gc-sections" "LINKER:--no-undefined" "LINKER:--version-script=${exports}")
 endfunction()
 
+# libmtmd's helpers decode files, which Pillow and soundfile do for us. Its models only describe graphs.
+function(keep_only_encoders)
+    get_target_property(sources mtmd SOURCES)
+    list(FILTER sources EXCLUDE REGEX "mtmd-helper")
+    get_target_property(libraries mtmd LINK_LIBRARIES)
+    list(FILTER libraries EXCLUDE REGEX "vendor::")
+    set_target_properties(mtmd PROPERTIES SOURCES "${sources}" LINK_LIBRARIES "${libraries}")
+    target_compile_options(mtmd PRIVATE -O1)
+    set(preprocessing "${CMAKE_SOURCE_DIR}/vendor/llama.cpp/tools/mtmd/mtmd")
+    set_source_files_properties("${preprocessing}-image.cpp" "${preprocessing}-audio.cpp"
+        TARGET_DIRECTORY mtmd PROPERTIES COMPILE_OPTIONS -O3)
+    target_link_options(mtmd PRIVATE "LINKER:--no-undefined")
+endfunction()
+
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
     cmake_language(DEFER CALL keep_only_fitting)
+    cmake_language(DEFER CALL keep_only_encoders)
 endif()

@@ -149,6 +149,10 @@ const char *tl_next_log_line(int *level) {
     return taken.text.c_str();
 }
 
+bool tl_run(void (*work)(void *), void *job) {
+    return guarded(false, [&] { return work(job), true; });
+}
+
 bool tl_run_alone(void (*work)(void *), void *job) {
     return caught<std::unique_lock<std::shared_mutex>>(false, [&] { return work(job), true; });
 }
@@ -219,11 +223,16 @@ llama_batch_ext *tl_batch_new(llama_context *context) {
 }
 
 tl_status tl_decode(llama_context *context, llama_batch_ext *batch, int32_t count, const llama_token *tokens,
-                    const int32_t *slots, const int32_t *positions, const bool *wanted, float **rows) {
+                    const int32_t *slots, const int32_t *positions, const bool *wanted,
+                    const float **embeddings, int32_t width, float **rows) {
     return guarded(TL_FAILED, [&] {
         llama_batch_ext_clear(batch);
         for (int32_t i = 0; i < count; ++i) {
-            add_token(context, batch, i, slots[i], tokens[i]);
+            if (!embeddings || !embeddings[i]) {
+                add_token(context, batch, i, slots[i], tokens[i]);
+            } else if (llama_batch_ext_add_embd(batch, slots[i], {embeddings[i], 1, size_t(width)}) != i) {
+                throw std::invalid_argument("the batch takes no such embedding");
+            }
             place(batch, i, positions[i], wanted[i]);
         }
         if (const tl_status status = process(context, LLAMA_PROCESS_TYPE_DECODE, batch)) return status;

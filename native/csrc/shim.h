@@ -11,6 +11,7 @@ void tl_init(bool (*interrupted)(void));
 const char *tl_failure(void);
 // Takes the oldest waiting log line; NULL when there is none.
 const char *tl_next_log_line(int *level);
+bool tl_run(void (*work)(void *), void *job);
 // For work that swaps llama.cpp's global logger: it runs while no other call of this shim does.
 bool tl_run_alone(void (*work)(void *), void *job);
 
@@ -28,9 +29,10 @@ struct llama_context *tl_context_new(struct llama_model *model, struct llama_con
 void tl_context_free(struct llama_context *context);
 struct llama_batch_ext *tl_batch_new(struct llama_context *context);
 // `rows` receives one pointer to logits for each token whose `wanted` is set.
+// `embeddings` may be NULL. Where it has a row, of `width` floats, that stands in place of the token.
 enum tl_status tl_decode(struct llama_context *context, struct llama_batch_ext *batch, int32_t count,
                          const llama_token *tokens, const int32_t *slots, const int32_t *positions,
-                         const bool *wanted, float **rows);
+                         const bool *wanted, const float **embeddings, int32_t width, float **rows);
 // Gives `slot` the first `length` tokens of `source`, which may be itself, and returns how many it then holds.
 // Where the cache cannot be cut there, that is the `kept` tokens of the checkpoint `state`, or else 0.
 int32_t tl_cache_cut(struct llama_context *context, int32_t source, int32_t slot, int32_t length, int32_t kept,

@@ -76,9 +76,11 @@ from .llama.fitting import MemoryUse as MemoryUse
 from .llama.heads import DraftHead as DraftHead
 from .llama.installation import list_devices as list_devices
 from .llama.load_options import LoadOptions as LoadOptions
+from .llama.projector import Projector as Projector
 from .loading import fit as fit
 from .loading import load as load
 from .loading import load_draft_head as load_draft_head
+from .loading import load_projector as load_projector
 from .loading import load_vocab as load_vocab
 from .loading import memory_use as memory_use
 from .loading import model_path as model_path

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from .llama.backend import LlamaBackend, vocab_of
 from .llama.fitting import Fit, MemoryUse, estimate, fit_options
 from .llama.heads import DraftHead
 from .llama.load_options import LoadOptions
+from .llama.projector import Projector
 from .model import Model
 from .request.registry import Registry
 
@@ -21,8 +23,8 @@ _SOURCE = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
 
 def load(model: str | os.PathLike[str], *, registry: Registry | None = None, **options: Any) -> Model:
     """Loads a GGUF file, or a model by a plugin's prefix such as `hf:`. See `LoadOptions`."""
-    checked = LoadOptions(**options)
     registry = registry or Registry.discover()
+    checked = _checked(options, registry)
     if not checked.fit and (ignored := {"fit_margin", "fit_min_ctx"} & options.keys()):
         raise OptionError(f"{min(ignored)} has no effect without fit")
     path = model_path(model, registry)
@@ -32,12 +34,17 @@ def load(model: str | os.PathLike[str], *, registry: Registry | None = None, **o
             if fitted.problem:
                 raise ModelError(f"{path} does not fit: {fitted.problem}")
             checked = checked.model_copy(update=fitted.options)
-        return Model(LlamaBackend(path, checked), registry, options)
+        if checked.mmproj is None:
+            backend = LlamaBackend(path, checked, partial(_named_projector, model, registry))
+        else:
+            backend = LlamaBackend(path, checked, partial(Path, checked.mmproj))
+            backend.projector()
+        return Model(backend, registry, options)
 
 
 def fit(model: str | os.PathLike[str], *, registry: Registry | None = None, **options: Any) -> Fit:
     """What `load(model, fit=True, **options)` would choose and allocate. No weights are read."""
-    checked = LoadOptions(**options)
+    checked = _checked(options, registry)
     with native_errors():
         return fit_options(model_path(model, registry), checked)
 
@@ -47,7 +54,7 @@ def memory_use(
 ) -> list[MemoryUse]:
     """For each device, what a loaded model holds, or what `load(model, **options)` would allocate."""
     if not isinstance(model, Model):
-        checked, path = LoadOptions(**options), model_path(model, registry)
+        checked, path = _checked(options, registry), model_path(model, registry)
         with native_errors():
             return fit_options(path, checked).memory if checked.fit else estimate(path, checked)
     if options:
@@ -69,12 +76,40 @@ def load_draft_head(model: ModelView, head: str | os.PathLike[str] | None = None
     return model.backend.draft_head(None if head is None else model_path(head, model.registry))
 
 
+def load_projector(model: ModelView) -> Projector:
+    """What turns pictures and sound into parts of the model's prompts. It is loaded once."""
+    if not isinstance(model.backend, LlamaBackend):
+        raise OptionError("this model has no projector, so it takes no pictures or sound")
+    return model.backend.projector()
+
+
 def model_path(model: str | os.PathLike[str], registry: Registry | None = None) -> Path:
     """The local file for a model's name. A plugin may download it first."""
     if not isinstance(model, str | os.PathLike):
         raise OptionError(f"model: expected a path or a name, got {model!r:.80}")
-    source = _SOURCE.fullmatch(model) if isinstance(model, str) else None
-    if source is None or os.path.exists(model):  # noqa: PTH110 (Path.exists raises on long names)
-        return Path(os.path.expanduser(model))  # noqa: PTH111 (as does Path.expanduser on bad ones)
+    if (source := _source_of(model)) is None:
+        return Path(os.path.expanduser(model))  # noqa: PTH111 (Path.expanduser raises on bad names)
     fetch = (registry or Registry.discover()).get("model_sources", source[1].lower())
     return Path(fetch(source[2]))
+
+
+def _source_of(model: str | os.PathLike[str]) -> re.Match[str] | None:
+    is_name = isinstance(model, str) and not os.path.exists(model)  # noqa: PTH110 (Path.exists raises on long names)
+    return _SOURCE.fullmatch(str(model)) if is_name else None
+
+
+def _named_projector(model: str | os.PathLike[str], registry: Registry) -> Path | None:
+    source = _source_of(model)
+    fetch = source and registry.all("projector_sources").get(source[1].lower())
+    return fetch(source[2]) if source and fetch else None
+
+
+def _checked(options: dict[str, Any], registry: Registry | None) -> LoadOptions:
+    """With `mmproj` as a local file."""
+    checked = LoadOptions(**options)
+    if (name := checked.mmproj) is None:
+        return checked
+    path = _named_projector(name, registry or Registry.discover()) if _source_of(name) else model_path(name)
+    if path is None:
+        raise ModelError(f"{name} has no projector")
+    return checked.model_copy(update={"mmproj": path})

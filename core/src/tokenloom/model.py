@@ -117,8 +117,8 @@ class Model:
         )
         return scores
 
-    def chat_prompt(self, messages: Sequence[Any], **options: Any) -> list[int]:
-        """A conversation in the model's template, as a prompt for `generate` or `stream`."""
+    def chat_prompt(self, messages: Sequence[Any], **options: Any) -> list[Any]:
+        """A conversation in the model's template: token ids, and `PromptItem`s for any pictures or sound."""
         return self._chat.prompt(self, messages, **options)
 
     @property
@@ -130,6 +130,8 @@ class Model:
         with self._driver.between_steps():
             self._driver.require_open()
             self._scheduler.clear_cache()
+        if projector := getattr(self.backend, "loaded_projector", None):
+            projector.forget()
 
     def close(self) -> None:
         self._driver.close()

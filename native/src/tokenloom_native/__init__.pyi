@@ -16,6 +16,9 @@ from .memory import fit_memory as fit_memory
 from .memory import measure_memory as measure_memory
 from .model import Model as Model
 from .model import TokenTable as TokenTable
+from .projector import Chunk as Chunk
+from .projector import Projector as Projector
+from .projector import estimate_projector as estimate_projector
 from .quantize import PlannedTensor as PlannedTensor
 from .quantize import Quantizer as Quantizer
 from .samplers import LlamaSampler as LlamaSampler

@@ -50,6 +50,10 @@ def load_fitting(root: Path) -> ModuleType:
     return _load([root / "lib" / f"libllama-common.{_SUFFIX}"], "_fit")
 
 
+def load_media(root: Path) -> ModuleType:
+    return _load([library_path(root).with_stem("libmtmd")], "_media")
+
+
 def _load(libraries: list[Path], name: str) -> ModuleType:
     """Loads the libraries by their full paths first, so that the extension needs no run path."""
     try:

@@ -1,5 +1,5 @@
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from .model import Model
 from .settings import ContextSettings
 
 
-class _Threads:
+class Threads:
     """OpenMP's threads do not survive a fork, and it would wait for them for ever."""
 
     have_run = are_lost = False
@@ -26,7 +26,7 @@ class _Threads:
         cls.have_run |= count > 1
 
 
-os.register_at_fork(after_in_child=lambda: setattr(_Threads, "are_lost", _Threads.have_run))
+os.register_at_fork(after_in_child=lambda: setattr(Threads, "are_lost", Threads.have_run))
 
 
 class Context:
@@ -65,15 +65,31 @@ class Context:
             self.n_rollback = self.n_batch - 1
 
     def decode(
-        self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
+        self,
+        tokens: Sequence[int],
+        slots: Sequence[int],
+        positions: Sequence[int],
+        wanted: Sequence[bool],
+        embeddings: Mapping[int, NDArray[np.float32]] | None = None,
     ) -> list[NDArray[np.float32]]:
-        """Runs one batch and returns the wanted logits, as views that last until the next call."""
+        """Runs one batch and returns the wanted logits, as views that last until the next call.
+
+        `embeddings` stand in place of the tokens at their indices.
+        """
         context = self.hold()
-        _Threads.require(self.settings.n_threads)
+        Threads.require(self.settings.n_threads)
         if not len(tokens) == len(slots) == len(positions) == len(wanted):
             raise NativeError("a batch needs one slot, position and flag for each token")
         rows = ffi.new("float *[]", sum(wanted))
-        status = lib.tl_decode(context, self._batch, len(tokens), tokens, slots, positions, wanted, rows)
+        inputs, width = ffi.NULL, 0
+        if embeddings:
+            matrix = np.array(list(embeddings.values()), np.float32)
+            inputs, width = ffi.new("float *[]", len(tokens)), matrix.shape[1]
+            for index, row in zip(embeddings, matrix, strict=True):
+                inputs[index] = ffi.from_buffer("float[]", row)
+        status = lib.tl_decode(
+            context, self._batch, len(tokens), tokens, slots, positions, wanted, inputs, width, rows
+        )
         after_long_call()
         if status == lib.TL_CACHE_FULL:
             raise CacheFullError("the context is full")

@@ -63,8 +63,8 @@ class Hub(ThreadingHTTPServer):
         (folder := self.root / name).mkdir(parents=True)
         return folder
 
-    def generate(self, model, **environment):
-        command = ["-m", "tokenloom", "generate", "-m", model, "-p", "a", "-t", "1"]
+    def generate(self, model, *flags, **environment):
+        command = ["-m", "tokenloom", "generate", "-m", model, "-p", "a", "-t", "1", *flags]
         return self.python(*command, "--grammar", "root ::= [a-z]{3}", **environment)
 
     def path(self, model, **environment):

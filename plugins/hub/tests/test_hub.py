@@ -7,8 +7,9 @@ from importlib.metadata import requires
 import gguf
 import numpy as np
 import pytest
+from PIL import Image
 from safetensors.numpy import save_file
-from tiny_models import write_tiny_model
+from tiny_models import AROUND_PICTURES, write_tiny_model, write_tiny_projector
 
 import tokenloom
 from tokenloom_hub.checkpoint import Checkpoint
@@ -176,6 +177,20 @@ def test_a_split_gguf_is_fetched_and_then_works_offline(hub):
     hub.requests.clear()
     assert len(hub.generate("hf:acme/split:Q8_0").stdout) == 4
     assert hub.requests == []
+
+
+def test_a_name_finds_its_projector_at_the_first_picture(hub, tmp_path):
+    repo = hub.repo("acme/seeing")
+    template = {"tokenizer.chat_template": "{% for m in messages %}{{ m.content }}{% endfor %}:"}
+    write_tiny_model(repo / "tiny-Q8_0.gguf", "llama", template, AROUND_PICTURES)
+    write_tiny_projector(repo / "mmproj-tiny-F16.gguf", "idefics3")
+    (repo / "mmproj-tiny-BF16.gguf").write_text("not chosen")
+    Image.new("RGB", (20, 20)).save(picture := tmp_path / "a.png")
+    hub.generate("hf:acme/seeing")
+    assert not list(hub.home.rglob("mmproj*"))
+    for offline in ("0", "1"):
+        assert hub.generate("hf:acme/seeing", "--image", str(picture), HF_HUB_OFFLINE=offline).returncode == 0
+    assert [path.name for path in hub.home.rglob("mmproj*.gguf")] == ["mmproj-tiny-F16.gguf"]
 
 
 def test_a_checkpoint_is_converted_once(hub):

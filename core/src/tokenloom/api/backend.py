@@ -22,7 +22,9 @@ class PromptItem:
     cells: int
     positions: int
     embeddings: Callable[[], NDArray[np.float32]] = field(compare=False)
-    """A row for each cell. It is not called for an item that the cache holds."""
+    """A row for each cell. The loop does not call it for an item that the cache holds."""
+    is_slow: bool = field(default=False, compare=False)
+    """Whether the caller's thread calls `embeddings` first, so that other requests go on meanwhile."""
 
 
 class Cell(NamedTuple):

@@ -72,6 +72,10 @@ class Hooks(Protocol):
         """By prefix, functions from the rest of a model's name to a local GGUF file."""
 
     @hookspec
+    def tokenloom_projector_sources(self) -> Mapping[str, Callable[[str], Path | None]]:
+        """Likewise to the model's projector for pictures and sound, if it has one."""
+
+    @hookspec
     def tokenloom_chat(self) -> Mapping[str, Any]:
         """The `ChatProvider` behind `model.chat`, under the name `chat`."""
 

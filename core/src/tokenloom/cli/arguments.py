@@ -160,15 +160,34 @@ def add_prompt_arguments(parser: ArgumentParser) -> None:
         "--chat", action="store_true", help="make the prompt a user turn in the model's template"
     )
     parser.add_argument("-sys", "--system-prompt", metavar="TEXT", help="a system turn; implies --chat")
+    add_media_arguments(parser, "the prompt; implies --chat")
 
 
-def messages_from(arguments: Namespace) -> list[dict[str, str]]:
+def add_media_arguments(parser: ArgumentParser, before: str) -> None:
+    """`arguments.media` then holds the parts of a message, in the order of the flags."""
+    for kind, what in (("image", "a picture"), ("audio", "a sound")):
+        part = partial(media_part, kind)
+        help_text = f"{what} to put before {before}"
+        parser.add_argument(
+            f"--{kind}", dest="media", action="append", type=part, metavar="F", help=help_text
+        )
+
+
+def media_part(kind: str, file: str) -> dict[str, Any]:
+    return {"type": kind, kind: Path(file)}
+
+
+def messages_from(arguments: Namespace) -> list[dict[str, Any]]:
     """The prompt as a user's turn, after any system turn."""
     text = arguments.prompt if arguments.file is None else _read_prompt(arguments.file)
-    turns = {"system": arguments.system_prompt, "user": text}
+    media = getattr(arguments, "media", None)
+    content = [*media, {"type": "text", "text": text}] if media else text
+    turns = {"system": arguments.system_prompt, "user": content}
     return [{"role": role, "content": said} for role, said in turns.items() if said is not None]
 
 
 def prompt_from(arguments: Namespace, model: Model) -> Prompt:
     messages = messages_from(arguments)
-    return model.chat_prompt(messages) if arguments.chat or len(messages) > 1 else messages[0]["content"]
+    text = messages[0]["content"]
+    is_plain = isinstance(text, str) and len(messages) == 1 and not arguments.chat
+    return str(text) if is_plain else model.chat_prompt(messages)

@@ -10,20 +10,24 @@ import numpy as np
 import tokenloom_native
 from tokenloom_native import CacheFullError
 
-from ..api.backend import Batch, Logits, SlotState
+from ..api.backend import Batch, Cell, Logits, SlotState
+from ..api.errors import OptionError
 from ..api.native import native_errors
 from ..api.vocab import Vocab
 from .fitting import MemoryUse, memory_table
 from .heads import DraftHead
 from .load_options import LoadOptions, context_settings, context_size, placement_of
+from .projector import Projector
 
 _WORTH_COLLECTING = 2**25
 
 
 class LlamaBackend:
-    takes_items, has_checkpoints = False, True
+    has_checkpoints = True
 
-    def __init__(self, path: Path, options: LoadOptions) -> None:
+    def __init__(
+        self, path: Path, options: LoadOptions, find_projector: Callable[[], Path | None] = lambda: None
+    ) -> None:
         weights = tokenloom_native.Model(path, placement_of(options))
         settings = context_settings(options, context_size(options, weights.n_ctx_train))
         self._context = context = tokenloom_native.Context(weights, settings)
@@ -35,7 +39,10 @@ class LlamaBackend:
         self.rollback_depth = context.n_rollback if context.trim_obstacle else None
         self._hidden_layers: list[int] = []
         """Side by side they make a row of `Batch.hidden`. It only grows, so columns keep their place."""
-        self._lock = threading.Lock()
+        self._lock, self._projector_lock = threading.Lock(), threading.Lock()
+        self._find_projector, self._uses_gpu = find_projector, options.n_gpu_layers != 0
+        self.loaded_projector: Projector | None = None
+        self.takes_items = False
         self._is_large = path.stat().st_size > _WORTH_COLLECTING
 
     def run_batch(self, batch: Batch) -> list[Logits] | None:
@@ -43,7 +50,16 @@ class LlamaBackend:
         if layers:
             with native_errors():
                 self._context.keep_hidden(layers)
-        rows = self.decode(cast(list[int], batch.entries), batch.slots, batch.positions, batch.wanted)
+        tokens, embeddings = cast(list[int], batch.entries), {}
+        if self.takes_items:
+            cells = [(index, cell) for index, cell in enumerate(batch.entries) if isinstance(cell, Cell)]
+            embeddings = {index: cell.item.embeddings()[cell.row] for index, cell in cells}
+            tokens = [0 if index in embeddings else token for index, token in enumerate(tokens)]
+        # Each cell of a projector's item has a position of its own.
+        positions = batch.positions.copy() if embeddings else batch.positions
+        for index in embeddings:
+            positions[index] += cast(Cell, batch.entries[index]).row
+        rows = self.decode(tokens, batch.slots, positions, batch.wanted, embeddings)
         if layers and rows is not None:
             with native_errors():
                 batch.hidden = np.hstack(
@@ -65,12 +81,34 @@ class LlamaBackend:
             ]
         return DraftHead(native, columns, self.n_slots)
 
+    def projector(self) -> Projector:
+        with self._projector_lock, native_errors():
+            if self.loaded_projector is None:
+                if (path := self._find_projector()) is None:
+                    raise OptionError(
+                        "this model has no projector, so it takes no pictures or sound: "
+                        "load a model that can see or hear, with mmproj if it is a file"
+                    )
+                context = self._context
+                self.loaded_projector = Projector(
+                    tokenloom_native.Projector(
+                        path, context.model, n_threads=context.settings.n_threads, use_gpu=self._uses_gpu
+                    )
+                )
+                self.takes_items = True
+            return self.loaded_projector
+
     def decode(
-        self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
+        self,
+        tokens: Sequence[int],
+        slots: Sequence[int],
+        positions: Sequence[int],
+        wanted: Sequence[bool],
+        embeddings: Mapping[int, Logits] | None = None,
     ) -> list[Logits] | None:
         with native_errors():
             try:
-                return self._context.decode(tokens, slots, positions, wanted)
+                return self._context.decode(tokens, slots, positions, wanted, embeddings)
             except CacheFullError:
                 return None
 
@@ -103,7 +141,7 @@ class LlamaBackend:
             return memory_table(tokenloom_native.measure_memory(self._context))
 
     def close(self) -> None:
-        self._is_large = False
+        self._is_large, self.loaded_projector = False, None
         self._context.close()
         self.vocab.close()
 

@@ -59,7 +59,8 @@ def memory_table(buffers: list[tokenloom_native.Buffers]) -> list[MemoryUse]:
 
 def estimate(path: Path, options: LoadOptions) -> list[MemoryUse]:
     settings = context_settings(options, context_size(options, _trained_context(path)))
-    return memory_table(tokenloom_native.estimate_memory(path, placement_of(options), settings))
+    table = memory_table(tokenloom_native.estimate_memory(path, placement_of(options), settings))
+    return _with_projector(table, *_projector_bytes(options))
 
 
 def fit_options(path: Path, options: LoadOptions) -> Fit:
@@ -67,17 +68,18 @@ def fit_options(path: Path, options: LoadOptions) -> Fit:
     placement, settings = placement_of(options), context_settings(options, largest)
     buffers = tokenloom_native.estimate_memory(path, placement, settings)
     has_gpu = any(row.is_gpu for row in buffers)
-    margin = options.fit_margin << 20
+    margin, (on_host, on_gpu) = options.fit_margin << 20, _projector_bytes(options)
     fitted = tokenloom_native.fit_memory(
         path,
         placement,
         # llama.cpp changes only a context size of 0.
         replace(settings, n_ctx=0) if options.n_ctx is None else settings,
-        margin if has_gpu else margin + _overlooked_on_host(buffers),
+        margin + on_gpu if has_gpu else margin + on_host + _overlooked_on_host(buffers),
         options.fit_min_ctx,
     )
     settings = replace(settings, n_ctx=fitted.n_ctx)
     memory = memory_table(tokenloom_native.estimate_memory(path, fitted.placement, settings))
+    memory = _with_projector(memory, on_host, on_gpu)
     host = memory[-1]
     # Saved prompts may otherwise grow to the size of the whole context, on top of what was fitted.
     spare = max(0, min(host.free - host.total - margin, sum(row.context for row in memory)))
@@ -93,6 +95,19 @@ def fit_options(path: Path, options: LoadOptions) -> Fit:
         memory=memory,
         problem=None if fits else _explain(memory[:-1] or memory, fitted.n_ctx, options),
     )
+
+
+def _projector_bytes(options: LoadOptions) -> tuple[int, int]:
+    if options.mmproj is None:
+        return 0, 0
+    return tokenloom_native.estimate_projector(Path(options.mmproj), use_gpu=options.n_gpu_layers != 0)
+
+
+def _with_projector(table: list[MemoryUse], on_host: int, on_gpu: int) -> list[MemoryUse]:
+    """libmtmd takes the first GPU."""
+    for index, size in ((-1, on_host), (0, on_gpu)):
+        table[index] = replace(table[index], model=table[index].model + size)
+    return table
 
 
 def _trained_context(path: Path) -> int:

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import fields
+from pathlib import Path
 from typing import Annotated, Literal
 
 import psutil
@@ -58,6 +59,12 @@ class LoadOptions(Options):
         "auto", "how the file is read; none copies it into memory"
     )
     load_mtp: bool = option(True, "load the model's own draft head, if it has one")
+    mmproj: Path | str | None = option(
+        None,
+        "the projector for pictures and sound, as a file or a name",
+        flags=["-mm", "--mmproj"],
+        local=True,
+    )
     cache_type_k: CacheType = option("f16", "the type of cached keys", flags=["-ctk", "--cache-type-k"])
     cache_type_v: CacheType = option("f16", "the type of cached values", flags=["-ctv", "--cache-type-v"])
     rope_scaling: Literal["none", "linear", "yarn"] | None = option(None, "the model's own if absent")

@@ -139,6 +139,8 @@ class Generation(Running):
             self.drafting = Drafting(model.registry.name_of("drafters", type(drafter)), drafter, context)
             if shared.backend.rollback_depth == 0 and not shared.backend.has_checkpoints:
                 self.drafting.decline(shared.backend.trim_obstacle or "the cache cannot take tokens back")
+            elif self.drafting.wants_hidden and self._positions is not None:
+                self.drafting.decline("a draft head cannot follow a prompt with pictures or sound")
 
     def _choose(self, logits: Logits) -> None:
         mask = self._chooser.allowed()

@@ -33,6 +33,9 @@ def entries_of(prompt: Any, backend: BatchBackend) -> list[Entry]:
         )
     if isinstance(entries[-1], Cell):
         raise OptionError("it must end with a token, whose logits start the output", option="prompt")
+    for entry in entries:
+        if isinstance(entry, Cell) and entry.row == 0 and entry.item.is_slow:
+            entry.item.embeddings()
     return entries
 
 

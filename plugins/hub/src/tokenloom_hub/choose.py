@@ -46,6 +46,15 @@ def gguf_models(files: Iterable[str]) -> dict[str, list[str]]:
     return models
 
 
+def choose_projector(files: Iterable[str]) -> str | None:
+    """A repository may hold its projector in several types. Those of 8 or 16 bits come first."""
+    names = sorted(file for file in files if re.search(r"mmproj[^/]*\.gguf$", file, re.IGNORECASE))
+    ranked = (
+        name for kind in ("q8_0", "[-._]f16", "bf16", "") for name in names if re.search(kind, name.lower())
+    )
+    return next(ranked, None)
+
+
 def choose(models: dict[str, list[str]], quant: str | None) -> list[str] | None:
     """None if no model fits."""
     if quant is None and len(models) == 1:

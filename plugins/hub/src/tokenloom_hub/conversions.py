@@ -20,6 +20,7 @@ _SETTINGS = re.compile(
     r"((additional_chat_templates|tokenizer|\d+_\w+)/)?\w[^/]*\.(json|jinja|txt|tiktoken|model(\.v\d+)?)"
     r"|README\.md|tokenizer\.jsonl"
 )
+_ENCODER = re.compile(r"vision|visual|audio|thinker|encoder_config")
 _NEEDS_MATRIX = re.compile(r"IQ[12]_.*|IQ3_XX?S|Q2_K_S")
 
 
@@ -29,7 +30,7 @@ def converted(repository: Repository, quant: str | None, folder: Path) -> Path:
     if quant not in (*FILE_TYPES, UNQUANTIZED.upper()):
         _check_quantization(quant)
     # The small files come first, so that a checkpoint is refused before its weights download.
-    settings = {file: repository.download(file) for file in repository.files if _SETTINGS.fullmatch(file)}
+    settings = _settings(repository)
     exact = precision(read_json(settings, "config.json"))
     quant = exact if quant == UNQUANTIZED.upper() else quant
     if found := _existing(folder, quant, _GENERATIONS):
@@ -45,9 +46,30 @@ def converted(repository: Repository, quant: str | None, folder: Path) -> Path:
                 source = work / "unquantized"
                 _convert(repository, settings, source, exact, cache=folder.parent)
             quantize(source, draft, quant, progress=True)
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        return draft.replace(folder / f"{_GENERATIONS[-1]}{quant}.gguf")
+        return _finished(draft, folder / f"{_GENERATIONS[-1]}{quant}.gguf")
+
+
+def converted_projector(repository: Repository, folder: Path) -> Path | None:
+    """None for a checkpoint that neither sees nor hears."""
+    settings = _settings(repository)
+    if not any(_ENCODER.search(key) for key in read_json(settings, "config.json")):
+        return None
+    with scratch(folder) as work:
+        converter = Converter(folder.parent, work, repository.name, needed_for="a projector")
+        converter.add(settings)
+        converter.add({shard: repository.download(shard) for shard in _shards(repository, settings)})
+        converter.convert(draft := work / "mmproj.gguf", "Q8_0", "--mmproj")
+        return _finished(draft, folder / "projector-1-Q8_0.gguf")
+
+
+def _settings(repository: Repository) -> dict[str, Path]:
+    return {file: repository.download(file) for file in repository.files if _SETTINGS.fullmatch(file)}
+
+
+def _finished(draft: Path, target: Path) -> Path:
+    with draft.open("rb") as file:
+        os.fsync(file.fileno())
+    return draft.replace(target)
 
 
 def _existing(folder: Path, quant: str, generations: Sequence[str]) -> Path | None:

@@ -38,9 +38,9 @@ class Converter:
         """Needs no weights."""
         self._run("Checking", "check", self._folder)
 
-    def convert(self, target: Path, quant: str) -> None:
+    def convert(self, target: Path, quant: str, *flags: str) -> None:
         options = ["--outfile", str(target), "--outtype", quant.lower(), "--model-name", self._repo]
-        self._run("Converting", "convert", self._folder, *options)
+        self._run("Converting", "convert", self._folder, *options, *flags)
 
     def _run(self, verb: str, *arguments: str | Path) -> None:
         command = (sys.executable, "-P", _CHILD, self._source, *arguments)

@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 from huggingface_hub import constants
@@ -10,9 +12,11 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, Revi
 
 import tokenloom
 
-from .choose import UNQUANTIZED, candidates, choose, gguf_models, is_draft_head
+from .choose import UNQUANTIZED, candidates, choose, choose_projector, gguf_models, is_draft_head
 from .repository import Repository
 from .steps import locked
+
+T = TypeVar("T")
 
 _NAME = re.compile(
     r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w(?:[\w/+-]|\.(?!\.))*))?(?::(?P<quant>[\w./-]+))?",
@@ -21,12 +25,20 @@ _NAME = re.compile(
 
 
 def fetch(name: str) -> Path:
+    return _with_clear_errors(name, _fetch)
+
+
+def fetch_projector(name: str) -> Path | None:
+    return _with_clear_errors(name, _fetch_projector)
+
+
+def _with_clear_errors(name: str, work: Callable[[str, str | None, str | None], T]) -> T:
     parsed = _NAME.fullmatch(name.strip())
     if parsed is None:
         raise tokenloom.ModelError(f"expected hf:owner/repo[@revision][:quant], got 'hf:{name}'")
     repo, revision, quant = parsed["repo"], parsed["revision"], parsed["quant"]
     try:
-        return _fetch(repo, revision, quant)
+        return work(repo, revision, quant)
     except tokenloom.Error as error:
         raise tokenloom.ModelError(f"hf:{name}: {error}") from error
     except GatedRepoError as error:
@@ -41,8 +53,7 @@ def fetch(name: str) -> Path:
 
 
 def _fetch(repo: str, revision: str | None, quant: str | None) -> Path:
-    pinned = f"@{quote(revision, safe='')}" if revision else ""
-    folder = Path(constants.HF_ASSETS_CACHE, "tokenloom", repo.replace("/", "--") + pinned).absolute()
+    folder = _folder_of(repo, revision)
     link = folder / "resolved" / (quant or "default").lower().replace("/", "--").replace(".", "_")
     if known := _known(link):
         return known
@@ -51,11 +62,38 @@ def _fetch(repo: str, revision: str | None, quant: str | None) -> Path:
         paths = _obtain(repository, quant, folder)
         # The cache may hold only some of the files, so a choice among them is not kept.
         if not repository.offline or paths[0].parent == folder:
-            link.parent.mkdir(exist_ok=True)
-            draft = link.with_suffix(".partial")
-            draft.write_text(json.dumps({"files": [str(path.absolute()) for path in paths]}), "utf-8")
-            draft.replace(link)
+            _remember(link, paths)
     return paths[0]
+
+
+def _fetch_projector(repo: str, revision: str | None, _quant: str | None) -> Path | None:
+    folder = _folder_of(repo, revision)
+    link = folder / "resolved" / "+projector"
+    if known := _known(link):
+        return known
+    repository = Repository(repo, revision)
+    with locked(folder):
+        if file := choose_projector(repository.files):
+            path: Path | None = repository.download(file)
+        else:
+            from .conversions import converted_projector
+
+            path = converted_projector(repository, folder) if repository.has_checkpoint else None
+        if path:
+            _remember(link, [path])
+    return path
+
+
+def _folder_of(repo: str, revision: str | None) -> Path:
+    pinned = f"@{quote(revision, safe='')}" if revision else ""
+    return Path(constants.HF_ASSETS_CACHE, "tokenloom", repo.replace("/", "--") + pinned).absolute()
+
+
+def _remember(link: Path, paths: list[Path]) -> None:
+    link.parent.mkdir(exist_ok=True)
+    draft = link.with_suffix(".partial")
+    draft.write_text(json.dumps({"files": [str(path.absolute()) for path in paths]}), "utf-8")
+    draft.replace(link)
 
 
 def _known(link: Path) -> Path | None:

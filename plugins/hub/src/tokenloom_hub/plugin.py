@@ -11,6 +11,18 @@ def _hugging_face(name: str) -> Path:
     return fetch(name)
 
 
+def _hugging_face_projector(name: str) -> Path | None:
+    """The projector that an hf: name's repository holds, or one converted from its checkpoint."""
+    from .fetch import fetch_projector
+
+    return fetch_projector(name)
+
+
+@tokenloom.hookimpl
+def tokenloom_projector_sources() -> dict[str, Callable[[str], Path | None]]:
+    return {"hf": _hugging_face_projector}
+
+
 @tokenloom.hookimpl
 def tokenloom_model_sources() -> dict[str, Callable[[str], Path]]:
     return {"hf": _hugging_face}

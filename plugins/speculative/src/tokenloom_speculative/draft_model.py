@@ -28,7 +28,7 @@ class DraftModel(tokenloom.Drafter):
     def _load(self, target: tokenloom.ModelView) -> tokenloom.Model:
         if isinstance(self.model, tokenloom.Model):
             return self.model
-        options = {**target.load_options, "n_ctx": target.n_ctx}
+        options = {**target.load_options, "n_ctx": target.n_ctx, "mmproj": None}
         try:
             return tokenloom.load(self.model, registry=target.registry, **options)
         except tokenloom.Error as error:
