@@ -4,6 +4,7 @@
 """
 
 import argparse
+import os
 import socket
 import subprocess
 import sys
@@ -16,18 +17,25 @@ from pathlib import Path
 import httpx
 
 CELLS_PER_SLOT = 512
+PROJECTOR = "BENCH_PROJECTOR"
 
 
 @contextmanager
 def serving(
-    engine: str, model: Path, slots: int, threads: int, cells: int | None = None
+    engine: str,
+    model: Path,
+    slots: int,
+    threads: int,
+    cells: int | None = None,
+    projector: Path | None = None,
 ) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     settings = model, port, slots, threads, cells or slots * CELLS_PER_SLOT
     command = [sys.executable, __file__, engine, *map(str, settings)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    environment = {**os.environ, PROJECTOR: str(projector or "")}
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment) as process:
         try:
             while process.poll() is None:
                 with suppress(httpx.TransportError):
@@ -64,7 +72,8 @@ def serve_tokenloom(variant: str, model: str, port: int, slots: int, threads: in
     parser = argparse.ArgumentParser()
     command.add_arguments(parser, registry)
     flags = f"--port {port} -np {slots} -c {cells} -t {threads} --drafter {variant or 'auto'}"
-    command.run(parser.parse_args(["-m", model, *flags.split()]), registry)
+    seeing = ["--mmproj", projector] if (projector := os.environ.get(PROJECTOR)) else []
+    command.run(parser.parse_args(["-m", model, *seeing, *flags.split()]), registry)
 
 
 def serve_xllamacpp(variant: str, model: str, port: int, slots: int, threads: int, cells: int) -> None:
@@ -74,7 +83,7 @@ def serve_xllamacpp(variant: str, model: str, port: int, slots: int, threads: in
     params = xllamacpp.CommonParams()
     params.model.path, params.hostnames, params.port = model, ["127.0.0.1"], port
     params.n_ctx, params.n_parallel, params.verbosity = cells, slots, 0
-    params.use_jinja = True
+    params.use_jinja, params.mmproj.path = True, os.environ.get(PROJECTOR, "")
     params.kv_unified = variant == "unified"
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
     _server = xllamacpp.Server(params)

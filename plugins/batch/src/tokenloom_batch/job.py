@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
+from pydantic import DirectoryPath
+
 import tokenloom
 from tokenloom.cli.arguments import read_text
 
@@ -21,6 +23,9 @@ class PromptOptions(tokenloom.Options):
     chat: bool = tokenloom.option(False, "make each prompt a user turn in the model's template")
     system_prompt: str | None = tokenloom.option(
         None, "a system turn for rows without one; implies --chat", flags=["-sys", "--system-prompt"]
+    )
+    media_folder: DirectoryPath | None = tokenloom.option(
+        None, "where the files are that rows name in `image` and `audio`; implies --chat"
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import tokenloom
 
 from .job import Job, all_groups, chat_groups, checked_seed, field_names
+from .media import with_media
 from .rows import Row, is_absent, present
 from .template import Speller, Template
 
@@ -41,7 +42,8 @@ class Requests:
         self._settings = frozenset({*field_names(groups), "tools", *_SCHEMA_NAMES} - self._job_only)
         self._top_level = self._settings - _DATA_NAMES
         has_chat_setting = not self._chat_settings.isdisjoint(job.request)
-        self.always_chat = job.rows.chat or job.rows.system_prompt is not None or has_chat_setting
+        needs_turns = job.rows.system_prompt is not None or job.rows.media_folder is not None
+        self.always_chat = job.rows.chat or needs_turns or has_chat_setting
         self._template = None if job.rows.template is None else Template(job.rows.template)
         self._speller = Speller(self._template, model) if self._template and not self.always_chat else None
 
@@ -50,6 +52,8 @@ class Requests:
         own = self._own_settings(fields)
         seed = checked_seed(own["seed"]) if "seed" in own else _derived_seed(self._job.seed, row)
         request = self._prompt(row, fields)
+        if folder := self._job.rows.media_folder:
+            request = {"messages": with_media(request["messages"], fields, folder)}
         if "prompt" in request and (for_chat := sorted(own.keys() & self._chat_settings)):
             raise tokenloom.OptionError(f"{for_chat[0]} needs a chat: give messages, or run with --chat")
         return {**self._job.request, **own, **request, "seed": seed}

@@ -35,8 +35,8 @@ class Applied(Generic[Template]):
 
     template: Template
     prompt: str
-    tokens: list[int]
-    """Empty if the template has no vocabulary."""
+    tokens: list[Any]
+    """Ids, and `PromptItem`s for any pictures or sound. Empty if the template has no vocabulary."""
     format: Format
     tools: Sequence[Tool]
     """Those that may be called."""

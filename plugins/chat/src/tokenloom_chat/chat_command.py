@@ -18,6 +18,7 @@ from .reply import Delta, ToolCall
 
 _HELP = """/clear  forget the conversation
 /undo   take back the last exchange
+/image FILE, /audio FILE  add one to the next message
 /exit   leave, as Ctrl-D does
 End a line with \\ to go on in the next. Ctrl-C stops an answer."""
 
@@ -39,6 +40,7 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
         help="an environment variable to pass on to the MCP servers",
     )
     parser.add_argument("--max-turns", type=int, default=8, metavar="N", help="replies for each message (8)")
+    shared.add_media_arguments(parser, "the first message")
     shared.add_options(parser, "template", TemplateOptions)
     shared.add_options(parser, "tools", TurnOptions)
     shared.add_model_arguments(parser)
@@ -71,6 +73,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
         elif isinstance(sys.stdin, io.TextIOWrapper):
             sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)
         history: list[list[Any]] = [system]
+        media: list[Any] = arguments.media or []
         while (text := _read("> " if interactive else "")) not in (None, "/exit", "/quit"):
             if text == "/help":
                 _note(_HELP)
@@ -78,11 +81,16 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
                 del history[1:]
             elif text == "/undo":
                 del history[max(len(history) - 1, 1) :]
+            elif attaching := re.fullmatch(r"/(image|audio) +(.+)", text):
+                media.append(shared.media_part(*attaching.groups()))
             elif interactive and re.fullmatch(r"/\w+", text):
                 _note(f"There is no command {text}.\n{_HELP}")
             elif text:
+                content, media = [*media, {"type": "text", "text": text}] if media else text, []
                 try:
-                    history.append(_answer(model, [*history[-1], {"role": "user", "content": text}], options))
+                    history.append(
+                        _answer(model, [*history[-1], {"role": "user", "content": content}], options)
+                    )
                 except (tokenloom.Error, KeyboardInterrupt) as error:
                     if not interactive:
                         raise

@@ -67,7 +67,7 @@ class Shield:
     def text(self, rendered: str) -> str:
         return rendered.replace(self._control_mark, "").replace(self._marker_mark, "")
 
-    def tokens(self, rendered: str) -> list[int]:
+    def tokens(self, rendered: str, is_first: bool = True) -> list[int]:
         vocab = self._vocab
         if vocab is None:
             return []
@@ -86,7 +86,7 @@ class Shield:
             tokens += usual if vocab.control_tokens.isdisjoint(usual) else vocab.tokenize(first)
             tokens += [token for text in rest for token in vocab.tokenize(text)]
         tokens += vocab.tokenize("".join(trusted), prompt=True, special=True)
-        if vocab.add_bos and vocab.bos is not None and tokens[:1] != [vocab.bos]:
+        if is_first and vocab.add_bos and vocab.bos is not None and tokens[:1] != [vocab.bos]:
             tokens.insert(0, vocab.bos)
         return tokens
 

@@ -33,7 +33,11 @@ def with_field_list(
     if turn is None:
         raise tokenloom.OptionError("describe_fields needs a user turn to add them to")
     if lines:
-        turn["content"] = "\n".join([text_of(turn["content"]), "", "Fields:", *lines])
+        listed, content = "\n".join(["", "Fields:", *lines]), turn["content"]
+        is_text = isinstance(content, str) or all("text" in part for part in content)
+        turn["content"] = (
+            f"{text_of(content)}\n{listed}" if is_text else [*content, {"type": "text", "text": listed}]
+        )
     return described
 
 

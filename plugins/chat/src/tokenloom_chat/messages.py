@@ -20,6 +20,7 @@ SYSTEM_ROLES = ("system", "developer")
 ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "tool_plan")
 _MEDIA_KEYS = ("image", "images", "audio", "video", "attachments", "files")
+MEDIA_AS_PARTS = "not supported; give pictures and sound as parts of a message's content"
 _ROLE = re.compile(r"\w{1,64}")
 
 
@@ -29,7 +30,7 @@ def new_call_id() -> str:
 
 
 def checked_messages(messages: Any) -> list[Message]:
-    """Copies in which `content` is text or text parts, and a call has an id and a dict of arguments."""
+    """Copies in which `content` is text or parts, and a call has an id and a dict of arguments."""
     if not isinstance(messages, list | tuple) or not messages:
         raise tokenloom.OptionError("expected a list of dicts with role and content", option="messages")
     checked: list[Message] = []
@@ -50,7 +51,9 @@ def checked_messages(messages: Any) -> list[Message]:
 
 
 def text_of(content: str | list[Message]) -> str:
-    return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
+    return (
+        content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
+    )
 
 
 def _message(given: Any) -> Message:
@@ -64,7 +67,7 @@ def _message(given: Any) -> Message:
         raise ValueError(f"the role must be one word (got {given['role']!r:.80})")
     for key in _MEDIA_KEYS:
         if given.get(key):
-            raise ValueError(f"{key}: images, audio and attachments are not supported")
+            raise ValueError(f"{key}: {MEDIA_AS_PARTS}")
     message = {key: value for key, value in given.items() if value is not None and key not in REASONING_KEYS}
     message["role"] = given["role"].lower()
     # OpenAI's older form of results and calls.
@@ -94,19 +97,31 @@ def _content(content: Any) -> str | list[Message]:
     if isinstance(content, str):
         return content
     if not isinstance(content, list | tuple) or not all(isinstance(part, Mapping) for part in content):
-        raise ValueError(f"content must be text or a list of text parts, not {type(content).__name__}")
-    content = [
-        {"type": "text", "text": part.get("refusal")} if part.get("type") == "refusal" else part
-        for part in content
-    ]
-    for part in content:
-        if part.get("type") != "text":
-            raise ValueError(
-                f"a part of type {part.get('type')!r:.40}: images, audio and attachments are not supported"
-            )
-        if not isinstance(part.get("text"), str):
+        raise ValueError(f"content must be text or a list of parts, not {type(content).__name__}")
+    return list(map(_part, content))
+
+
+def _part(part: Mapping[str, Any]) -> Message:
+    match part:
+        case {"type": "text", "text": str()}:
+            return dict(part)
+        case {"type": "refusal", "refusal": str(text)}:
+            return {"type": "text", "text": text}
+        case {"type": "text" | "refusal"}:
             raise ValueError("a text part needs its text")
-    return list(map(dict, content))
+        case (
+            {"type": "image_url", "image_url": {"url": source}}
+            | {"type": "image_url", "image_url": source}
+            | {"type": "image", "image": source}
+        ):
+            return {"type": "image", "image": source}
+        case {"type": "input_audio", "input_audio": {"data": str(data)}} if not data.startswith("data:"):
+            return {"type": "audio", "audio": f"data:;base64,{data}"}
+        case {"type": "input_audio", "input_audio": {"data": source}} | {"type": "audio", "audio": source}:
+            return {"type": "audio", "audio": source}
+        case {"type": "image_url" | "image" | "input_audio" | "audio" as kind}:
+            raise ValueError(f"a part of type {kind!r} needs its data under {kind!r}")
+    raise ValueError(f"a part of type {part.get('type')!r:.40} is not supported")
 
 
 def _call(given: Any) -> Message:

@@ -10,6 +10,8 @@ from typing import Any, ClassVar
 import tokenloom
 
 from .fields import with_field_list
+from .media import cells_of
+from .messages import MEDIA_AS_PARTS
 from .options import AnswerOptions, TemplateOptions, TurnOptions
 from .reply import Reply
 from .request import AsyncChatStream, ChatStream, Request, apply_template
@@ -33,7 +35,7 @@ class Chat:
 
     def prompt_length(self, model: tokenloom.Model, messages: Sequence[Any], **options: Any) -> int:
         """How many tokens that prompt has."""
-        return len(_prepare(model, messages, options).applied.tokens)
+        return cells_of(_prepare(model, messages, options).applied.tokens)
 
     def chat(
         self, model: tokenloom.Model, messages: Sequence[Any], *, stream: bool = False, **options: Any
@@ -159,6 +161,6 @@ def _check_names(options: Mapping[str, Any], others: Sequence[str]) -> None:
     known = [*TemplateOptions.model_fields, *TurnOptions.model_fields, *others]
     for name in options:
         if name in ("image", "images", "audio", "attachments"):
-            raise tokenloom.OptionError(f"{name}: images, audio and attachments are not supported")
+            raise tokenloom.OptionError(f"{name}: {MEDIA_AS_PARTS}")
         if name not in known:
             raise tokenloom.OptionError(tokenloom.unknown_name("option", name, known))

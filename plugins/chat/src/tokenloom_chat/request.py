@@ -17,6 +17,7 @@ from .answers import answer_grammar
 from .applied import Applied
 from .evidence import evidence
 from .jinja import TemplateError
+from .media import cells_of
 from .messages import checked_messages
 from .options import TemplateOptions, TurnOptions, json_style
 from .prefill import Prefill, after_text
@@ -32,13 +33,13 @@ def apply_template(model: tokenloom.Model, messages: Sequence[Any], options: dic
     chosen = TemplateOptions.take_from(options)
     turn |= json_style(dict(options))
     try:
-        return template_of(model, for_tools=for_tools, **chosen).apply(messages, **turn)
+        return template_of(model, for_tools=for_tools, **chosen).apply(messages, model=model, **turn)
     except TemplateError:
         if chosen.get("reasoning_effort") != "none":
             raise
     # A template with levels of its own may refuse this one, which needs no help from it.
     chosen |= {"reasoning_effort": None, "enable_thinking": False}
-    return template_of(model, for_tools=for_tools, **chosen).apply(messages, **turn)
+    return template_of(model, for_tools=for_tools, **chosen).apply(messages, model=model, **turn)
 
 
 class Request:
@@ -196,7 +197,7 @@ class _Deltas:
         self._deltas: deque[Delta] = deque()
         self._content: list[str] = []
         self._outcome: Reply | tokenloom.Error | None = None
-        self.prompt, self.prompt_tokens = request.applied.prompt, len(request.applied.tokens)
+        self.prompt, self.prompt_tokens = request.applied.prompt, cells_of(request.applied.tokens)
         self.controls = events.controls
 
     @property

@@ -15,6 +15,7 @@ from .detect import detect
 from .formats import Format
 from .habits import QUESTION, USER
 from .jinja import TemplateError
+from .media import Media
 from .messages import SYSTEM_ROLES, Message, checked_messages, text_of
 from .options import TemplateOptions, TurnOptions
 from .prefill import Prefill
@@ -47,17 +48,22 @@ class ChatTemplate(Renderer):
         *,
         layout: tokenloom.Layout = "auto",
         key_order: tokenloom.KeyOrder = "auto",
+        model: tokenloom.Model | None = None,
         **options: Any,
     ) -> Applied[ChatTemplate]:
-        """The prompt, the tool grammar and the format. It takes `model.chat`'s keywords for tools."""
+        """The prompt, the tool grammar and the format. It takes `model.chat`'s keywords for tools.
+
+        Pictures and sound need the `model`.
+        """
         turn = TurnOptions(**options)
         tools = as_tools(turn.tools)
         choice, callable_tools = turn.choose(tools)
         shield, form = self._shield, self.format
         try:
+            media = Media(checked_messages(messages))
             conversation = [
                 shield.cover(message, markers=_only_quotes_markers(message, form))
-                for message in checked_messages(messages)
+                for message in media.messages
             ]
             shown = shield.cover([tool.as_openai() for tool in tools]) if callable_tools else []
             prefill = Prefill.of(conversation, form) if turn.continue_final_message else None
@@ -71,14 +77,14 @@ class ChatTemplate(Renderer):
             raise tokenloom.OptionError("messages: nested too deeply") from None
         if prefill is not None:
             rendered += prefill.text(form, thinking=self._ends_in_thoughts(rendered))
-        prompt = shield.text(rendered)
+        prompt = media.shown(shield.text(rendered))
         if self.vocab is not None and self._n_ctx is not None:
             self.vocab.refuse_far_too_long(prompt, self._n_ctx)
         parallel = choice != "named" if turn.parallel_tool_calls is None else turn.parallel_tool_calls
         applied: Applied[ChatTemplate] = Applied(
             template=self,
             prompt=prompt,
-            tokens=shield.tokens(rendered),
+            tokens=[] if self.vocab is None else media.prompt(rendered, shield.tokens, model),
             format=form,
             tools=callable_tools,
             lazy=choice == "auto",

@@ -25,7 +25,7 @@ class Extraction(Generic[T]):
     confidence: dict[str, float]
     """From 0 to 1."""
     notes: dict[str, str]
-    """For each form that could be read in two ways, which was taken."""
+    """For each form that could be read in two ways, which was taken. For a picture, `""` says so."""
 
 
 class Assembly:

@@ -4,7 +4,8 @@ import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import tokenloom
@@ -12,6 +13,7 @@ import tokenloom
 from .assembling import Assembly, Extraction
 from .options import ExtractOptions
 from .parsing import check_languages
+from .pictures import Picture, PictureReading, is_picture
 from .pieces import pieces_of
 from .prompting import Prompter
 from .reading import Reading
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 T = TypeVar("T")
+Source = str | Picture
 
 _ANSWER_TOKENS, _LEAST_PIECE_TOKENS = 128, 32
 # A list of objects repeats its keys, so its JSON is several times as long as its text.
@@ -30,12 +33,12 @@ _LIST_GROWTH = 4
 
 @overload
 def extract(
-    model: tokenloom.Model, text: str, shape: Mapping[str, Any], **options: Any
+    model: tokenloom.Model, text: Source, shape: Mapping[str, Any], **options: Any
 ) -> Extraction[Any]: ...
 @overload
-def extract(model: tokenloom.Model, text: str, shape: "TypeForm[T]", **options: Any) -> Extraction[T]: ...
-def extract(model: tokenloom.Model, text: str, shape: Any, **options: Any) -> Extraction[Any]:
-    """Fills a class or a JSON Schema with values from `text`. The keywords are `ExtractOptions`."""
+def extract(model: tokenloom.Model, text: Source, shape: "TypeForm[T]", **options: Any) -> Extraction[T]: ...
+def extract(model: tokenloom.Model, text: Source, shape: Any, **options: Any) -> Extraction[Any]:
+    """Fills a class or a JSON Schema from a text or a picture. The keywords are `ExtractOptions`."""
     (outcome,) = _Extractor(model, shape, options).each([text])
     if isinstance(outcome, tokenloom.Error):
         raise outcome
@@ -44,14 +47,17 @@ def extract(model: tokenloom.Model, text: str, shape: Any, **options: Any) -> Ex
 
 @overload
 def extract_many(
-    model: tokenloom.Model, texts: Iterable[str | tokenloom.Error], shape: Mapping[str, Any], **options: Any
+    model: tokenloom.Model,
+    texts: Iterable[Source | tokenloom.Error],
+    shape: Mapping[str, Any],
+    **options: Any,
 ) -> Iterator[Extraction[Any] | tokenloom.Error]: ...
 @overload
 def extract_many(
-    model: tokenloom.Model, texts: Iterable[str | tokenloom.Error], shape: "TypeForm[T]", **options: Any
+    model: tokenloom.Model, texts: Iterable[Source | tokenloom.Error], shape: "TypeForm[T]", **options: Any
 ) -> Iterator[Extraction[T] | tokenloom.Error]: ...
 def extract_many(
-    model: tokenloom.Model, texts: Iterable[str | tokenloom.Error], shape: Any, **options: Any
+    model: tokenloom.Model, texts: Iterable[Source | tokenloom.Error], shape: Any, **options: Any
 ) -> Iterator[Extraction[Any] | tokenloom.Error]:
     """An extraction or an error for each text, lazily and in order. An `Error` is passed on in its place."""
     if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
@@ -61,15 +67,19 @@ def extract_many(
 
 @overload
 async def aextract(
-    model: tokenloom.Model, text: str, shape: Mapping[str, Any], **options: Any
+    model: tokenloom.Model, text: Source, shape: Mapping[str, Any], **options: Any
 ) -> Extraction[Any]: ...
 @overload
 async def aextract(
-    model: tokenloom.Model, text: str, shape: "TypeForm[T]", **options: Any
+    model: tokenloom.Model, text: Source, shape: "TypeForm[T]", **options: Any
 ) -> Extraction[T]: ...
-async def aextract(model: tokenloom.Model, text: str, shape: Any, **options: Any) -> Extraction[Any]:
+async def aextract(model: tokenloom.Model, text: Source, shape: Any, **options: Any) -> Extraction[Any]:
     """`extract` for asyncio. Cancelling the task cancels the work."""
     extractor = await asyncio.to_thread(_Extractor, model, shape, options)
+    if is_picture(text):
+        looking = extractor.looking(text)
+        reply = await model.achat(looking.messages, **looking.request)
+        return await asyncio.to_thread(looking.finish, reply)
     assembly, readings = extractor.assembly(), extractor.readings(text)
     while reading := await asyncio.to_thread(lambda: next(readings, None)):
         await model.agenerate(reading.prompt, **reading.request)
@@ -110,13 +120,29 @@ class _Extractor:
         if isinstance(text, tokenloom.Error):
             raise text
         if not isinstance(text, str):
-            raise tokenloom.OptionError(f"expected text, got {type(text).__name__}", option="text")
+            raise tokenloom.OptionError(
+                f"expected text or a picture, got {type(text).__name__}", option="text"
+            )
         model, root = self._model, self._shape.root
         for start, end in pieces_of(text, model.vocab, self._piece_tokens):
             if (piece := text[start:end]).strip():
                 yield Reading(model, root, self._prompter, self._grammars, self._options, piece, start)
 
-    def each(self, texts: Iterable[Any]) -> Iterator[Extraction[Any] | tokenloom.Error]:
+    def looking(self, picture: Any) -> PictureReading:
+        return PictureReading(self._shape, self._options, picture)
+
+    def each(self, sources: Iterable[Any]) -> Iterator[Extraction[Any] | tokenloom.Error]:
+        for are_pictures, run in groupby(sources, is_picture):
+            yield from (partial(map, self._from_picture) if are_pictures else self._from_texts)(run)
+
+    def _from_picture(self, picture: Any) -> Extraction[Any] | tokenloom.Error:
+        try:
+            looking = self.looking(picture)
+            return looking.finish(self._model.chat(looking.messages, **looking.request))
+        except tokenloom.Error as error:
+            return error
+
+    def _from_texts(self, texts: Iterable[Any]) -> Iterator[Extraction[Any] | tokenloom.Error]:
         steps = self._begin(texts)
         window: deque[_Begun | tokenloom.Error | None] = deque()
         assembly, failure = self.assembly(), None

@@ -118,6 +118,12 @@ def refuse_others(option: str, given: Mapping[str, Any], *known: str) -> None:
             raise OptionError(tokenloom.unknown_name("field", name, known), option=option)
 
 
+def content_of(parts: Iterable[Mapping[str, Any]]) -> str | list[Mapping[str, Any]]:
+    """Text, unless a part is a picture or a sound."""
+    parts = list(parts)
+    return text_of(parts) if all("text" in part for part in parts) else parts
+
+
 def text_of(parts: Iterable[Mapping[str, str]]) -> str:
     return "\n".join(part["text"] for part in parts)
 

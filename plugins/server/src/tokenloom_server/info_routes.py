@@ -52,6 +52,7 @@ async def props(request: Request, model: str | None = None) -> Response:
     def describe() -> Json:
         keywords = catalog.keywords(loaded, {}, chat=True)
         params = catalog.defaults(loaded) | catalog.settings(loaded, keywords)
+        projector = getattr(loaded.backend, "loaded_projector", None)
         return {
             "default_generation_settings": {"n_ctx": loaded.n_ctx, "params": params},
             "total_slots": loaded.backend.n_slots,
@@ -60,7 +61,10 @@ async def props(request: Request, model: str | None = None) -> Response:
             "chat_template": template_of(loaded, **template_options(keywords)).source,
             "bos_token": "" if vocab.bos is None else piece(vocab, vocab.bos),
             "eos_token": "" if vocab.eos is None else piece(vocab, vocab.eos),
-            "modalities": {"vision": False, "audio": False},
+            "modalities": {
+                "vision": bool(projector and projector.sees),
+                "audio": bool(projector and projector.sample_rate),
+            },
             "build_info": _BUILD,
         }
 

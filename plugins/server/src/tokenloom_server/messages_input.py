@@ -8,7 +8,7 @@ from pydantic import Field
 from tokenloom import OptionError
 
 from .bodies import ModelBody
-from .fields import Fields, each_of, merge, refuse_others, text_of
+from .fields import Fields, content_of, each_of, merge, refuse_others, text_of
 from .replies import Json
 
 # These steer Anthropic's billing, routing and caches, or would only shorten the prompt.
@@ -68,6 +68,15 @@ def _text_part(block: Any) -> Json:
     raise ValueError(f"expected a block with a type (got {block!r:.80})")
 
 
+def _part(block: Any) -> Json:
+    match block:
+        case {"type": "image", "source": {"type": "base64", "data": str(data)}}:
+            return {"type": "image", "image": f"data:;base64,{data}"}
+        case {"type": "image"}:
+            raise ValueError("a block of type 'image' needs a base64 source: no URL is fetched")
+    return _text_part(block)
+
+
 def _turn(given: Any) -> list[Json]:
     match given:
         case {"role": "assistant", "content": content}:
@@ -102,12 +111,13 @@ def _others(role: str, blocks: list[Any]) -> list[Json]:
     for block in blocks:
         match block:
             case {"type": "tool_result", "tool_use_id": str(call_id)}:
-                text = text_of(map(_text_part, _blocks(block.get("content") or "")))
-                text = f"Error: {text}" if block.get("is_error") else text
-                results.append({"role": "tool", "tool_call_id": call_id, "content": text})
+                result = content_of(map(_part, _blocks(block.get("content") or "")))
+                if block.get("is_error"):
+                    result = f"Error: {result}" if isinstance(result, str) else [*_blocks("Error: "), *result]
+                results.append({"role": "tool", "tool_call_id": call_id, "content": result})
             case _:
-                parts.append(_text_part(block))
-    return [*results, {"role": role, "content": text_of(parts)}] if parts or not results else results
+                parts.append(_part(block))
+    return [*results, {"role": role, "content": content_of(parts)}] if parts or not results else results
 
 
 def _tool(given: Any) -> Json:

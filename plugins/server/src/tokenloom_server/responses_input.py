@@ -8,7 +8,7 @@ from pydantic import Field
 from tokenloom import OptionError
 
 from .bodies import Alternatives, ModelBody
-from .fields import Fields, each_of, merge, refuse_others, text_of
+from .fields import Fields, content_of, each_of, merge, refuse_others, text_of
 from .replies import Json
 from .response_store import ResponseStore
 
@@ -101,12 +101,12 @@ def _tool(given: Any) -> Json:
 def _as_message(item: Json) -> Json:
     match {"type": "message", **item}:
         case {"type": "message", "role": str(role), "content": content}:
-            return {"role": role, "content": _text(content)}
+            return {"role": role, "content": _content(content)}
         case {"type": "function_call", "call_id": str(call_id), "name": str(name), "arguments": str(text)}:
             call = {"id": call_id, "function": {"name": name, "arguments": text}}
             return {"role": "assistant", "tool_calls": [call]}
         case {"type": "function_call_output", "call_id": str(call_id), "output": output}:
-            return {"role": "tool", "tool_call_id": call_id, "content": _text(output)}
+            return {"role": "tool", "tool_call_id": call_id, "content": _content(output)}
         case {"type": "reasoning"}:
             thoughts = _text(item.get("content") or item.get("summary") or "")
             if not thoughts and item.get("encrypted_content"):
@@ -132,6 +132,21 @@ def _joins(turn: Json, message: Json) -> bool:
             turn["content"] = [{"type": "text", "text": turn["content"]}]
         turn["content"].append({"type": "text", "text": message["content"]})
     return True
+
+
+def _content(content: Any) -> Any:
+    return content_of(map(_part_or_media, content)) if isinstance(content, list) else _text(content)
+
+
+def _part_or_media(part: Any) -> Json:
+    match part:
+        case {"type": "input_image", "image_url": str(url)}:
+            return {"type": "image", "image": url}
+        case {"type": "input_image"}:
+            raise ValueError("a part of type 'input_image' needs a data URL as its image_url")
+        case {"type": "input_audio"}:
+            return dict(part)
+    return {"type": "text", **_part(part)}
 
 
 def _text(content: Any) -> str:

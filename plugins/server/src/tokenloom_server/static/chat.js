@@ -3,6 +3,7 @@
 import { Conversation, deleteConversation } from "./conversation.js";
 import { announce, byId, dismiss, notify, singleClick, submitOnEnter } from "./dom.js";
 import { showMistake, showSettings } from "./panes.js";
+import { attachedPictures, detach } from "./pictures.js";
 import { emptyReply, receive } from "./reply.js";
 import { requestFor, requestFromRecord, seeded } from "./request.js";
 import {
@@ -80,7 +81,8 @@ export function requestToShow() {
   const history = path.slice(0, asked + 1);
   const { request: record, seed } = path[asked + 1] ?? {};
   if (prompt.value.trim() || asked < 0) {
-    const request = prepare([...path, { role: "user", content: prompt.value || "Hello" }]);
+    const content = prompt.value || "Hello";
+    const request = prepare([...path, { role: "user", content, pictures: attachedPictures() }]);
     return request && { request, about: "For the next message, with the present settings." };
   }
   if (record)
@@ -117,8 +119,8 @@ async function prepareChecked(history) {
 }
 
 /** Returns whether it was sent. */
-async function ask(history, content, onSending = () => {}) {
-  const question = { role: "user", content };
+async function ask(history, content, pictures, onSending = () => {}) {
+  const question = { role: "user", content, ...(pictures?.length && { pictures }) };
   const request = await prepareChecked([...history, question]);
   if (!request) return false;
   onSending();
@@ -132,7 +134,7 @@ async function ask(history, content, onSending = () => {}) {
 
 function edit(message, content) {
   const history = conversation.before(message);
-  if (message.role === "user") return ask(history, content);
+  if (message.role === "user") return ask(history, content, message.pictures);
   if (message.status === "writing") stop();
   conversation.add(history, { role: "assistant", content, constrained: message.constrained });
   transcript.show(conversation);
@@ -198,8 +200,13 @@ addEventListener("beforeunload", () => void stop());
 byId("composer").onsubmit = (event) => {
   event.preventDefault();
   const text = prompt.value;
-  // Whatever is typed while the settings are being checked stays in the box.
-  if (!running && text.trim()) ask(conversation.path, text, () => setDraft(prompt.value.replace(text, "")));
+  const pictures = attachedPictures();
+  if (running || !(text.trim() || pictures.length)) return;
+  ask(conversation.path, text, pictures, () => {
+    // Whatever is typed while the settings are being checked stays in the box.
+    setDraft(prompt.value.replace(text, ""));
+    detach(pictures);
+  });
 };
 onMessageFromOtherTab((message) => {
   if (message.chat !== currentChat()) return;

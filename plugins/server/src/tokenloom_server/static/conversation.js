@@ -65,7 +65,7 @@ export class Conversation {
   add(history, fields) {
     const message = { chat: this.chat.id, id: newId(), parent: history.at(-1)?.id ?? ROOT, ...fields };
     this.messages.push(message);
-    this.chat.title ||= [...message.content].slice(0, TITLE_LENGTH).join("");
+    this.chat.title ||= [...(message.content || (message.pictures?.[0].name ?? ""))].slice(0, TITLE_LENGTH).join("");
     for (const each of [...history, message]) if (this.#chosen[each.parent] !== each.id) this.choose(each);
     this.save(message);
     return message;
@@ -106,8 +106,8 @@ export class Conversation {
 
   /** A reply that never began gives way to a later one. It is not deleted: another tab may go on from it. */
   #versions(parent) {
-    const matters = ({ id, content, tokens, status }) =>
-      content || tokens?.length || status === "writing" || this.#children(id).length;
+    const matters = ({ id, content, pictures, tokens, status }) =>
+      content || pictures || tokens?.length || status === "writing" || this.#children(id).length;
     return this.#children(parent).filter((child, index, all) => matters(child) || index === all.length - 1);
   }
 

@@ -42,13 +42,16 @@ export function requestFromRecord({ system, schema, fields }, history) {
 
 /** A message that overflowed the context was never read, and would make every later request fail too. */
 function turnsOf(history) {
-  const counts = ({ content }, index) => content !== "" && !overflowed(history[index + 1]);
-  return history.filter(counts).map(({ role, content, reasoning }) => ({
+  const counts = ({ content, pictures }, index) =>
+    (content !== "" || pictures?.length) && !overflowed(history[index + 1]);
+  return history.filter(counts).map(({ role, content, pictures, reasoning }) => ({
     role,
-    content,
+    content: pictures?.length ? [...pictures.map(imagePart), { type: "text", text: content }] : content,
     ...(reasoning && { reasoning_content: reasoning }),
   }));
 }
+
+const imagePart = ({ url }) => ({ type: "image_url", image_url: { url } });
 
 export const overflowed = (reply) => reply?.errorCode === "context_length_exceeded";
 

@@ -3,6 +3,7 @@
 import { byId, copy, fill, focusLabelled, h, iconButton, submitOnEnter } from "./dom.js";
 import { ending, figures, notes } from "./figures.js";
 import { closeIfGone, inspect } from "./inspector.js";
+import { thumbnail } from "./pictures.js";
 import { ReplyBody } from "./reply-body.js";
 import { preferences } from "./settings.js";
 
@@ -71,7 +72,8 @@ class MessageView {
     this.#body = isUser
       ? { element: h("div.text", { dir: "auto" }, message.content), update() {} }
       : new ReplyBody(message, { asTokens: preferences.showTokens, onPick: inspect });
-    fill(this.#content, this.#body.element);
+    const pictures = message.pictures && h("div.pictures", {}, ...message.pictures.map(thumbnail));
+    fill(this.#content, pictures, this.#body.element);
     this.showVersions(conversation.versionsOf(message));
     const header = h("header", {}, h("h2", {}, author), this.#toolbar);
     this.element = h(
