@@ -227,3 +227,12 @@ def test_a_grammar_keeps_the_replay_by_padding(monkeypatch):
     )
     seconds(grammar=schema)
     assert sum(len(batch.tokens) == 16 for batch in model.backend.batches[-30:]) > 25
+
+
+def test_the_schemas_next_key_is_drafted_where_the_order_is_free(monkeypatch):
+    value = {"quantity": 1, "warehouse": 2, "zone_code": 3, "batch_label": 4}
+    schema = {"type": "object", "properties": {name: {"type": "integer"} for name in value}}
+    model = scripted_model(VOCAB, writes(VOCAB, json.dumps(value)))
+    Clock(monkeypatch, model, CURVES["cpu"])
+    result = model.generate(">", grammar=schema)
+    assert result.value == value and result.stats.passes < len(result.tokens) / 2

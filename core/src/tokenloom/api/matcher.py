@@ -36,6 +36,10 @@ class Matcher(ABC):
         """Tokens that must come next, up to a boundary that the model would have chosen."""
         return []
 
+    def likely_text(self) -> bytes:
+        """How the text will probably go on where it has a choice, for drafters. It may be wrong."""
+        return b""
+
     def validate(self, tokens: Sequence[int]) -> int:
         """How many of `tokens` could be consumed in a row. Changes nothing."""
         raise NotImplementedError
@@ -141,6 +145,9 @@ class TrackedMatcher(Matcher):
         if forced and (leading := self._before_end(forced)):
             return leading
         return (sole := self._sole_token()) and self._before_end(sole)
+
+    def likely_text(self) -> bytes:
+        return getattr(self.inner, "likely_text", bytes)()
 
     def validate(self, tokens: Sequence[int]) -> int:
         if not self._ended and len(self._before_end(tokens)) == len(tokens):

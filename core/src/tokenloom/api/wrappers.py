@@ -55,6 +55,9 @@ class MatcherWrapper(Matcher):
         narrows = self._overrides("mask") or self._overrides("is_accepting")
         return [] if narrows else self.inner.forced_tokens()
 
+    def likely_text(self) -> bytes:
+        return self.inner.likely_text()
+
     def validate(self, tokens: Sequence[int]) -> int:
         if self._overrides("consume"):
             raise NotImplementedError
@@ -90,6 +93,9 @@ class Relaying(Matcher):
 
     def mask(self) -> Mask:
         return self._wrapper.mask()
+
+    def likely_text(self) -> bytes:
+        return self._given.likely_text()
 
     def consume(self, token: int) -> bool:
         return self._wrapper.consume(token)

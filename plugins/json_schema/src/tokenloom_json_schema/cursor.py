@@ -201,6 +201,12 @@ class Reader:
             )
         )
 
+    def next_key(self, cursor: Cursor) -> bytes:
+        """The rest of the key that the schema lists next, of those that the open key may become."""
+        if not (self._rules and cursor.scalar and cursor.in_key and cursor.frame.shapes):
+            return b""
+        return next(self._keys_of(cursor.frame)).next_listed(cursor.frame.content, cursor.scalar)
+
     def limits_next_key(self, cursor: Cursor) -> bool:
         """Whether a key is due, and some keys may be ruled out before they end."""
         frame = cursor.frame

@@ -8,7 +8,7 @@ import numpy as np
 
 import tokenloom
 
-from .cursor import Refusal
+from .cursor import Reader, Refusal
 
 MAX_RETREATS_PER_VALUE = 16
 MAX_RETREATS = 128
@@ -76,6 +76,9 @@ class Guard(tokenloom.Matcher):
         rest = self._reader.forced(self._cursors[-1])
         tokens = self.inner.vocab.tokenize(rest)[:-1] if rest and rest.isascii() else []
         return tokens and tokens[: self.validate(tokens)]
+
+    def likely_text(self) -> bytes:
+        return self._reader.next_key(self._cursors[-1]) if isinstance(self._reader, Reader) else b""
 
     def validate(self, tokens: Sequence[int]) -> int:
         return self._passing(tokens[: self.inner.validate(tokens)])

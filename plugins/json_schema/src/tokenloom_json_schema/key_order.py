@@ -155,6 +155,13 @@ class Keys:
             return True
         return any(len(start) < 2 or self._may_begin(pattern, start) for pattern in self._patterns)
 
+    def next_listed(self, used: Contents, start: bytes) -> bytes:
+        """What follows `start` in the first free key after the last one written, without its quote."""
+        last = [name for name, _ in used.pairs()[-1:] if name in self.names]
+        place = self.names.index(last[0]) if last else 0
+        free = (spelt(name) for name in self.names[place:] + self.names[:place] if name not in used)
+        return next((text[len(start) : -1] for text in free if text.startswith(start)), b"")
+
     def rests(self, used: Contents, start: bytes) -> list[bytes] | None:
         """What may follow `start` in a key. None if undeclared keys may."""
         if self._only_missing(used):

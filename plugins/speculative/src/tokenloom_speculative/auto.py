@@ -12,7 +12,7 @@ import tokenloom
 from .acceptance import Acceptance, Traits
 from .base import IndexingFollower, consume_forced
 from .costs import LARGEST, PassCosts
-from .guesses import TAIL, Guess, guesses_at, recalled_guess
+from .guesses import TAIL, Guess, guesses_at, hinted_guess, recalled_guess
 from .head_reader import HeadReader, SharedHead, shared_head
 from .recall import Reading, Recall
 from .replay import SETTLING_PASSES, GraphReplay
@@ -134,6 +134,8 @@ class _State(IndexingFollower):
             guesses = guesses_at(vocab, index, match, tail, mask := _constraint(matcher))
             for source, other, place in outside:
                 guesses += recalled_guess(source, vocab, other, place, tail, mask)
+            if matcher is not None:
+                guesses += hinted_guess(matcher, tail)
             if not guesses:
                 return
             probability, token = max((self._acceptance.probability(g.traits), g.token) for g in guesses)

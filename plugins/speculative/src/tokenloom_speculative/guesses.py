@@ -84,6 +84,14 @@ def recalled_guess(
     return [Guess(token, _traits(source, band, ambiguous and "ambiguous", opens_value and "opens"))]
 
 
+def hinted_guess(matcher: tokenloom.TrackedMatcher, tail: bytes) -> list[Guess]:
+    """What the grammar expects, such as an object's next key."""
+    tokens = matcher.vocab.tokenize(text) if (text := matcher.likely_text()) else []
+    if not tokens or not tokenloom.allows(matcher.mask(), tokens[0]):
+        return []
+    return [Guess(tokens[0], _traits("hinted", not tail.endswith(b'"') and "begun"))]
+
+
 def _structure(vocab: tokenloom.Vocab, allowed: list[int]) -> Guess | None:
     """Where the text is fixed and only its split into tokens is open, or one of a few words follows."""
     tokens = {vocab.pieces[token]: token for token in allowed if token not in vocab.control_tokens}

@@ -58,6 +58,7 @@ OUTSIDE_PRIORS = {
     **{"recalled": -1.0, "recalled.ambiguous": -1.5, "recalled.opens": -2.0},
     **{"recalled.3": -1.0, "recalled.4": 0.0, "recalled.5": 1.0, "recalled.6": 2.0, "recalled.7": 3.5},
     **{"head.0": -1.5, "head.1": -0.7, "head.2": 0.0, "head.3": 0.7, "head.4": 2.0},
+    **{"hinted": 1.0, "hinted.begun": 2.0},
     **{"predicted": 1.5, "predicted.ambiguous": -1.5},
     **{"predicted.3": -0.5, "predicted.4": 0.5, "predicted.5": 1.5, "predicted.6": 2.0, "predicted.7": 2.5},
 }
