@@ -42,7 +42,7 @@ def test_a_retry_shows_the_model_its_answer_and_the_validators_message(writer):
 
 def test_field_descriptions_go_into_the_prompt_on_request(writer):
     model = writer("json", order(2))
-    listed = "Hi\n\nFields:\n- parts: what was ordered\n- parts.n: an even number<eos>"
+    listed = "Fields:\n- parts: what was ordered\n- parts.n: an even number\n\nHi<eos>"
     assert listed in model.chat(USER, grammar=Order, describe_fields=True).prompt
     assert "Fields" not in model.chat(USER, grammar=Order).prompt
     assert USER == [{"role": "user", "content": "Hi"}]
@@ -55,7 +55,7 @@ def test_a_definition_is_described_once_however_many_ways_lead_to_it(writer):
     last = {"type": "object", "properties": {"n": {"description": "How many"}}}
     schema = json.dumps({"$ref": "#/$defs/d0", "$defs": {**links, "d3": last}})
     reply = writer("json", "{}").chat(USER, grammar=f"gbnf:json:{schema}", describe_fields=True)
-    assert "Hi\n\nFields:\n- n: How many<eos>" in reply.prompt
+    assert "Fields:\n- n: How many\n\nHi<eos>" in reply.prompt
 
 
 def test_chat_many_is_lazy_and_ordered_with_errors_in_place(writer):

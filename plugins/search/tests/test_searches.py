@@ -122,6 +122,12 @@ def test_best_of_ranks_by_the_true_log_probability():
     assert (len(texts), result.text) == (8, texts[0]) and len(set(texts)) > 2
 
 
+def test_samples_differ_under_a_stage_that_draws_by_itself():
+    model = scripted_model(BYTES, letters)
+    result = model.generate(">", grammar=GRAMMAR, search="best_of:8", samplers="mirostat_v2", seed=1)
+    assert len({text for text, _ in candidates(result)}) > 2
+
+
 def even(*texts):
     """A model that writes each of the texts equally often."""
 

@@ -7,7 +7,7 @@ from typing import Any
 import tokenloom
 from tokenloom_json_schema import SchemaGrammar, normal
 
-from .messages import Message, checked_messages, text_of
+from .messages import Message, checked_messages
 from .options import json_style
 
 _MOST_LINES = 1000
@@ -17,7 +17,7 @@ _DEEPEST = 8
 def with_field_list(
     messages: Sequence[Any], model: tokenloom.Model, options: Mapping[str, Any]
 ) -> list[Message]:
-    """The conversation, with the fields listed at the end of its last user turn."""
+    """The conversation, with the fields at the start of its last user turn, where requests share them."""
     grammar = options.get("grammar")
     if grammar is not None and not isinstance(grammar, tokenloom.Grammar):
         # The request will find it in the cache.
@@ -33,11 +33,9 @@ def with_field_list(
     if turn is None:
         raise tokenloom.OptionError("describe_fields needs a user turn to add them to")
     if lines:
-        listed, content = "\n".join(["", "Fields:", *lines]), turn["content"]
-        is_text = isinstance(content, str) or all("text" in part for part in content)
-        turn["content"] = (
-            f"{text_of(content)}\n{listed}" if is_text else [*content, {"type": "text", "text": listed}]
-        )
+        listed, content = "\n".join(["Fields:", *lines, ""]), turn["content"]
+        parts = [{"type": "text", "text": listed}, *content] if isinstance(content, list) else None
+        turn["content"] = parts or f"{listed}\n{content}"
     return described
 
 

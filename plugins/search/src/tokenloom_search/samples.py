@@ -62,8 +62,9 @@ class Sampling(tokenloom.Search):
         """The samples that have ended, once all have or they are `enough`. The others are dropped."""
         yield [root]
         # A root that had no choice to make is the only sample that there is.
-        forks = [root.fork() for _ in range(self.n - 1)] if root.outcome is None else []
-        samples = [Sample(branch, answering) for branch in (root, *forks)]
+        # A fork would copy the random state of a stage such as mirostat, and repeat the root's draws.
+        others = [root.start() for _ in range(self.n - 1)] if root.outcome is None else []
+        samples = [Sample(branch, answering) for branch in (root, *others)]
         for sample in samples:
             sample.branch.run_on()
         # They count in their own order, since drafts and batches change which ends first.
