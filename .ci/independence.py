@@ -92,7 +92,9 @@ for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)
 """
 # These need an extra, or run when imported.
-NOT_IMPORTED = ["tokenloom.__main__", "tokenloom.testing.conformance"]
+NOT_IMPORTED = ["tokenloom.__main__", "tokenloom.testing.conformance", "tokenloom_extract.routes"]
+# The first adds to the second where both are installed.
+EXTENDS = [("tokenloom-extract", "tokenloom-server")]
 PLUGINS = {
     project["name"]: re.findall(r"tokenloom-[a-z-]+", " ".join(project["dependencies"]))
     for path in sorted(ROOT.glob("plugins/*/pyproject.toml"))
@@ -158,9 +160,8 @@ def check_removals(environment: Environment) -> None:
     for name in PLUGINS:
         environment.uninstall(name)
         left = environment.plugins()
-        changed = [
-            other for other in everything if name not in needs(other) and left[other] != everything[other]
-        ]
+        apart = [other for other in everything if name not in needs(other) and (other, name) not in EXTENDS]
+        changed = [other for other in apart if left[other] != everything[other]]
         require(name not in left and not changed, f"removing {name} changed {changed}")
         environment.run(*USES[name], status=1 if USES[name][-1] in (LAZY, PARTIAL, TYPED) else 2)
         answer = environment.run(*GENERATE, "-j", '{"type": "boolean"}')

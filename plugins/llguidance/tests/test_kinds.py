@@ -61,6 +61,7 @@ def test_each_prefix(grammar, good, bad):
     ("grammar", "line", "column", "cause"),
     [
         ("llg:regex:ab[c", 1, 3, "unclosed character class"),
+        ("llg:regex:(?x)a+ # letters\n[0-9]", 1, 1, "one line"),
         ('llg:lark:start: a\na: "x" nowhere', 2, 8, "nowhere"),
         ('llg:lark:start: "a" (\n', 1, 13, "Expected token"),
         ('llg:lark:start: a b\na: %json {\n"type": "null"\n}\nb: missing', 5, 4, "missing"),

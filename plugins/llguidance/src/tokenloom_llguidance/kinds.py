@@ -1,6 +1,7 @@
 """One compiler for each kind of `llg:` grammar."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -29,6 +30,8 @@ _LIMITS = LLParserLimits(
     max_grammar_size=5_000_000,
     verbose_errors=False,
 )
+
+_VERBOSE = re.compile(r"\s*\(\?[a-zA-Z]*x")
 
 
 def _build(
@@ -66,6 +69,9 @@ def _build(
 def _regex(source: GrammarSource, vocab: Vocab) -> Grammar:
     if problem := pattern_problem(source.text):
         raise GrammarError(problem, line=1, column=1)
+    # llguidance escapes line breaks, which would then be matched and not skipped.
+    if "\n" in source.text and _VERBOSE.match(source.text):
+        raise GrammarError("llguidance cannot skip line breaks under (?x): use one line", line=1, column=1)
     definition = LLMatcher.grammar_from_regex(source.text or "(?:)")
     return _build(definition, vocab, partial(messages.regex_error, pattern=source.text))
 
