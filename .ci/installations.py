@@ -26,7 +26,7 @@ def check(title: str, folder: Path, requirements: list[object], settings: dict[s
     require(not any("tokenloom" in name for name in searched), f"pip looked on an index for {searched}")
     run(folder / "bin" / "tokenloom", "doctor", cwd=folder)
     printed = run(python, "-c", EXAMPLE, cwd=folder).stdout
-    require("population=" in printed, f"the README's example printed {printed!r}")
+    require("'Rotterdam'" in printed, f"the README's example printed {printed!r}")
     print(f"installed from {title}: {printed.strip()}", flush=True)
 
 

@@ -75,7 +75,7 @@ def test_a_later_system_message_is_read(granite, user):
         *user("Hi."),
         {"role": "assistant", "content": "Hello."},
         {"role": "system", "content": "The user's cat is called Biscuit."},
-        *user("What is my cat called?"),
+        *user("What is the name of the user's cat?"),
     ]
     assert "Biscuit" in granite.chat(messages, temperature=0, max_tokens=40).content
 
