@@ -77,7 +77,7 @@ def test_the_inspector_gives_the_right_probabilities_and_works_by_keyboard(visit
     expect(page.locator(".caution")).to_contain_text("Cut off by max_tokens")
 
     page.focus("#prompt")
-    for key in ("Shift+Tab", "Enter"):
+    for key in ("Shift+Tab", "Shift+Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".chances dd")).to_have_text(["30.0%", "100%", "50.0%"])
     rows = ["Hello50.0%cut by grammar", "·there (chosen)30.0%100%", "·world15.0%cut by greedy"]
