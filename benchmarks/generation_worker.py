@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any
 
 THREADS, N_CTX = 2, 2048
+MOST_DRAFTED = 31
 SAMPLING = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "seed": 1}
 
 Request = dict[str, Any]
@@ -27,15 +28,19 @@ def tokenloom_engine(path: str, variant: str) -> Engine:
     model = tokenloom.load(path, n_ctx=N_CTX, n_threads=THREADS)
 
     class Knowing(tokenloom.Drafter):
-        """The ceiling of any drafter: it has the answer."""
+        """The ceiling of `auto`: it has the answer, and drafts as far."""
 
         answer: list[int]
 
         def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
             history, through_grammar = context.sequence.history, Follower(context).through_grammar
-            return SimpleNamespace(
-                draft=lambda room: through_grammar(self.answer[len(history) :], room.limit)
-            )
+
+            def draft(room: tokenloom.DraftRoom) -> tokenloom.Draft:
+                # Rounding can lead the model off its earlier answer.
+                rest = self.answer[len(history) :] if history == self.answer[: len(history)] else []
+                return through_grammar(rest, min(room.limit, MOST_DRAFTED))
+
+            return SimpleNamespace(draft=draft)
 
     def run(request: Request) -> dict[str, Any]:
         options = {name: request[name] for name in ("max_tokens", "temperature")}

@@ -94,6 +94,18 @@ def test_costs_are_learnt_through_drift_and_hiccups():
     assert costs(4) <= costs(8) <= costs(16) <= costs(500)
 
 
+@pytest.mark.parametrize("slow_passes", [1, 2])
+def test_a_slow_start_does_not_end_drafting(slow_passes):
+    costs = PassCosts()
+    for _ in range(slow_passes):
+        costs.record(34, 20.0)
+    costs.record(1, 0.02)
+    assert costs(32) < 20
+    for _ in range(300):
+        costs.record(1, 0.02)
+    assert costs(32) < 12.5
+
+
 def test_a_strings_close_and_the_next_key_are_guessed(model, monkeypatch):
     vocab, record = (
         model.vocab,

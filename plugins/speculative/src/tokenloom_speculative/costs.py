@@ -9,6 +9,8 @@ _SIZES = np.arange(1, LARGEST + 1)
 _TYPICAL = np.where(_SIZES == 1, 1, 0.85 + 0.32 * _SIZES)
 _LARGEST_SURPRISE = 0.5
 _PACE_RATE, _SHAPE_RATE = 0.25, 0.1
+# A size that seems dear is not drafted, and so not measured again. So what is held against it fades.
+_FRESH_PASSES, _FADING = 50, 0.993
 
 
 class PassCosts:
@@ -22,6 +24,8 @@ class PassCosts:
         self._log_pace: float | None = None
         self._corrections = {1: 0.0}
         self._counts: dict[int, int] = {}
+        self._measured_at: dict[int, int] = {}
+        """For each size, the count of passes over one token when it last ran."""
         self._costs: list[float] = _TYPICAL.tolist()
 
     def __call__(self, tokens: int) -> float:
@@ -40,16 +44,22 @@ class PassCosts:
         surprise = min(log_pace - self._log_pace, _LARGEST_SURPRISE)
         count = self._counts[tokens] = self._counts.get(tokens, 0) + 1
         if tokens > 1:
+            self._measured_at[tokens] = self._counts.get(1, 0)
             share = max(1 / count, _SHAPE_RATE)
             self._log_pace += (1 - share) * _PACE_RATE * surprise
             self._corrections[tokens] = math.log(self(tokens) / _TYPICAL[tokens - 1]) + share * surprise
         elif count > 1:
             self._log_pace += max(1 / count, _PACE_RATE) * surprise
-            return
+            for size, value in self._corrections.items():
+                if value > 0 and count - self._measured_at[size] > _FRESH_PASSES:
+                    self._corrections[size] = value * _FADING
         else:
             # Until now the pace was a guess from larger passes, which keep their times in seconds.
+            # The first may have waited for the weights to be read.
             shift, self._log_pace = log_pace - self._log_pace, log_pace
-            self._corrections = {size: value - shift for size, value in self._corrections.items()} | {1: 0.0}
+            self._corrections = {
+                size: min(value - shift, _LARGEST_SURPRISE) for size, value in self._corrections.items()
+            } | {1: 0.0}
         known = sorted(self._corrections)
         costs = _TYPICAL * np.exp(np.interp(_SIZES, known, [self._corrections[size] for size in known]))
         # No batch costs more than a larger one, or less than one token.
