@@ -106,6 +106,13 @@ def test_a_slow_start_does_not_end_drafting(slow_passes):
     assert costs(32) < 12.5
 
 
+def test_a_busy_start_does_not_make_drafts_look_free():
+    costs = PassCosts()
+    for size, seconds in [(34, 1.8), *[(1, 0.15)] * 7, (8, 0.07), (1, 0.02), *[(8, 0.07), (12, 0.1)] * 5]:
+        costs.record(size, seconds)
+    assert [costs(8), costs(12)] == pytest.approx([3.5, 5], rel=0.15)
+
+
 def test_a_strings_close_and_the_next_key_are_guessed(model, monkeypatch):
     vocab, record = (
         model.vocab,

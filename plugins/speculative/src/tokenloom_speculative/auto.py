@@ -67,7 +67,8 @@ class _State(IndexingFollower):
     def observe(self, report: tokenloom.PassReport) -> None:
         replay = self._replay
         replay.record(report)
-        self._costs.record(report.tokens, report.seconds / (replay.discount if replay.is_settled else 1))
+        seconds = report.seconds / (replay.discount if replay.is_settled else 1)
+        self._costs.record(report.tokens, seconds, may_be_replay=replay.is_settled)
 
     def rewind(self) -> None:
         super().rewind()

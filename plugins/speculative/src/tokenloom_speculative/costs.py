@@ -21,6 +21,9 @@ class PassCosts:
     """
 
     def __init__(self) -> None:
+        self._forget()
+
+    def _forget(self) -> None:
         self._log_pace: float | None = None
         self._corrections = {1: 0.0}
         self._counts: dict[int, int] = {}
@@ -34,9 +37,12 @@ class PassCosts:
     def in_passes(self, seconds: float) -> float:
         return 0.0 if self._log_pace is None else seconds / math.exp(self._log_pace)
 
-    def record(self, tokens: int, seconds: float) -> None:
+    def record(self, tokens: int, seconds: float, *, may_be_replay: bool = False) -> None:
         if tokens > LARGEST or seconds <= 0:
             return
+        if not may_be_replay and 0 < self.in_passes(seconds) < math.exp(-_LARGEST_SURPRISE):
+            # No pass is much quicker than one token's, so all so far was measured on a busy machine.
+            self._forget()
         log_pace = math.log(seconds / self(tokens))
         if self._log_pace is None:
             self._log_pace = log_pace
