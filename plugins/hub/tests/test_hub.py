@@ -191,6 +191,10 @@ def test_a_name_finds_its_projector_at_the_first_picture(hub, tmp_path):
     for offline in ("0", "1"):
         assert hub.generate("hf:acme/seeing", "--image", str(picture), HF_HUB_OFFLINE=offline).returncode == 0
     assert [path.name for path in hub.home.rglob("mmproj*.gguf")] == ["mmproj-tiny-F16.gguf"]
+    (rows := tmp_path / "rows.jsonl").write_text('{"prompt": "a", "image": "a.png"}\n')
+    job = [rows, "-o", out := tmp_path / "out.jsonl", "--media-folder", tmp_path, "-n", 2, "-t", 1]
+    hub.python("-m", "tokenloom", "batch", "-m", "hf:acme/seeing", *map(str, job))
+    assert json.loads(out.read_text()).get("error") is None
 
 
 def test_a_checkpoint_is_converted_once(hub):

@@ -118,7 +118,7 @@ def run_task(
             if on_ray.ray and not isinstance(model, tokenloom.Model):
                 records = records_on_ray(model, work, pending, total, on_ray)
             else:
-                records = _records_here(found, work, pending, registry)
+                records = _records_here(model, work, pending, registry)
             with closing(records):
                 _write_all(records, out, total, progress)
             for name, version in inputs.versions().items():
@@ -141,7 +141,7 @@ def _input_names(input: File | Iterable[File]) -> list[str]:
 
 
 def _records_here(
-    model: Path | tokenloom.Model, work: Work, pending: Pending, registry: tokenloom.Registry
+    model: File | tokenloom.Model, work: Work, pending: Pending, registry: tokenloom.Registry
 ) -> Generator[Written, None, None]:
     is_loaded = isinstance(model, tokenloom.Model)
     loaded = (
