@@ -65,6 +65,19 @@ def test_a_string_that_loops_is_ended_with_a_reason():
     assert not model.generate(">", grammar=Visit, samplers="greedy", max_tokens=120, end_loops=False).complete
 
 
+def test_a_trace_names_the_stage_that_ends_loops_and_a_chain_may_place_it():
+    model = scripted_model(VOCAB, writes(VOCAB, '{"name": "Ann", "day": "2026-01-02"}'))
+
+    def stages(**options):
+        events = model.generate(">", grammar=Visit, trace=True, **options).events
+        return next([cut.stage for cut in event.trace] for event in events if event.trace)
+
+    assert stages(samplers="greedy") == ["grammar", "end_loops", "greedy"]
+    assert stages(samplers="top_k:5,end_loops,greedy") == ["grammar", "top_k", "end_loops", "greedy"]
+    with pytest.raises(tokenloom.OptionError, match="end_loops is given in samplers too"):
+        stages(samplers="end_loops", end_loops=False)
+
+
 def test_a_long_string_that_does_not_loop_is_left_alone():
     text = json.dumps({"name": " ".join(f"the number is {n}" for n in range(40)), "day": "2026-01-02"})
     assert scripted_model(VOCAB, writes(VOCAB, text)).generate(">", grammar=Visit).text == text

@@ -59,7 +59,7 @@ def test_the_real_model_fills_the_example_schema_and_each_token_is_explained(vis
 
     page.locator(".answer .sampled").first.click()
     expect(page.locator(".cut h4")).to_have_text(
-        ["grammar", "EndLoops", "top_k", "top_p", "min_p", "temperature"]
+        ["grammar", "end_loops", "top_k", "top_p", "min_p", "temperature"]
     )
     expect(page.locator(".counts").first).to_contain_text("49,152 →")
     page.locator(".answer .forced").first.click()

@@ -12,7 +12,7 @@ MAX_DIGITS = 40
 
 
 class EndLoops(tokenloom.Sampler):
-    """Ends a JSON number at `MAX_DIGITS`, and a string once it ends in the same passage over and over."""
+    """Ends an endless JSON number, and a string once it ends in the same passage over and over."""
 
     strings: bool = True
 

@@ -27,6 +27,10 @@ class TypedOptions(tokenloom.RequestOptions):
         if wants_confidence:
             plan.options = plan.options.model_copy(update={"logprobs": plan.options.logprobs or 0})
             plan.finishers.append(partial(with_confidence, threshold=self.confidence_threshold))
+        if any(isinstance(stage, EndLoops) for stage in plan.samplers):
+            if self.end_loops is not None:
+                raise tokenloom.OptionError("end_loops is given in samplers too")
+            return
         is_type = plan.grammar is not None and plan.grammar.python_type is not None
         if is_type if self.end_loops is None else self.end_loops:
             plan.samplers.insert(0, EndLoops())

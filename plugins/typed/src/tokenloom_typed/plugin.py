@@ -14,6 +14,13 @@ def tokenloom_type_schemas() -> dict[str, Callable[[Any], dict[str, Any] | None]
 
 
 @tokenloom.hookimpl
+def tokenloom_samplers() -> dict[str, type[tokenloom.Sampler]]:
+    from .loops import EndLoops
+
+    return {"end_loops": EndLoops}
+
+
+@tokenloom.hookimpl
 def tokenloom_request_options() -> dict[str, type[tokenloom.RequestOptions]]:
     from .options import TypedOptions
 
