@@ -21,7 +21,7 @@ class Shipment(BaseModel):
 
 TEXT = "Order KX-4471 for Amara Lindqvist: three parcels to Rotterdam on 25/12/2026, for €1.249,50."
 
-with tokenloom.load("hf:HuggingFaceTB/SmolLM2-360M-Instruct", n_ctx=2048) as model:
+with tokenloom.load("hf:HuggingFaceTB/SmolLM2-360M-Instruct") as model:
     found = extract(model, TEXT, Shipment)
 
 print(TEXT)
