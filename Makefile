@@ -4,24 +4,32 @@ CMAKE_ARGS ?=
 # A wheel of the pinned llama-cpp-python, or a folder or page that has one, to use in place of a build.
 PREBUILT ?=
 
+# The full path of an installed llama.cpp, to use in place of ours.
+TOKENLOOM_LLAMA_CPP ?=
+export CMAKE_ARGS PREBUILT TOKENLOOM_LLAMA_CPP
+# The build does not run in this folder.
+override PREBUILT := $(or $(realpath $(PREBUILT)),$(PREBUILT))
+
 UV_VERSION := 0.13.15
-LLAMA_VERSION := $(shell sed -n 's/^requires = .*llama-cpp-python==\([^"]*\)".*/\1/p' native/pyproject.toml)
 UV := .tools/bin/uv
 BIN := .venv/bin
-
-# uv builds a source package again whenever an index sends no cache headers, so llama.cpp's wheel
-# is built once for each set of options and kept outside the checkout.
-CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/tokenloom
-WHEELS := $(CACHE)/wheels/$(LLAMA_VERSION)-$(firstword $(shell echo '$(CMAKE_ARGS)$(PREBUILT)' | cat - native/short_build.cmake | cksum))
-export UV_FIND_LINKS := $(WHEELS)
 export UV_CONSTRAINT := constraints.txt
 
 PROJECTS := pyproject.toml $(wildcard core/pyproject.toml native/pyproject.toml plugins/*/pyproject.toml)
-NATIVE_SOURCES := $(wildcard native/*.py native/csrc/*.* native/csrc/*/* plugins/*/*.py plugins/*/csrc/*)
-INSTALLED := .venv/.installed-$(notdir $(WHEELS))
+NATIVE_SOURCES := $(wildcard native/*.py native/llama_build/*.* native/csrc/*.* native/csrc/*/* plugins/*/*.py plugins/*/csrc/*)
+INSTALLED := .venv/.installed-$(firstword $(shell echo '$(CMAKE_ARGS)|$(PREBUILT)|$(TOKENLOOM_LLAMA_CPP)' | cksum))
 CONVERT := .venv/.convert
 
-.PHONY: install demo test test-models lint bench dist compatibility independence installations constraints signatures
+COMPILED := tokenloom_native tokenloom_gbnf
+BUILD := $(UV) build -q --python $(PYTHON)
+ifeq ($(shell uname),Darwin)
+REPAIR := $(UV) tool run -q --from delocate delocate-wheel
+else
+# A GPU's driver belongs to the machine that runs the wheel.
+REPAIR := $(UV) tool run -q --with patchelf auditwheel repair --exclude 'libcuda.so*' --exclude 'libvulkan.so*'
+endif
+
+.PHONY: install demo test test-models test-arm lint bench dist dist-pure compatibility independence installations constraints signatures
 
 install: $(INSTALLED)
 
@@ -29,10 +37,13 @@ demo: install
 	$(BIN)/python examples/extract.py
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
 
 test-models: $(CONVERT)
 	TOKENLOOM_TEST_MODELS=1 $(BIN)/pytest -q tests/models $(ARGS)
+
+test-arm: install
+	$(BIN)/python .ci/arm.py $(UV) build/arm
 
 lint: install
 	$(BIN)/ruff check .
@@ -44,14 +55,24 @@ lint: install
 signatures: install
 	$(BIN)/python .ci/signatures.py
 
+# pip, because it keeps the wheel that it builds of a peer.
 bench: $(CONVERT)
-	$(UV) pip install -q --python .venv --group bench
+	$(BIN)/python -m pip install -q --constraint constraints.txt --group bench
 	$(BIN)/python benchmarks/$(or $(BENCH),generation).py $(ARGS)
 
-dist: $(UV) $(WHEELS)/.built
+dist: export override CMAKE_ARGS := -DTOKENLOOM_PORTABLE=ON $(CMAKE_ARGS)
+dist: dist-pure
+	$(if $(TOKENLOOM_LLAMA_CPP),$(error a wheel carries its own llama.cpp: unset TOKENLOOM_LLAMA_CPP))
+	rm -rf build/unrepaired
+	for name in $(COMPILED); do $(BUILD) --wheel -o build/unrepaired dist/$$name-*.tar.gz || exit; done
+	$(REPAIR) -w dist build/unrepaired/*.whl
+
+# Every sdist, and the wheels that are the same on all platforms.
+dist-pure: | $(UV)
 	rm -rf dist
 	for folder in core native plugins/*; do cp LICENSE $$folder; done
-	$(UV) build -q --all-packages
+	$(BUILD) --sdist --all-packages
+	for sdist in $$(ls dist/*.tar.gz | grep -v $(COMPILED:%=-e %-)); do $(BUILD) --wheel -o dist $$sdist || exit; done
 
 compatibility: install
 	$(BIN)/python .ci/compatibility.py
@@ -60,11 +81,11 @@ independence: install dist
 	$(BIN)/python .ci/independence.py $(UV) dist
 
 installations: install dist
-	$(BIN)/python .ci/installations.py dist $(WHEELS)
+	$(BIN)/python .ci/installations.py dist
 
-constraints: $(UV) $(WHEELS)/.built
+constraints: | $(UV)
 	UV_CONSTRAINT= $(UV) pip compile -q --upgrade --universal --no-header --no-annotate pyproject.toml \
-		--all-extras --group dev --group bench | grep -v '^-e ' > constraints.new
+		--all-extras --group dev --group bench --group release | grep -v '^-e ' > constraints.new
 	mv constraints.new constraints.txt
 
 -include fuzz/targets.mk plugins/*/targets.mk
@@ -74,20 +95,10 @@ $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install -q uv==$(UV_VERSION)
 
-$(WHEELS)/.built: | $(UV)
-ifeq ($(PREBUILT),)
-	@echo "Building llama.cpp. This takes about five minutes on two cores, once."
-	CMAKE_ARGS='"-DCMAKE_PROJECT_llama_cpp_INCLUDE=$(CURDIR)/native/short_build.cmake" $(CMAKE_ARGS)' \
-		.tools/bin/pip wheel -q --no-deps --no-cache-dir --wheel-dir $(WHEELS) llama-cpp-python==$(LLAMA_VERSION)
-else
-	.tools/bin/pip download -q --no-deps --no-index --only-binary :all: --find-links '$(PREBUILT)' \
-		--dest $(WHEELS) llama-cpp-python==$(LLAMA_VERSION)
-endif
-	touch $@
-
-$(INSTALLED): $(PROJECTS) $(NATIVE_SOURCES) constraints.txt $(WHEELS)/.built | $(UV)
+$(INSTALLED): $(PROJECTS) $(NATIVE_SOURCES) constraints.txt | $(UV)
+	@echo "Installing. The first time builds llama.cpp, which takes about four minutes on two cores."
 	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
-	$(UV) pip install -q --python .venv --compile-bytecode --reinstall-package llama-cpp-python \
+	$(UV) pip install -q --python .venv --compile-bytecode --reinstall-package tokenloom-native \
 		--editable '.[mcp,media,ray,server]' --group dev
 	rm -f .venv/.installed-*
 	touch $@

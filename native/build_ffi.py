@@ -1,15 +1,12 @@
 """Builds the cffi modules in API mode, so the compiler checks each declaration against llama.h."""
 
 import re
-from importlib.metadata import distribution
 from pathlib import Path
 
 from cffi import FFI
 
 CSRC = Path("csrc")
 OWN_HEADERS = ["shim.h", "candidates.h"]
-LLAMA_ROOT = Path(str(distribution("llama-cpp-python").locate_file("")))
-LLAMA_VERSION = re.findall(r"Version: (\S+)", (LLAMA_ROOT / "lib/pkgconfig/llama.pc").read_text())[0]
 
 
 def extension(name: str, folder: Path, declared: list[str], source: str, libraries: list[str]) -> FFI:
@@ -22,8 +19,7 @@ def extension(name: str, folder: Path, declared: list[str], source: str, librari
         source_extension=".cpp",
         sources=[str(path) for path in sorted(folder.glob("*.cpp"))],
         depends=[str(path) for path in sorted(folder.glob("*.h"))],
-        include_dirs=[str(folder), str(LLAMA_ROOT / "include")],
-        library_dirs=[str(LLAMA_ROOT / "llama_cpp" / "lib"), str(LLAMA_ROOT / "lib")],
+        include_dirs=[str(folder)],
         libraries=libraries,
         extra_compile_args=["-std=c++17", "-O3", "-g0", "-ffp-contract=fast"],
     )
@@ -34,11 +30,10 @@ builder = extension(
     "_ffi",
     CSRC,
     ["llama_subset.h", *OWN_HEADERS],
-    "".join(f'#include "{header}"\n' for header in OWN_HEADERS)
-    + f'static const char *const tl_built_for = "{LLAMA_VERSION}";',
+    "".join(f'#include "{header}"\n' for header in OWN_HEADERS),
     ["llama", "ggml", "ggml-base"],
 )
-builder.cdef('extern "Python" bool tl_poll_signals(void); static const char *const tl_built_for;')
+builder.cdef('extern "Python" bool tl_poll_signals(void);')
 
 fit_builder = extension("_fit", CSRC / "fit", ["fit.h"], '#include "fit.h"', ["llama-common", "llama"])
 media_builder = extension(

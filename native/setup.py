@@ -1,9 +1,14 @@
-from importlib.metadata import distribution
+import sys
+from pathlib import Path
 
 from setuptools import setup
 
-builders = ["builder", "fit_builder"]
-if any(distribution("llama-cpp-python").locate_file("llama_cpp/lib").glob("libmtmd.*")):
-    builders.append("media_builder")
+sys.path.insert(0, str(Path(__file__).parent))
 
-setup(cffi_modules=[f"build_ffi.py:{builder}" for builder in builders])
+from llama_build.command import BuildWithLlama
+
+setup(
+    cffi_modules=[f"build_ffi.py:{builder}" for builder in ("builder", "fit_builder", "media_builder")],
+    cmdclass={"build_ext": BuildWithLlama},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

@@ -4,11 +4,12 @@ import argparse
 import ast
 import importlib
 import re
+import tarfile
 import warnings
-from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
+from llama_build.pinned import source_archive
 
 import tokenloom
 from tokenloom.testing import scripted_model, toy_vocab, writes
@@ -89,10 +90,15 @@ def test_a_row_is_true_of_the_product(product, theirs, ours, note):
     assert [name for name in mentioned if not product.has(name)] == []
 
 
+@pytest.fixture(scope="module")
+def their_source(tmp_path_factory):
+    with tarfile.open(source_archive(tmp_path_factory.mktemp("source"))) as members:
+        return members.extractfile(next(m for m in members if m.name.endswith("llama_cpp/llama.py"))).read()
+
+
 @pytest.mark.parametrize("method", ["__init__", "create_completion", "create_chat_completion"])
-def test_every_keyword_of_llama_cpp_python_has_a_row(method):
-    source = distribution("llama-cpp-python").locate_file("llama_cpp/llama.py").read_text()
-    (llama,) = [node for node in ast.parse(source).body if getattr(node, "name", "") == "Llama"]
+def test_every_keyword_of_llama_cpp_python_has_a_row(their_source, method):
+    (llama,) = [node for node in ast.parse(their_source).body if getattr(node, "name", "") == "Llama"]
     (function,) = [node for node in llama.body if getattr(node, "name", "") == method]
     keywords = {argument.arg for argument in [*function.args.args[1:], *function.args.kwonlyargs]}
     assert keywords - {name for theirs, _, _ in ROWS for name in names_in(theirs)} == set()

@@ -86,7 +86,7 @@ def test_files_that_are_no_model(tmp_path, tiny_model):
         tmp_path / "absent.gguf": "absent.gguf: No such file",
         tmp_path: "Is a directory",
         tmp_path / "page.gguf": "not a GGUF file",
-        tiny_model("madeup9"): r"unknown architecture 'madeup9'.*llama.cpp .*0\.3\.38.*newer",
+        tiny_model("madeup9"): r"unknown architecture 'madeup9'.*llama.cpp .*newer.*TOKENLOOM_LLAMA_CPP",
         "nope:a/b": "unknown model source 'nope'",
     }
     for path, cause in causes.items():

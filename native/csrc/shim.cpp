@@ -131,10 +131,16 @@ bool copy_slot(llama_context *context, int32_t source, int32_t slot) {
 
 }  // namespace
 
-void tl_init(bool (*interrupted)(void)) {
+bool tl_init(bool (*interrupted)(void), const char **modules, size_t count) {
     poll_signals = interrupted;
     llama_log_set(on_log, nullptr);
-    llama_backend_init();
+    return guarded(false, [&] {
+        if (!ggml_backend_reg_count()) std::for_each(modules, modules + count, ggml_backend_load);
+        // With no back end, llama_backend_init would load one from the working directory.
+        if (!ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU)) throw std::runtime_error("no back end suits this CPU");
+        llama_backend_init();
+        return true;
+    });
 }
 
 const char *tl_failure(void) { return failure.c_str(); }

@@ -7,7 +7,8 @@ enum tl_status { TL_OK = 0, TL_CACHE_FULL = 1, TL_INTERRUPTED = 2, TL_FAILED = -
 enum tl_token_flag { TL_TOKEN_CONTROL = 1, TL_TOKEN_END = 2 };
 
 // Long calls ask `interrupted` ten times a second, on the calling thread, whether to give up.
-void tl_init(bool (*interrupted)(void));
+// `modules` are the paths of back ends, for a llama.cpp that has none linked in.
+bool tl_init(bool (*interrupted)(void), const char **modules, size_t count);
 const char *tl_failure(void);
 // Takes the oldest waiting log line; NULL when there is none.
 const char *tl_next_log_line(int *level);

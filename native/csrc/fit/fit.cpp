@@ -7,7 +7,7 @@
 
 #include "llama.h"
 
-// The distribution ships no header for these. The linker checks the parameters through the mangled names;
+// llama.cpp installs no header for these. The linker checks the parameters through the mangled names;
 // the row's layout is checked only by the tests, so compare it with common/fit.h when the pin moves.
 enum common_params_fit_status { FIT_FOUND, FIT_NOT_FOUND, FIT_FAILED };
 struct common_fit_extra_model;

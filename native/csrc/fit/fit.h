@@ -1,4 +1,4 @@
-// llama.cpp's memory fitting. It lives in libllama-common, which may need OpenSSL, so it is an extension
+// llama.cpp's memory fitting. It lives in libllama-common, which an installation may lack, so it is an extension
 // of its own. Each function takes a tl_fit_job and may throw: run it through tl_run_alone.
 #pragma once
 #include <stddef.h>

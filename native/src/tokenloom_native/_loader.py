@@ -1,66 +1,71 @@
-"""Finds llama.cpp in the llama-cpp-python distribution, whose Python code is never imported."""
+"""Loads the extensions, and with them the llama.cpp that `llama_build` recorded beside them."""
 
 import ctypes
+import hashlib
 import importlib
-import sys
-from importlib.metadata import PackageNotFoundError, distribution, requires
+import json
 from pathlib import Path
 from types import ModuleType
 
 from .errors import NativeError
 
-CARRIER = "llama-cpp-python"
-PIN = next(needed for needed in requires("tokenloom-native") or () if needed.startswith(CARRIER))
-REMEDY = f"run `pip install --force-reinstall --no-deps --no-cache-dir {PIN}`"
-_SUFFIX = "dylib" if sys.platform == "darwin" else "so"
+REMEDY = "install tokenloom-native again (docs/installing.md says how)"
+_FOLDER = Path(__file__).with_name("llama.cpp")
+
+try:
+    _RECORD = json.loads((_FOLDER / "build.json").read_bytes())
+except (OSError, ValueError) as error:
+    raise NativeError(f"llama.cpp is not installed ({error}): {REMEDY}") from error
+
+ORIGIN: str = _RECORD["origin"]
+LIBRARY: Path = _FOLDER / _RECORD["llama"]
+MODULES: Path = _FOLDER / _RECORD["modules"]
 
 
-def carrier_root() -> Path:
-    try:
-        carrier = distribution(CARRIER)
-    except PackageNotFoundError:
-        raise NativeError(f"llama.cpp is not installed: {REMEDY}") from None
-    if f"{CARRIER}=={carrier.version.partition('+')[0]}" != PIN:
-        raise NativeError(f"{CARRIER} {carrier.version} carries another llama.cpp: {REMEDY}")
-    return Path(str(carrier.locate_file("")))
-
-
-def library_path(root: Path) -> Path:
-    return root / "llama_cpp" / "lib" / f"libllama.{_SUFFIX}"
-
-
-def load_llama(root: Path) -> ModuleType:
-    main = library_path(root)
-    # llama-cpp-python puts only the back ends that it knows beside libllama. VirtGPU, for one, is in lib/.
-    strays = [
-        path for path in root.glob(f"lib/libggml-*.{_SUFFIX}") if not (main.parent / path.name).exists()
-    ]
-    first = [main.with_stem("libggml-base"), *strays] if strays else []
-    extension = _load([*first, main], "_ffi")
-    found, wanted = map(extension.ffi.string, [extension.lib.llama_version(), extension.lib.tl_built_for])
-    if found != wanted:
-        raise NativeError(
-            f"the process has loaded llama.cpp {found.decode()}, but tokenloom was built for "
-            f"{wanted.decode()}: keep other copies of libllama out of the process, or {REMEDY}"
-        )
+def load_llama() -> ModuleType:
+    for header, digest in _RECORD.get("headers", {}).items():
+        if not Path(header).is_file() or hashlib.sha256(Path(header).read_bytes()).hexdigest() != digest:
+            raise NativeError(f"{header} has changed or gone since tokenloom was built against it: {REMEDY}")
+    extension = load_extension("_ffi")
+    # A copy that was loaded globally, or under the same file name, takes the place of ours.
+    for path, name in ((LIBRARY, "llama_version"), (_FOLDER / _RECORD["ggml"], "ggml_commit")):
+        ours = ctypes.CFUNCTYPE(ctypes.c_char_p)((name, _open(path)))()
+        if (found := extension.ffi.string(getattr(extension.lib, name)())) != ours:
+            raise NativeError(
+                f"the process has loaded llama.cpp {found.decode()}, but tokenloom was built for "
+                f"{ours.decode()}: keep other copies of libllama out of the process"
+            )
     return extension
 
 
-def load_fitting(root: Path) -> ModuleType:
-    return _load([root / "lib" / f"libllama-common.{_SUFFIX}"], "_fit")
-
-
-def load_media(root: Path) -> ModuleType:
-    return _load([library_path(root).with_stem("libmtmd")], "_media")
-
-
-def _load(libraries: list[Path], name: str) -> ModuleType:
-    """Loads the libraries by their full paths first, so that the extension needs no run path."""
+def load_extension(name: str) -> ModuleType:
+    if fault := _RECORD["missing"].get(f"tokenloom_native.{name}"):
+        job = {"_fit": "fit a model to memory", "_media": "read pictures or sound"}[name]
+        raise NativeError(f"the llama.cpp from {ORIGIN} cannot {job} for tokenloom: {fault}")
     try:
-        for library in libraries:
-            ctypes.CDLL(str(library))
         return importlib.import_module(f"tokenloom_native.{name}")
-    except (OSError, ImportError) as error:
-        raise NativeError(
-            f"cannot load {libraries[-1]}: {error}; install any system library named there, or {REMEDY}"
-        ) from error
+    except ImportError as error:
+        raise _load_failure(error) from error
+
+
+def back_end_modules() -> list[Path]:
+    """For a llama.cpp that loads its back ends at run time. Its own search includes the working directory."""
+    variants = sorted(MODULES.glob("lib*ggml-cpu-*.so"))
+    others = [path for path in sorted(MODULES.glob("lib*ggml-*.so")) if path not in variants]
+    scores = {path: score for path in variants if (score := _open(path).ggml_backend_score())}
+    best = sorted(scores, key=scores.__getitem__)[-1:]
+    return [path for path in others if not path.stem.endswith("ggml-base")] + best
+
+
+def _open(path: Path) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise _load_failure(error) from error
+
+
+def _load_failure(error: Exception) -> NativeError:
+    return NativeError(
+        f"cannot load the llama.cpp from {ORIGIN}: {error}; "
+        f"install any system library named there, or {REMEDY}"
+    )

@@ -1,15 +1,16 @@
 """The loaded library, and what surrounds each call into it: logs, signals, failures and lifetimes."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
-from ._loader import carrier_root, load_llama
+from ._loader import MODULES, REMEDY, back_end_modules, load_llama
 from .errors import NativeError
 
-_extension = load_llama(carrier_root())
+_extension = load_llama()
 ffi: Any = _extension.ffi
 lib: Any = _extension.lib
 
@@ -34,7 +35,6 @@ def _poll_signals() -> bool:
 
 
 ffi.def_extern(name="tl_poll_signals", onerror=_keep_interrupt)(_poll_signals)
-lib.tl_init(lib.tl_poll_signals)
 
 
 def text_of(pointer: Any) -> str:
@@ -68,3 +68,12 @@ def owned(pointer: Any, free: Callable[[Any], None], action: str) -> Any:
 
 def llama_version() -> str:
     return text_of(lib.llama_version())
+
+
+def _start() -> None:
+    modules = [ffi.new("char[]", os.fsencode(path)) for path in back_end_modules()]
+    if not lib.tl_init(lib.tl_poll_signals, modules, len(modules)):
+        raise NativeError(f"llama.cpp cannot start from {MODULES}: {failure_text()}; {REMEDY}")
+
+
+_start()

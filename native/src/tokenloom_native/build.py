@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from ._loader import PIN, carrier_root, library_path
+from ._loader import LIBRARY, ORIGIN
 from ._runtime import lib, llama_version, text_of
 
 
@@ -10,6 +10,7 @@ class Build(NamedTuple):
     version: str
     commit: str
     carrier: str
+    """Where this llama.cpp came from."""
     library: Path
     features: dict[str, list[str]]
     """What each back end was compiled with."""
@@ -19,4 +20,4 @@ def describe_build() -> Build:
     features = {}
     for name, flags in re.findall(r"(\w+) : ((?:\w+ = [^|]*\| )*)", text_of(lib.llama_print_system_info())):
         features[name] = [flag.removesuffix(" = 1").replace(" = ", "=") for flag in flags.split(" | ")[:-1]]
-    return Build(llama_version(), text_of(lib.ggml_commit()), PIN, library_path(carrier_root()), features)
+    return Build(llama_version(), text_of(lib.ggml_commit()), ORIGIN, LIBRARY, features)

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ._loader import carrier_root, load_fitting
+from ._loader import load_extension
 from ._runtime import after_long_call, failure, ffi, lib, text_of
 from .context import Context
 from .model import load_failure, require_gguf
 from .settings import ContextSettings, ModelParams, Placement
 
-_extension = load_fitting(carrier_root())
+_extension = load_extension("_fit")
 
 
 class Buffers(NamedTuple):

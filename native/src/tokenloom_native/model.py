@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ._loader import PIN
+from ._loader import ORIGIN
 from ._runtime import after_long_call, failure, failure_text, ffi, lib, llama_version, text_of
 from .errors import NativeError
 from .settings import ModelParams, Placement
@@ -145,7 +145,7 @@ def _explain(log: str) -> str:
     if unknown := re.search(r"unknown model architecture: ('.*?')", log):
         return (
             f"unknown architecture {unknown[1]}. This is llama.cpp {llama_version()}, from "
-            f"{PIN}; a newer model needs a tokenloom-native built on a newer pin "
+            f"{ORIGIN}; a newer model needs a newer one, named in TOKENLOOM_LLAMA_CPP "
             "(docs/installing.md says how)"
         )
     if re.search(r"file bounds|failed to read|remaining|failed to seek", log):

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._loader import carrier_root, load_media
+from ._loader import load_extension
 from ._runtime import after_long_call, failure, lib
 from .context import Threads
 from .errors import NativeError
 from .model import Model, require_gguf
 
-_extension = load_media(carrier_root())
+_extension = load_extension("_media")
 _ffi, _mtmd = _extension.ffi, _extension.lib
 
 # As in llama.cpp's llm_arch_supports_mixed_batch.

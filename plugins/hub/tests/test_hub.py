@@ -2,7 +2,6 @@ import hashlib
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import requires
 
 import gguf
 import numpy as np
@@ -15,7 +14,6 @@ import tokenloom
 from tokenloom_hub.checkpoint import Checkpoint
 from tokenloom_hub.choose import candidates, choose, gguf_models
 from tokenloom_hub.convert import convert
-from tokenloom_hub.converter_source import PIN
 from tokenloom_hub.steps import run
 
 FILES = [
@@ -371,10 +369,6 @@ def test_a_type_that_cannot_be_made_is_refused_before_any_download(hub, quant, c
     write_checkpoint(hub.repo("acme/plain"))
     assert cause in hub.generate(f"hf:acme/plain:{quant}").stderr
     assert not any("resolve" in path for path in hub.requests)
-
-
-def test_the_converter_is_that_of_the_pinned_llama_cpp():
-    assert PIN in requires("tokenloom-native")
 
 
 @pytest.mark.parametrize(
