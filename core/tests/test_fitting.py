@@ -9,6 +9,7 @@ import pytest
 
 import tokenloom
 from tokenloom.cli.main import main
+from tokenloom.llama import host
 
 MIB = 1 << 20
 CPU = {"devices": (), "n_threads": 1}
@@ -22,6 +23,7 @@ def leave_free(monkeypatch):
     def leave(mib):
         memory = SimpleNamespace(total=total, available=mib * MIB)
         monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+        monkeypatch.setattr(host, "_groups", lambda controller: [])
 
     return leave
 
@@ -62,6 +64,17 @@ def test_the_context_shrinks_to_keep_the_margin(model_file, leave_free):
     with tokenloom.load(model_file, fit=True, **options) as model:
         assert model.n_ctx == fitted.n_ctx
         assert model.generate("1, 2, 3,", max_tokens=2, temperature=0).text == " 4"
+
+
+def test_a_containers_limit_shrinks_the_context(model_file, tmp_path, monkeypatch):
+    files = {"cgroup": "0::/", "memory.max": 500 * MIB, "memory.current": 100 * MIB, "memory.stat": ""}
+    for name, text in files.items():
+        (tmp_path / name).write_text(str(text))
+    monkeypatch.setattr(host, "MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(host, "CGROUPS", tmp_path)
+    fitted = tokenloom.fit(model_file, fit_margin=50, fit_min_ctx=1024, **CPU)
+    assert fitted.memory[0].free == 400 * MIB
+    assert 340 * MIB < fitted.memory[0].total + fitted.cache_ram * MIB <= 350 * MIB
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import psutil
 
 import tokenloom_native
 
+from .host import available_memory
 from .load_options import DEFAULT_N_CTX, LoadOptions, context_settings, context_size, placement_of
 
 HOST = "Host"
@@ -54,7 +55,7 @@ def memory_table(buffers: list[tokenloom_native.Buffers]) -> list[MemoryUse]:
     free = {device.name: device.free_bytes for device in tokenloom_native.list_devices()}
     gpus = [MemoryUse(b.name, b.model, b.context, b.compute, free[b.name]) for b in buffers if b.is_gpu]
     model, context, compute = map(sum, zip(*(b[2:] for b in buffers if not b.is_gpu), strict=True))
-    return [*gpus, MemoryUse(HOST, model, context, compute, psutil.virtual_memory().available)]
+    return [*gpus, MemoryUse(HOST, model, context, compute, available_memory())]
 
 
 def estimate(path: Path, options: LoadOptions) -> list[MemoryUse]:
@@ -119,8 +120,8 @@ def _trained_context(path: Path) -> int:
 
 def _overlooked_on_host(buffers: list[tokenloom_native.Buffers]) -> int:
     """Without a GPU, llama.cpp fits to all of main memory, and does not count repacked weights."""
-    memory = psutil.virtual_memory()
-    return memory.total - memory.available + sum(row.model for row in buffers if row.name != HOST)
+    out_of_reach: int = psutil.virtual_memory().total - available_memory()
+    return out_of_reach + sum(row.model for row in buffers if row.name != HOST)
 
 
 def _explain(rows: list[MemoryUse], n_ctx: int, options: LoadOptions) -> str:

@@ -1,16 +1,15 @@
 from __future__ import annotations
 
-import os
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Literal
 
-import psutil
 from pydantic import Field, field_validator
 
 import tokenloom_native
 
 from ..api.options import Options, Texts, option
+from .host import usable_cores
 
 DEFAULT_N_CTX = 4096
 CacheType = Literal["f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0"]
@@ -112,7 +111,7 @@ def context_settings(options: LoadOptions, n_ctx: int) -> tokenloom_native.Conte
         n_ctx=n_ctx,
         n_slots=min(options.n_parallel, options.n_batch, n_ctx),
         n_batch=options.n_batch,
-        n_threads=options.n_threads or _usable_cores(),
+        n_threads=options.n_threads or usable_cores(),
         flash_attn=options.flash_attn,
         swa_full=options.swa_full,
         cache_type_k=options.cache_type_k,
@@ -123,9 +122,3 @@ def context_settings(options: LoadOptions, n_ctx: int) -> tokenloom_native.Conte
         yarn_orig_ctx=options.yarn_orig_ctx,
         n_rollback=options.n_rollback,
     )
-
-
-def _usable_cores() -> int:
-    """Hyper-threads only slow llama.cpp down, and so do more threads than the process may run."""
-    cores = psutil.cpu_count(logical=False) or 1
-    return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
