@@ -43,7 +43,7 @@ def add_options(parser: ArgumentParser, title: str, options: type[Options]) -> N
             description += "; may be repeated"
         elif get_origin(field.annotation) is Literal:
             settings["choices"] = get_args(field.annotation)
-        if field.default not in (None, False):
+        if field.default not in (None, False, ()):
             description += f" ({field.default})"
         flags = flags or [f"--{name.replace('_', '-')}"]
         group.add_argument(
