@@ -66,6 +66,15 @@ def owned(pointer: Any, free: Callable[[Any], None], action: str) -> Any:
     return ffi.gc(pointer, free)
 
 
+def keeping(needed: object, free: Callable[[Any], None]) -> Callable[[Any], None]:
+    """`free`, with `needed` kept alive until it has run. It reads no global, as Python may be exiting."""
+
+    def free_first(pointer: Any, _needed: object = needed) -> None:
+        free(pointer)
+
+    return free_first
+
+
 def llama_version() -> str:
     return text_of(lib.llama_version())
 

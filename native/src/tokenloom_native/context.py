@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._runtime import after_long_call, failure, ffi, lib, owned
+from ._runtime import after_long_call, failure, ffi, keeping, lib, owned
 from .errors import CacheFullError, NativeError
 from .model import Model
 from .settings import ContextSettings
@@ -34,10 +34,7 @@ class Context:
 
     def __init__(self, model: Model, settings: ContextSettings) -> None:
         weights = model.hold()
-
-        def free(context: Any, _outlives_context: Any = weights) -> None:
-            lib.tl_context_free(context)
-
+        free = keeping(weights, lib.tl_context_free)
         if lib.llama_model_has_encoder(weights) or lib.llama_model_is_diffusion(weights):
             raise _not_generative(model)
         try:

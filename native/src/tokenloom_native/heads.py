@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._runtime import after_long_call, failure, ffi, lib, owned
+from ._runtime import after_long_call, failure, ffi, keeping, lib, owned
 from .context import Context
 from .errors import CacheFullError, NativeError
 from .model import Model
@@ -42,10 +42,7 @@ class DraftHead:
         params.ctx_other = target.hold()
         if path is None:
             params.ctx_type = lib.LLAMA_CONTEXT_TYPE_MTP
-
-        def free(context: Any, _outlive_context: Any = held) -> None:
-            lib.tl_context_free(context)
-
+        free = keeping(held, lib.tl_context_free)
         try:
             self._pointer = owned(
                 lib.tl_context_new(held[0], params), free, "create the draft head's context"

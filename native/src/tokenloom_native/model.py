@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ._loader import ORIGIN
-from ._runtime import after_long_call, failure, failure_text, ffi, lib, llama_version, text_of
+from ._runtime import after_long_call, failure, failure_text, ffi, keeping, lib, llama_version, text_of
 from .errors import NativeError
 from .settings import ModelParams, Placement
 
@@ -32,10 +32,7 @@ class Model:
         self.path, self.placement = path, placement or Placement()
         params = ModelParams(self.placement)
         params.struct.vocab_only = vocab_only
-
-        def free(model: Any, _outlives_model: ModelParams = params) -> None:
-            lib.tl_model_free(model)
-
+        free = keeping(params, lib.tl_model_free)
         pointer = lib.tl_model_load(os.fsencode(path), params.struct)
         self._pointer = ffi.gc(pointer, free) if pointer else None
         after_long_call()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._loader import load_extension
-from ._runtime import after_long_call, failure, lib
+from ._runtime import after_long_call, failure, keeping, lib
 from .context import Threads
 from .errors import NativeError
 from .model import Model, require_gguf
@@ -32,10 +32,7 @@ class Chunk(NamedTuple):
 class Projector:
     def __init__(self, path: Path, model: Model, *, n_threads: int, use_gpu: bool) -> None:
         weights = model.hold()
-
-        def free(projector: Any, _outlives_projector: Any = weights) -> None:
-            _mtmd.mtmd_free(projector)
-
+        free = keeping(weights, _mtmd.mtmd_free)
         Threads.require(n_threads)
         job = _on_file("tl_media_load", path, model=weights, n_threads=n_threads, use_gpu=use_gpu)
         self._pointer = _ffi.gc(job.projector, free)
