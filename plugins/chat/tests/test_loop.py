@@ -1,6 +1,7 @@
 import asyncio
 import io
 import shlex
+import subprocess
 import sys
 import threading
 from datetime import date
@@ -93,6 +94,17 @@ def test_the_tools_of_an_mcp_server(writer, server):
         raise KeyError
     assert results(run)[0] == "5" and results(run)[1].startswith("Error: ")
     assert "Adds two numbers." in run.reply.prompt
+
+
+def test_an_mcp_server_starts_where_stderr_is_no_file(server):
+    script = f"""
+import io, sys
+sys.stderr = io.StringIO()
+from tokenloom_chat import mcp_tools
+with mcp_tools({list(map(str, server))!r}) as tools:
+    print([tool.name for tool in tools])
+"""
+    assert "'add'" in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
 @pytest.mark.parametrize("command", [["./no-such-server"], [sys.executable, "-c", "pass"]])

@@ -48,7 +48,9 @@ def mcp_tools(
     try:
         try:
             portal = stack.enter_context(start_blocking_portal())
-            session = mcp.Client(server, read_timeout_seconds=timeout)
+            # The SDK's default is `sys.stderr`, which in a notebook is no file that a process can write to.
+            transport = mcp.stdio_client(server, errlog=stack.enter_context(os.fdopen(os.dup(2), "w")))
+            session = mcp.Client(transport, read_timeout_seconds=timeout)
             client = stack.enter_context(portal.wrap_async_context_manager(session))
             listed = portal.call(_list_tools, client)
         except Exception as error:
