@@ -229,12 +229,14 @@ def test_a_signal_leaves_no_file_and_no_process(source, output, entries, save_gg
         while not list(output.parent.glob("*/*")):
             assert process.poll() is None
             time.sleep(0.005)
-        (child,) = process.children()
+        children = process.children()
+        assert children
         (os.killpg if whole_group else os.kill)(process.pid, number)
         assert process.wait() == (130 if number == signal.SIGINT else -number)
-    with suppress(psutil.NoSuchProcess):
-        while child.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.01)
+    for child in children:
+        with suppress(psutil.NoSuchProcess):
+            while child.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.01)
     assert list(output.parent.iterdir()) == []
 
 

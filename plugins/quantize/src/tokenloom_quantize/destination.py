@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,8 +31,13 @@ class Destination:
         with self._explained():
             if not output.parent.is_dir():
                 raise tokenloom.OptionError(f"cannot write {output}: there is no folder {output.parent}")
-            for path in filter(Path.exists, self.paths):
-                if not path.is_file():
+            for path in self.paths:
+                # From Python 3.14 on, `exists` hides other errors, such as a name that is too long.
+                try:
+                    mode = path.stat().st_mode
+                except FileNotFoundError:
+                    continue
+                if not stat.S_ISREG(mode):
                     raise tokenloom.OptionError(f"cannot write {path}: it is a folder or a device")
                 if any(each.exists() and path.samefile(each) for each in inputs):
                     raise tokenloom.OptionError(f"{path} is an input: give the output another name")
