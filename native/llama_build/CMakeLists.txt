@@ -60,8 +60,8 @@ endif()
 file(CONFIGURE OUTPUT nothing.c CONTENT "typedef int nothing;\n")
 foreach(target llama llama-common mtmd ggml ggml-base ${GGML_AVAILABLE_BACKENDS})
     if(target MATCHES "${unwanted_variants}")
-        # ggml depends on each variant, and CMake cannot take a dependency back.
-        set_target_properties(${target} PROPERTIES SOURCES "${CMAKE_BINARY_DIR}/nothing.c")
+        # ggml depends on each variant, and CMake cannot take a dependency back. The compiler may not know its CPU.
+        set_target_properties(${target} PROPERTIES SOURCES "${CMAKE_BINARY_DIR}/nothing.c" COMPILE_OPTIONS "")
         continue()
     endif()
     # A version would bring links, which a wheel can hold only as copies.
