@@ -36,8 +36,9 @@ install: $(INSTALLED)
 demo: install
 	$(BIN)/python examples/extract.py
 
+# Threads that spin while they wait would take the cores of the other tests.
 test: install
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
 
 test-models: $(CONVERT)
 	TOKENLOOM_TEST_MODELS=1 $(BIN)/pytest -q tests/models $(ARGS)
