@@ -22,8 +22,8 @@ Answers = dict[tuple[str, str], list[Answer]]
 
 
 class Worker:
-    def __init__(self, engine: str, model: Path) -> None:
-        command = [sys.executable, str(Path(__file__).with_name("generation_worker.py")), engine, str(model)]
+    def __init__(self, engine: str, model: Path, python: str | Path = sys.executable) -> None:
+        command = [python, str(Path(__file__).with_name("generation_worker.py")), engine, str(model)]
         self.engine = engine
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
