@@ -17,7 +17,7 @@ from tokenloom_chat.options import TemplateOptions, TurnOptions
 from tokenloom_server import create_app
 
 PAGE = (Path(__file__).parent.parent / "docs" / "migrating.md").read_text()
-TABLES = re.findall(r"^\| Theirs \| Ours \| \|\n.*\n((?:\|.*\n)+)", PAGE, re.MULTILINE)
+TABLES = re.findall(r"^\| Theirs \| Ours \| Notes \|\n.*\n((?:\|.*\n)+)", PAGE, re.MULTILINE)
 ROWS = [
     [cell.strip() for cell in line[2:].split(" |")[:3]] for table in TABLES for line in table.splitlines()
 ]
