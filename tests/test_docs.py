@@ -18,7 +18,12 @@ server = MCPServer("clock", log_level="CRITICAL")
 server.add_tool(lambda: "noon", name="time")
 server.run()
 """
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "examples/README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+]
 
 
 def blocks(page, language):
@@ -29,13 +34,18 @@ RUNNABLE = [page for page in PAGES if blocks(page, "python")]
 
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     (tmp_path / "server.py").write_text(MCP_SERVER)
     names = {}
     for example in blocks(page, "python"):
         exec(example, names)
+    if page.name == "tutorial.md":
+        # The last is free text, in which another CPU may round a near tie the other way.
+        *results, _ = blocks(page, "text")
+        *lines, story = capsys.readouterr().out.splitlines()
+        assert lines == "".join(results).splitlines() and story and "e" not in story
 
 
 def test_the_tutorial_is_the_example_plugin():
@@ -51,7 +61,7 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([\w./-]+\.(?:md|png)|(?=#))#?([\w-]*)\)", page.read_text()):
+    for file, anchor in re.findall(r"\]\(([\w./-]+\.(?:md|png|py)|(?=#))#?([\w-]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
