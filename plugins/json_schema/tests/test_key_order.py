@@ -108,3 +108,11 @@ def test_names_stay_text_and_listed_objects_have_no_order(compiled):
 def test_patterns_follow_ecma(compiled, pattern, good, bad):
     grammar = compiled({"type": "string", "pattern": pattern})
     assert [grammar.accepts(f'"{text}"') for text in (good, bad)] == [True, False]
+
+
+@pytest.mark.parametrize("keyword", ["const", "enum"])
+@pytest.mark.parametrize("depth", [200, 600, 900])
+def test_a_deep_constant_is_refused_by_name(keyword, depth):
+    value = json.loads("[" * depth + '{"a": 1, "b": 2}' + "]" * depth)
+    with pytest.raises(tokenloom.GrammarError, match="nested"):
+        tokenloom.compile_grammar({keyword: value}, VOCAB)

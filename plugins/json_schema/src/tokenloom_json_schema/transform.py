@@ -14,7 +14,7 @@ from .key_masks import KeyMasks
 from .key_order import is_unordered, unordered_schema, unordered_terms
 from .nodes import is_plain
 from .references import draft_of
-from .rewriting import Rewriting, Schema, rewritten
+from .rewriting import Rewriting, Schema, reading, rewritten
 from .shapes import Term
 
 _MAX_WARNINGS = 5
@@ -39,6 +39,7 @@ class SchemaGrammar(Grammar):
         return unordered_schema(self.rewriting, self.unordered) if self.unordered else self.rewriting.schema
 
 
+@reading()
 def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Grammar]) -> SchemaGrammar:
     schema = source.json()
     rewrite = cache(partial(rewritten, schema))
