@@ -177,7 +177,7 @@ def compare_speed(arguments: argparse.Namespace) -> None:
 
 
 def compare_memory() -> None:
-    measured = {count: in_new_process(count=count) for count in (1000, 10_000)}
+    measured = {count: in_new_process(count=count) for count in (1000, 10_000, 30_000)}
     print_table(
         ["rows on scripted logits", "MB written", "peak MB", "over 1,000 rows"],
         [

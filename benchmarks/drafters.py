@@ -1,5 +1,6 @@
 """Each drafter's time for a token and its memory, as the history grows."""
 
+import gc
 import random
 import time
 import tracemalloc
@@ -8,6 +9,7 @@ from harness import SMALL_MODEL, print_table
 from workloads import FILES, read_cases
 
 import tokenloom
+from tokenloom.testing import random_logits, scripted_model
 from tokenloom_speculative import Auto, LongestMatch, NgramMap, NgramMod, NgramSimple
 
 LENGTHS = (1_000, 10_000, 100_000)
@@ -26,14 +28,18 @@ def text_tokens(vocab: tokenloom.Vocab, count: int) -> list[int]:
 
 
 def started(drafter: tokenloom.Drafter, sequence: tokenloom.Context) -> tokenloom.DraftState:
-    state = drafter.start(tokenloom.DraftContext(None, sequence, None, {}, {}))
+    model = scripted_model(sequence.vocab, random_logits(sequence.vocab))
+    state = drafter.start(tokenloom.DraftContext(model, sequence, None, {}, {}))
     state.draft(ROOM)
     return state
 
 
 def microseconds(drafter: tokenloom.Drafter, vocab: tokenloom.Vocab, tokens: list[int]) -> float:
     sequence = tokenloom.Context(vocab, tokens[:-STEPS], [], seed=0, max_tokens=STEPS)
-    state, began = started(drafter, sequence), time.perf_counter()
+    state = started(drafter, sequence)
+    # The garbage of the drafter before is no cost of this one.
+    gc.collect()
+    began = time.perf_counter()
     for token in tokens[-STEPS:]:
         sequence.history.append(token)
         state.draft(ROOM)

@@ -48,9 +48,11 @@ def accuracy(model: tokenloom.Model, peer: Any) -> None:
         cls, options = type(expected), {"temperature": 0, "max_tokens": MAX_TOKENS}
         prompt = model.chat_prompt([{"role": "user", "content": f"Extract the facts as JSON.\n\n{text}"}])
         ours = model.generate(prompt, grammar=cls, confidence=True, **options)
-        plain = model.generate(prompt, grammar=cls.model_json_schema(), **options)
         reply = peer.handle_completions({"prompt": prompt, "json_schema": cls.model_json_schema(), **options})
-        outputs = {"tokenloom, the class": ours.text, "llguidance, its plain schema": plain.text}
+        outputs = {"tokenloom, the class": ours.text}
+        for order in ("auto", "schema"):
+            plain = model.generate(prompt, grammar=cls.model_json_schema(), key_order=order, **options)
+            outputs[f"llguidance, its plain schema, key_order={order}"] = plain.text
         for name, output in (outputs | {"xllamacpp, its plain schema": reply["choices"][0]["text"]}).items():
             right[name] += sum(verdicts(output, expected).values())
         for field, is_right in verdicts(ours.text, expected).items():
