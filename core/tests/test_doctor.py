@@ -1,5 +1,9 @@
 import json
+import subprocess
+import sys
 from argparse import Namespace
+
+import pytest
 
 import tokenloom
 import tokenloom_native
@@ -33,6 +37,21 @@ def test_every_problem_is_listed(capsys, monkeypatch):
         "'top_k' is claimed by tokenloom-core and rival: uninstall one",
         "llama.cpp is not installed",
     ]
+
+
+@pytest.mark.parametrize("words", [[], ["-m", "model.gguf"]])
+def test_a_llama_cpp_that_cannot_start_is_in_the_report(words):
+    script = """
+import sys, tokenloom_native._loader as loader
+def fail():
+    raise loader.NativeError("no back end")
+loader.back_end_modules = fail
+from tokenloom.cli.main import main
+sys.exit(main())
+"""
+    done = subprocess.run([sys.executable, "-c", script, "doctor", "--json", *words], capture_output=True)
+    assert done.returncode == 1
+    assert json.loads(done.stdout)["problems"] == ["no back end"] + ["model: no back end"] * bool(words)
 
 
 def test_a_model_is_described(capsys, model_file):

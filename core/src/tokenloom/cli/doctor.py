@@ -8,13 +8,18 @@ from typing import Any
 from ..api.errors import Error
 from ..llama.installation import check_fitting, describe_build, describe_device, list_devices
 from ..request.registry import KINDS, Registry
-from .arguments import add_model_arguments, model_from
 
 
 def add_arguments(parser: ArgumentParser, registry: Registry) -> None:
     parser.epilog = "Exits with 1 if it finds a problem."
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    add_model_arguments(parser, required=False)
+    # This import starts llama.cpp. If that fails, the report must still say why.
+    try:
+        from .arguments import add_model_arguments
+    except Error:
+        parser.add_argument("-m", "--model")
+    else:
+        add_model_arguments(parser, required=False)
 
 
 def run(arguments: Namespace, registry: Registry) -> int:
@@ -29,7 +34,8 @@ def run(arguments: Namespace, registry: Registry) -> int:
         devices = list_devices()
         check_fitting()
     except Error as error:
-        problems.append(str(error))
+        # Plugins that need llama.cpp only repeat its fault.
+        problems = [*(problem for problem in problems if not problem.endswith(str(error))), str(error)]
     report["plugins"] = [plugin.distribution for plugin in registry.plugins if not plugin.problem]
     findings = _check_model(arguments, registry, problems) if arguments.model else {}
     if arguments.json:
@@ -48,6 +54,8 @@ def run(arguments: Namespace, registry: Registry) -> int:
 
 def _check_model(arguments: Namespace, registry: Registry, problems: list[str]) -> dict[str, str]:
     try:
+        from .arguments import model_from
+
         model = model_from(arguments, registry)
     except Error as error:
         problems.append(f"model: {error}")
