@@ -49,7 +49,8 @@ except tokenloom.GrammarError as error:
         ("'llg:lark:start: %json ' + json.dumps(linked(1500))", "{}", "accepts"),
         ("chained('r', 10_000)", "aaa", "accepts"),
         ("chained('T', 10_000)", "aaa", "accepts"),
-        ("nested(20_000)", "", "is nested"),
+        # Python 3.14 can write so deep a schema as JSON, so it reaches our own limit.
+        ("nested(20_000)", "", "limit of 120" if sys.version_info >= (3, 14) else "nested too deeply"),
         ("nested(500)", "", "limit of 120"),
         ("'llg:json:' + '[' * 100_000", "", "nested too deeply"),
         ("'llg:regex:' + 'a?' * 100_000", "", "limit of 4000"),

@@ -230,7 +230,8 @@ def test_a_signal_leaves_no_file_and_no_process(source, output, entries, save_gg
             assert process.poll() is None
             time.sleep(0.005)
         children = process.children()
-        assert children
+        # From Python 3.14 on, the progress bar's lock starts a resource tracker too.
+        assert sum("resource_tracker" not in " ".join(child.cmdline()) for child in children) == 1
         (os.killpg if whole_group else os.kill)(process.pid, number)
         assert process.wait() == (130 if number == signal.SIGINT else -number)
     for child in children:
