@@ -27,16 +27,17 @@ def text_tokens(vocab: tokenloom.Vocab, count: int) -> list[int]:
     return tokens[:count]
 
 
-def started(drafter: tokenloom.Drafter, sequence: tokenloom.Context) -> tokenloom.DraftState:
-    model = scripted_model(sequence.vocab, random_logits(sequence.vocab))
+def started(
+    drafter: tokenloom.Drafter, model: tokenloom.Model, sequence: tokenloom.Context
+) -> tokenloom.DraftState:
     state = drafter.start(tokenloom.DraftContext(model, sequence, None, {}, {}))
     state.draft(ROOM)
     return state
 
 
-def microseconds(drafter: tokenloom.Drafter, vocab: tokenloom.Vocab, tokens: list[int]) -> float:
-    sequence = tokenloom.Context(vocab, tokens[:-STEPS], [], seed=0, max_tokens=STEPS)
-    state = started(drafter, sequence)
+def microseconds(drafter: tokenloom.Drafter, model: tokenloom.Model, tokens: list[int]) -> float:
+    sequence = tokenloom.Context(model.vocab, tokens[:-STEPS], [], seed=0, max_tokens=STEPS)
+    state = started(drafter, model, sequence)
     # The garbage of the drafter before is no cost of this one.
     gc.collect()
     began = time.perf_counter()
@@ -46,9 +47,9 @@ def microseconds(drafter: tokenloom.Drafter, vocab: tokenloom.Vocab, tokens: lis
     return (time.perf_counter() - began) / STEPS * 1e6
 
 
-def bytes_held(drafter: tokenloom.Drafter, vocab: tokenloom.Vocab, tokens: list[int]) -> float:
+def bytes_held(drafter: tokenloom.Drafter, model: tokenloom.Model, tokens: list[int]) -> float:
     tracemalloc.start()
-    _state = started(drafter, tokenloom.Context(vocab, tokens, [], seed=0, max_tokens=STEPS))
+    _state = started(drafter, model, tokenloom.Context(model.vocab, tokens, [], seed=0, max_tokens=STEPS))
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return held / len(tokens)
@@ -56,6 +57,7 @@ def bytes_held(drafter: tokenloom.Drafter, vocab: tokenloom.Vocab, tokens: list[
 
 def main() -> None:
     vocab = tokenloom.load_vocab(SMALL_MODEL)
+    model = scripted_model(vocab, random_logits(vocab))
     tokens = text_tokens(vocab, max(LENGTHS) + STEPS)
     drafters = Auto(), LongestMatch(), NgramSimple(), NgramMap(), NgramMod()
     # Times come first: tidying up after tracemalloc stalls whatever runs next.
@@ -63,7 +65,7 @@ def main() -> None:
         rows = [
             [
                 type(drafter).__name__,
-                *(f"{measure(drafter, vocab, tokens[: n + STEPS]):.0f}" for n in LENGTHS),
+                *(f"{measure(drafter, model, tokens[: n + STEPS]):.0f}" for n in LENGTHS),
             ]
             for drafter in drafters
         ]

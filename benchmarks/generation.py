@@ -40,27 +40,25 @@ class Worker:
         self._process.wait()
 
 
-def measure(arguments: argparse.Namespace, path: Path, cases: list[Case]) -> Answers:
+def measure(workers: dict[str, Worker], path: Path, cases: list[Case], rounds: int, temp: float) -> Answers:
+    """Each worker's answers, under its name. The workers take turns, and are stopped at the end."""
     with tokenloom.load(path, n_ctx=256) as model:
         prompts = [model.chat_prompt(messages_of(case)) for case in cases]
         warm_up = model.chat_prompt([{"role": "user", "content": "Name a colour."}])
-    workers = [Worker(engine, path) for engine in arguments.engines.split(",")]
-    answers = defaultdict(list)
+    names, answers = list(workers), defaultdict(list)
     try:
-        for worker in workers:
+        for worker in workers.values():
             for schema in (None, {"type": "boolean"}):
                 worker.ask({"prompt": warm_up, "schema": schema, "max_tokens": 8, "temperature": 0})
-        for round_ in range(arguments.rounds):
+        for round_ in range(rounds):
             for case, prompt in zip(cases, prompts, strict=True):
                 print(f"round {round_ + 1}: {case['id']}", file=sys.stderr)
                 request = {"prompt": prompt, "schema": case.get("schema"), "max_tokens": case["max_tokens"]}
-                workers.append(workers.pop(0))
-                for worker in workers:
-                    answers[worker.engine, case["id"]].append(
-                        worker.ask({**request, "temperature": arguments.temp})
-                    )
+                names.append(names.pop(0))
+                for name in names:
+                    answers[name, case["id"]].append(workers[name].ask({**request, "temperature": temp}))
     finally:
-        for worker in workers:
+        for worker in workers.values():
             worker.stop()
     return answers
 
@@ -163,7 +161,8 @@ def main() -> None:
     cases = [case for case in read_cases(arguments.cases) if case["kind"] in kinds]
     path = tokenloom.model_path(arguments.model)
 
-    answers = measure(arguments, path, cases)
+    workers = {engine: Worker(engine, path) for engine in engines}
+    answers = measure(workers, path, cases, arguments.rounds, arguments.temp)
     costs = batch_costs(path)
     limit = max(size / cost for size, cost in costs.items())
     speeds = {

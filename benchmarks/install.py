@@ -9,9 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from generation import OURS, Worker
+from generation import OURS, Worker, measure
 from harness import MODEL, print_table
-from workloads import messages_of, read_cases
+from workloads import read_cases
 
 import tokenloom
 
@@ -45,31 +45,27 @@ def from_wheels(scratch: Path, arguments: argparse.Namespace) -> None:
         "the same with the model's download and conversion": seconds(folder, *ask, arguments.model),
     }
     print_table(["step", "seconds"], [[step, f"{took:.1f}"] for step, took in times.items()])
+    compare_speed(folder / "venv/bin/python", path, arguments.rounds)
 
-    cases = read_cases("main")
-    with tokenloom.load(path, n_ctx=256) as model:
-        prompts = [model.chat_prompt(messages_of(case)) for case in cases]
+
+def compare_speed(wheels_python: Path, path: Path, rounds: int) -> None:
+    cases = [case | {"max_tokens": 32} for case in read_cases("main")]
+    pythons = {"built here": sys.executable, "wheel": wheels_python}
     # Without drafts, both do the same forward passes.
-    workers = [
-        Worker(f"{OURS}:none", path, python) for python in (sys.executable, folder / "venv/bin/python")
-    ]
-    rates = {(worker, part): [] for worker in workers for part in ("prompt", "decode")}
-    try:
-        for turn, (case, prompt) in enumerate(list(zip(cases, prompts, strict=True)) * arguments.rounds):
-            for worker in workers[:: 1 if turn % 2 else -1]:
-                request = {"prompt": prompt, "schema": case.get("schema"), "max_tokens": 32, "temperature": 0}
-                answer = worker.ask(request)
-                rates[worker, "prompt"].append(len(prompt) / (answer["total"] - answer["decode"]))
-                rates[worker, "decode"].append(answer["tokens"] / answer["decode"])
-    finally:
-        for worker in workers:
-            worker.stop()
+    workers = {name: Worker(f"{OURS}:none", path, python) for name, python in pythons.items()}
+    answers = measure(workers, path, cases, rounds, temp=0)
+    parts = {
+        "seconds for a prompt": lambda answer: answer["total"] - answer["decode"],
+        "seconds for a token": lambda answer: answer["decode"] / answer["tokens"],
+    }
     rows = []
-    for part in ("prompt", "decode"):
-        native, wheel = (rates[worker, part] for worker in workers)
-        ratio = statistics.median(theirs / ours for ours, theirs in zip(native, wheel, strict=True))
-        rows.append([part, *(f"{statistics.median(each):.1f}" for each in (native, wheel)), f"{ratio:.2f}x"])
-    print_table(["tokens/s", "built here", "wheel", "median ratio"], rows)
+    for part, took in parts.items():
+        native, wheel = (
+            [took(each) for case in cases for each in answers[name, case["id"]]] for name in pythons
+        )
+        ratio = statistics.median(ours / theirs for ours, theirs in zip(native, wheel, strict=True))
+        rows.append([part, *(f"{statistics.median(each):.4f}" for each in (native, wheel)), f"{ratio:.2f}x"])
+    print_table(["median", *pythons, "the wheel's speed, by pairs"], rows)
 
 
 def from_source(scratch: Path) -> None:
