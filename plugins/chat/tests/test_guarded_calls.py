@@ -87,6 +87,16 @@ def test_tagged_keys_are_refused_at_the_first_byte_with_no_way_on(templates, cha
     assert not matcher.consume_text(bad)
 
 
+def test_undeclared_keys_in_an_argument_need_not_wait(templates, chat_vocab, engine):
+    ids = {"type": "object", "properties": {"must": {}, "may": {}}, "required": ["must"]}
+    tools = [{"name": "pick", "parameters": {"properties": {"ids": ids}}}]
+    grammar = (
+        ChatTemplate(templates["json"], chat_vocab).apply(USER, tools=tools, tool_engine=engine).compile()
+    )
+    values = [json.dumps(dict.fromkeys(keys.split(), 1)) for keys in ("a b c must", "a b c")]
+    assert [grammar.accepts(call("json", "pick", value)) for value in values] == [True, False]
+
+
 NOTE = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]}
 ENDLESS = '{"a": "' + "very " * 50
 

@@ -1,6 +1,7 @@
 import json
 import random
-from itertools import permutations
+import string
+from itertools import permutations, product
 
 import jsonschema
 import pytest
@@ -24,6 +25,7 @@ UNION = {
 TREE = record("n", n=DIGIT, left={"$ref": "#"})
 COUNTED = record("c", a=DIGIT, b=DIGIT, c=DIGIT) | {"minProperties": 2, "maxProperties": 2}
 PATTERNED = record("name", name=DIGIT, x1={"const": 1}) | {"patternProperties": {"^x[0-9]$": DIGIT}}
+SILENT = {"type": "object", "properties": {"name": DIGIT, "note": DIGIT}, "required": ["name"]}
 
 
 @pytest.fixture(params=["llg", "gbnf"])
@@ -68,6 +70,37 @@ def test_the_first_byte_with_no_way_on_is_refused(compiled, schema, layout, good
 def test_auto_keeps_the_order_where_every_key_is_required(compiled, order, taken):
     grammars = {need: compiled(record(need, a=DIGIT, b=DIGIT), key_order=order) for need in ("a", "a b")}
     assert [need for need, grammar in grammars.items() if grammar.accepts('{"b": 1, "a": 2}')] == taken
+
+
+@pytest.mark.parametrize(
+    ("schema", "order", "keys", "is_taken"),
+    [
+        (SILENT, "auto", "a b note name c d e", True),
+        (SILENT, "auto", "a b c name", False),
+        (SILENT, "any", "a b c name", True),
+        (SILENT | {"required": []}, "auto", "a b c name", True),
+        (SILENT | {"additionalProperties": True}, "auto", "a b c name", True),
+        (SILENT | {"additionalProperties": DIGIT}, "auto", "a b c name", True),
+        (SILENT | {"patternProperties": {"^[a-c]$": DIGIT}}, "auto", "a b c name", True),
+        ({"anyOf": [SILENT, SILENT | {"required": ["c"]}]}, "auto", "a b c d", True),
+        ({"anyOf": [SILENT, SILENT | {"required": ["c"]}]}, "auto", "a b d c", False),
+    ],
+)
+def test_under_auto_a_third_undeclared_key_waits_for_the_required(compiled, schema, order, keys, is_taken):
+    text = json.dumps(dict.fromkeys(keys.split(), 1))
+    assert compiled(schema, key_order=order).accepts(text) == is_taken
+
+
+@pytest.mark.parametrize(("start", "allowed"), [("", {"n", "na", "nam", "no", "not"}), ("name", {'"', '":'})])
+@pytest.mark.parametrize("engine", ["llg", "gbnf"])
+def test_a_large_vocabulary_is_masked_down_to_the_declared_keys(engine, start, allowed):
+    words = ["".join(letters) for size in (2, 3) for letters in product(string.ascii_lowercase, repeat=size)]
+    vocab = tokenloom.Vocab.from_pieces([*words, '":'])
+    grammar = tokenloom.compile_grammar(f"{engine}:json_schema:{json.dumps(SILENT)}", vocab, key_order="auto")
+    matcher = grammar.matcher()
+    assert matcher.consume_text('{"a": 1, "b": 2, "' + start)
+    mask = matcher.mask()
+    assert {piece.decode() for t, piece in enumerate(vocab.pieces) if tokenloom.allows(mask, t)} == allowed
 
 
 @pytest.mark.parametrize("schema", [READ, UNION, TREE, COUNTED])

@@ -103,6 +103,8 @@ class KeyRules(NamedTuple):
     may_begin: MayBegin
     blank_closes: bool
     """Whether the layout has a blank after a value only on the way to the closing bracket."""
+    steers: bool
+    """Whether only a few undeclared keys may come while a required one is missing."""
 
 
 class Reader:
@@ -125,6 +127,12 @@ class Reader:
     def with_unmasked(self, terms: Collection[Term]) -> Reader:
         """One that also checks the values of these terms."""
         return Reader(self._rewriting, self._rules, unmasked=terms)
+
+    def without_steering(self) -> Reader:
+        """One for a guard that narrows no mask, and could find a declared key only by trial."""
+        twin = copy.copy(self)
+        twin._rules, twin._keys = self._rules and self._rules._replace(steers=False), {}
+        return twin
 
     def is_open(self, cursor: Cursor) -> bool:
         return cursor.frame.depth > 0
@@ -185,15 +193,18 @@ class Reader:
             self._check_start(frame, scalar, start)
         return Cursor(frame, scalar, start, escaped, after_value)
 
+    def key_rests(self, cursor: Cursor) -> list[bytes]:
+        """Each way in which the open key may end, with its quote. Empty if they cannot be listed."""
+        if not (self._rules and cursor.scalar and cursor.in_key):
+            return []
+        rests = [keys.rests(cursor.frame.content, cursor.scalar) for keys in self._keys_of(cursor.frame)]
+        return [] if None in rests else [rest for each in rests for rest in each or ()]
+
     def forced(self, cursor: Cursor) -> bytes:
         """What must come next in a key, since the keys that go another way are used."""
-        if not (self._rules and cursor.scalar and cursor.in_key):
-            return b""
-        rests = [keys.rests(cursor.frame.content, cursor.scalar) for keys in self._keys_of(cursor.frame)]
-        if None in rests:
-            return b""
         # The closing quote shares its token with what follows.
-        texts = [rest[:-1] for each in rests for rest in each or ()] or [b""]
+        if not (texts := [rest[:-1] for rest in self.key_rests(cursor)]):
+            return b""
         return bytes(
             first
             for first, _ in takewhile(
@@ -211,7 +222,7 @@ class Reader:
         """Whether a key is due, and some keys may be ruled out before they end."""
         frame = cursor.frame
         is_due = frame.kind == "object" and frame.key is None and bool(frame.shapes)
-        return is_due and not any(keys.takes_any_start for keys in self._keys_of(frame))
+        return is_due and not any(keys.takes_any_start(frame.content) for keys in self._keys_of(frame))
 
     def without_validation(self) -> Reader:
         """One that takes every value, for asking about keys alone."""
@@ -224,7 +235,7 @@ class Reader:
         for shape in frame.shapes:
             if (keys := self._keys.get(id(shape))) is None:
                 written = self._rewriting.objects.get(id(shape), {})
-                keys = self._keys[id(shape)] = Keys(shape, written, self._rules.may_begin)
+                keys = self._keys[id(shape)] = Keys(shape, written, self._rules.may_begin, self._rules.steers)
             yield keys
 
     def _check_close(self, frame: Frame) -> None:

@@ -33,7 +33,7 @@ def guard_embedded(
 
     The values named in `not_json` are in a notation whose grammar has only their types and keys.
     """
-    readers = {name: schema.reader for name, schema in schemas.items() if schema.reader is not None}
+    readers = {name: schema.reader.without_steering() for name, schema in schemas.items() if schema.reader}
     for name in not_json:
         rewriting = schemas[name].rewriting
         if terms := [term for term, shapes in rewriting.shapes.items() if any(map(_has_limits, shapes))]:

@@ -69,6 +69,8 @@ class KeyMasks:
     def narrowed(self, cursor: Cursor, mask: tokenloom.Mask) -> tokenloom.Mask:
         in_string = cursor.scalar[:1] == b'"'
         if in_string and cursor.in_key:
+            if np.count_nonzero(mask) > _FEW_WORDS and (rests := self._reader.key_rests(cursor)):
+                mask = self._towards(rests, mask)
             banned = self._in_key(cursor, mask)
         elif cursor.escaped:
             banned = self._each(cursor, self._groups(_to_quote), mask)
@@ -96,6 +98,17 @@ class KeyMasks:
             return _between_values
         return _whole_keys if cursor.frame.kind == "object" and cursor.frame.key is None else _outline
 
+    def _towards(self, rests: list[bytes], mask: tokenloom.Mask) -> tokenloom.Mask:
+        """Where the engine takes any key and the guard only these, keeps the tokens that spell one."""
+        ids = np.array([token for rest in rests for token in self._spelling(rest)], np.intp)
+        kept = np.zeros_like(mask)
+        np.bitwise_or.at(kept, ids >> 5, _BITS[ids & 31])
+        return mask & kept
+
+    def _spelling(self, rest: bytes) -> list[int]:
+        """The tokens that write a part of a key's rest, or all of it."""
+        return [*self._groups(_to_quote).tokens.get(rest, ()), *self._vocab.prefixes_of(rest)]
+
     def _in_key(self, cursor: Cursor, mask: tokenloom.Mask) -> list[int]:
         start = cursor.scalar
         if self._reader.limits_next_key(cursor) and np.count_nonzero(mask) <= _FEW_WORDS:
@@ -105,10 +118,8 @@ class KeyMasks:
             suspects = (32 * words[rows] + bits).tolist()
         else:
             used = (spelt(key) for key, _ in cursor.frame.content.pairs())
-            closers, suspects = self._groups(_to_quote).tokens, []
-            for rest in (key[len(start) :] for key in used if key.startswith(start)):
-                suspects += [*closers.get(rest, ()), *self._vocab.prefixes_of(rest)]
-            suspects = [token for token in suspects if tokenloom.allows(mask, token)]
+            rests = (key[len(start) :] for key in used if key.startswith(start))
+            suspects = [t for rest in rests for t in self._spelling(rest) if tokenloom.allows(mask, t)]
         return [token for token in suspects if self._refuses(cursor, self._vocab.pieces[token])]
 
     def _each(self, cursor: Cursor, groups: _Groups, mask: tokenloom.Mask) -> list[int]:

@@ -20,6 +20,8 @@ from .shapes import Shape, Term
 
 # llguidance compares each two patterns: 30 take it 3 ms, and 300 take 4 s.
 MAX_VALUE_SCHEMAS = 40
+# A model that was not told the keys makes up its own without end, and the object can never close.
+MAX_EARLY_UNDECLARED_KEYS = 2
 
 _COUNTED_BY_GUARD = ("properties", "required", "minProperties", "maxProperties")
 
@@ -126,13 +128,18 @@ def _unordered_value(value: Any) -> Schema:
 class Keys:
     """Which keys may still come in an object of one shape."""
 
-    def __init__(self, shape: Shape, schema: Schema, may_begin: MayBegin) -> None:
+    def __init__(self, shape: Shape, schema: Schema, may_begin: MayBegin, steers: bool) -> None:
         self._shape, self._may_begin = shape, may_begin
         self.names = [name for name, value in schema.get("properties", {}).items() if value is not False]
         self._spelt = sorted((spelt(name), name) for name in self.names)
         self._patterns = [p for p, value in schema.get("patternProperties", {}).items() if value is not False]
         self._is_open = schema.get("additionalProperties") is not False
-        self.takes_any_start = self._is_open and shape.most == math.inf
+        # A schema that speaks of undeclared keys wants them.
+        is_silent = schema.keys().isdisjoint(("additionalProperties", "patternProperties"))
+        self._declared = frozenset(self.names if steers and is_silent and shape.required else ())
+
+    def takes_any_start(self, used: Contents) -> bool:
+        return self._is_open and self._shape.most == math.inf and not self._only_declared(used)
 
     def missing(self, used: Contents) -> list[str]:
         return [name for name in self._shape.required if name not in used]
@@ -141,15 +148,17 @@ class Keys:
         return len(used) >= self._shape.least and not self.missing(used)
 
     def allows(self, used: Contents, name: str) -> bool:
-        return not self._only_missing(used) or name in self._shape.required
+        if self._only_missing(used):
+            return name in self._shape.required
+        return name in self._declared or not self._only_declared(used)
 
     def may_begin(self, used: Contents, start: bytes) -> bool:
         """Whether a key that is still free is spelt with this start, its opening quote included."""
-        if self.takes_any_start:
+        if self.takes_any_start(used):
             return True
         if self._only_missing(used):
             return any(spelt(name).startswith(start) for name in self.missing(used))
-        if self._is_open:
+        if self._is_open and not self._only_declared(used):
             return True
         if any(name not in used for _, name in self._starting(start)):
             return True
@@ -166,7 +175,7 @@ class Keys:
         """What may follow `start` in a key. None if undeclared keys may."""
         if self._only_missing(used):
             texts = [text for text in map(spelt, self.missing(used)) if text.startswith(start)]
-        elif self._is_open or self._patterns:
+        elif (self._is_open and not self._only_declared(used)) or self._patterns:
             return None
         else:
             texts = [text for text, name in self._starting(start) if name not in used]
@@ -177,6 +186,12 @@ class Keys:
             if not self._spelt[index][0].startswith(start):
                 return
             yield self._spelt[index]
+
+    def _only_declared(self, used: Contents) -> bool:
+        """Whether further undeclared keys must wait for the required ones."""
+        if not self._declared or len(used) < MAX_EARLY_UNDECLARED_KEYS or not self.missing(used):
+            return False
+        return sum(name not in self._declared for name, _ in used.pairs()) >= MAX_EARLY_UNDECLARED_KEYS
 
     def _only_missing(self, used: Contents) -> bool:
         """Whether the room that is left is needed for required keys."""

@@ -79,7 +79,8 @@ def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Gramm
         tokens = masked.vocab.longest_matches(start)
         return strings(pattern).matcher().validate(tokens) == len(tokens)
 
-    reader = Reader(rewriting, KeyRules(unordered, may_begin, source.layout != "free") if unordered else None)
+    rules = KeyRules(unordered, may_begin, source.layout != "free", source.key_order == "auto")
+    reader = Reader(rewriting, rules if unordered else None)
 
     def new_matcher() -> Guard:
         return Guard(masked.matcher(), reader, KeyMasks(reader, masked.vocab).narrowed if unordered else None)
