@@ -28,6 +28,12 @@ def test_it_thinks_within_a_budget_and_then_gives_a_value(smollm3, user, shows_n
     assert shows_no_markup(smollm3, reply.content + reply.reasoning)
 
 
+def test_it_answers_after_its_thoughts_are_cut(smollm3, user, shows_no_markup):
+    reply = smollm3.chat(user(QUESTION), reasoning_budget=32, temperature=0, max_tokens=60)
+    assert "jars" in reply.content
+    assert shows_no_markup(smollm3, reply.content)
+
+
 def test_off_means_off(smollm3, user):
     reply = smollm3.chat(user(QUESTION), grammar=Sum, enable_thinking=False, temperature=0)
     assert (reply.value, reply.reasoning) == (Sum(total=36), "")

@@ -107,7 +107,7 @@ def test_off_means_off(chat, writer, templates, off):
 
 
 def test_after_a_cut_the_end_marker_stays_out_of_a_typed_answer(chat, writer):
-    answers = [f'<think>H</think>"{text}"' for text in ("a</think>", "ab")]
+    answers = [f'<think>H\n</think>"{text}"' for text in ("a</think>", "ab")]
     model = writer("json", ["<think>Hm, well", *answers])
     vocab, script = model.vocab, model.backend.script
     model.backend.script = lambda tokens: script(tokens) - 150 * (np.arange(vocab.size) == ord("<"))
@@ -135,7 +135,7 @@ def test_markers_that_an_answer_quotes_stay(chat, writer, tools, thoughts, with_
     ],
 )
 def test_after_a_cut_words_stay_apart_and_quotes_stay(chat, writer, tools, with_tools, text, content):
-    model = writer("json", ["<think>Hm, well", f"<think>H</think>{text}"])
+    model = writer("json", ["<think>Hm, well", f"<think>H\n</think>{text}"])
     assert chat(model, reasoning_budget=1, tools=tools if with_tools else None).content == content
 
 
@@ -212,3 +212,31 @@ def test_none_works_where_a_template_refuses_the_word(chat, writer):
     assert chat(model, reasoning_effort="none").content == "Yes."
     with pytest.raises(tokenloom.Error, match="no such level"):
         chat(model, reasoning_effort="high")
+
+
+def showing(block):
+    return SILENT.replace(
+        "{{ m.content }}", "{% if m.reasoning_content %}" + block + "{% endif %}{{ m.content }}"
+    )
+
+
+ON_LINES = showing("<think>\n{{ m.reasoning_content }}\n</think>")
+
+
+@pytest.mark.parametrize(
+    ("template", "options", "written"),
+    [
+        (ON_LINES, {}, "\n"),
+        (showing("<think>\n{{ m.reasoning_content }}</think>"), {}, ""),
+        (SILENT + r"{% if hurry %}{{ '<think>\n\n</think>' }}{% endif %}", {}, "\n"),
+        (SILENT + "{% if hurry %}<think></think>{% endif %}", {}, ""),
+        (ON_LINES, {"reasoning_budget_message": "!"}, "!\n"),
+        (ON_LINES, {"reasoning_budget_message": "!\n"}, "!\n"),
+        (ON_LINES, {"reasoning_forced": "."}, "."),
+        (ON_LINES, {"samplers": ["reasoning_budget:forced=.", "greedy"]}, "."),
+        (ON_LINES, {"reasoning_end_on_new_line": False}, ""),
+    ],
+)
+def test_a_cut_ends_the_thoughts_as_the_template_does(chat, writer, chat_vocab, template, options, written):
+    reply = chat(writer(template, "<think>" + "x" * 20), reasoning_budget=3, **options)
+    assert chat_vocab.detokenize(reply.result.tokens).startswith(f"<think>xxx{written}</think>".encode())

@@ -65,7 +65,7 @@ def test_a_tool_round_trip_with_thoughts(connect, heard, stream):
 
 
 def test_thoughts_are_asked_for_and_have_a_budget(connect, scripted, stream):
-    client = connect(scripted("<think>\nabcdef</think>Hello", "<think>\nab</think>Hello", "Hello"))
+    client = connect(scripted("<think>\nabcdef</think>Hello", "<think>\nab\n</think>Hello", "Hello"))
     assert "thinking" not in [block["type"] for block in create(client, stream, max_tokens=9)["content"]]
     thoughts, text = create(client, stream, thinking={"type": "enabled", "budget_tokens": 2})["content"]
     assert (thoughts["thinking"], text["text"]) == ("ab", "Hello")

@@ -151,6 +151,15 @@ def _reasoning(probe: _Probe, before_answer: str) -> tuple[str, str] | None:
     return (start, end) if start and end else None
 
 
+def ends_thoughts_on_new_line(template: Renderer, start: str, end: str) -> bool:
+    text = _Probe(template).whole({"role": "assistant", "content": ANSWER, "reasoning_content": THOUGHT})
+    if THOUGHT in text:
+        return f"{THOUGHT}\n" in text
+    # The template drops thoughts, so its source is the only sign of how the model lays them out.
+    source = template.source.replace("\\n", "\n")
+    return f"{start}\n" in source or f"\n{end}" in source
+
+
 def _usual_reasoning(template: Renderer) -> tuple[str, str] | None:
     for start, end in _USUAL_MARKERS:
         if end in template.source or (

@@ -97,6 +97,9 @@ class Request:
         defaults: dict[str, Any] = {"reasoning_start": start, "reasoning_end": end}
         if self.options.get("reasoning_start") is None:
             defaults["reasoning_prefilled"] = self.applied.thinking
+        # A model that never saw the marker in mid-line does not take it for the end of its thoughts.
+        if self.options.get("reasoning_end") is None and self.applied.template._ends_thoughts_on_new_line:
+            defaults["reasoning_end_on_new_line"] = True
         # Where answers have a marker of their own, thoughts are a message that may follow any other.
         if not self.applied.format.answer_start.strip():
             defaults["reasoning_opens"] = "first"

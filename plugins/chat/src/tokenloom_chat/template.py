@@ -11,7 +11,7 @@ from cachetools import LRUCache, cached
 import tokenloom
 
 from .applied import Applied
-from .detect import detect
+from .detect import detect, ends_thoughts_on_new_line
 from .formats import Format
 from .habits import QUESTION, USER
 from .jinja import TemplateError
@@ -98,6 +98,10 @@ class ChatTemplate(Renderer):
     def _ends_in_thoughts(self, prompt: str) -> bool:
         start = self.format.reasoning[0].strip() if self.format.reasoning else ""
         return bool(start) and prompt.rstrip().endswith(start) and start in self.opening
+
+    @cached_property
+    def _ends_thoughts_on_new_line(self) -> bool:
+        return self.format.reasoning is not None and ends_thoughts_on_new_line(self, *self.format.reasoning)
 
     @cached_property
     def _prompts(self) -> Prompts:

@@ -17,6 +17,7 @@ _FIELDS = {
     "reasoning_reserve": "reserve",
     "reasoning_prefilled": "prefilled",
     "reasoning_opens": "opens",
+    "reasoning_end_on_new_line": "end_on_new_line",
 }
 _KEYWORDS = {field: keyword for keyword, field in _FIELDS.items()}
 
@@ -40,6 +41,9 @@ class ReasoningOptions(tokenloom.RequestOptions):
     )
     reasoning_opens: Literal["anywhere", "first", "never"] | None = option(
         None, "where thoughts may open: anywhere, first (before the answer) or never (anywhere)"
+    )
+    reasoning_end_on_new_line: bool | None = option(
+        None, "write a line break before a forced end marker (no; in chat, as the template does)"
     )
 
     def configure(self, plan: tokenloom.Plan) -> None:

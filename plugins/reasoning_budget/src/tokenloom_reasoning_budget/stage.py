@@ -86,6 +86,7 @@ class ReasoningBudget(tokenloom.Sampler):
     reserve: int | None = Field(None, ge=0)
     prefilled: bool | None = None
     opens: Opens = "anywhere"
+    end_on_new_line: bool = False
 
     def start(self, context: tokenloom.SequenceContext) -> Any:
         control = context.controls[NAME]
@@ -138,6 +139,9 @@ class ReasoningBudget(tokenloom.Sampler):
         message, forced = self._tokens("message", vocab), self._tokens("forced", vocab)
         if markers.end in vocab.detokenize(message):
             raise tokenloom.OptionError(f"{NAME}: the message holds the end marker, which is added to it")
+        needs_break = self.end_on_new_line and self.budget != 0 and self.opens != "never"
+        if needs_break and not forced and not vocab.detokenize(message).endswith(b"\n"):
+            forced = vocab.tokenize("\n")
         if markers.end not in vocab.detokenize(forced):
             forced += self._tokens("end_marker", vocab)
         after = vocab.detokenize(forced).partition(markers.end)[2]
