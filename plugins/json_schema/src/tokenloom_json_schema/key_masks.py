@@ -70,7 +70,9 @@ class KeyMasks:
         in_string = cursor.scalar[:1] == b'"'
         if in_string and cursor.in_key:
             if np.count_nonzero(mask) > _FEW_WORDS and (rests := self._reader.key_rests(cursor)):
-                mask = self._towards(rests, mask)
+                # The engine takes any key here, and the guard only these.
+                spelling = [token for rest in rests for token in self._spelling(rest)]
+                mask = mask & tokenloom.mask_of(spelling, self._vocab.size)
             banned = self._in_key(cursor, mask)
         elif cursor.escaped:
             banned = self._each(cursor, self._groups(_to_quote), mask)
@@ -97,13 +99,6 @@ class KeyMasks:
         if self._reader.limits_next_key(cursor):
             return _between_values
         return _whole_keys if cursor.frame.kind == "object" and cursor.frame.key is None else _outline
-
-    def _towards(self, rests: list[bytes], mask: tokenloom.Mask) -> tokenloom.Mask:
-        """Where the engine takes any key and the guard only these, keeps the tokens that spell one."""
-        ids = np.array([token for rest in rests for token in self._spelling(rest)], np.intp)
-        kept = np.zeros_like(mask)
-        np.bitwise_or.at(kept, ids >> 5, _BITS[ids & 31])
-        return mask & kept
 
     def _spelling(self, rest: bytes) -> list[int]:
         """The tokens that write a part of a key's rest, or all of it."""

@@ -139,7 +139,7 @@ class Keys:
         self._declared = frozenset(self.names if steers and is_silent and shape.required else ())
 
     def takes_any_start(self, used: Contents) -> bool:
-        return self._is_open and self._shape.most == math.inf and not self._only_declared(used)
+        return self._shape.most == math.inf and self._takes_undeclared(used)
 
     def missing(self, used: Contents) -> list[str]:
         return [name for name in self._shape.required if name not in used]
@@ -154,11 +154,9 @@ class Keys:
 
     def may_begin(self, used: Contents, start: bytes) -> bool:
         """Whether a key that is still free is spelt with this start, its opening quote included."""
-        if self.takes_any_start(used):
-            return True
         if self._only_missing(used):
             return any(spelt(name).startswith(start) for name in self.missing(used))
-        if self._is_open and not self._only_declared(used):
+        if self._takes_undeclared(used):
             return True
         if any(name not in used for _, name in self._starting(start)):
             return True
@@ -175,7 +173,7 @@ class Keys:
         """What may follow `start` in a key. None if undeclared keys may."""
         if self._only_missing(used):
             texts = [text for text in map(spelt, self.missing(used)) if text.startswith(start)]
-        elif (self._is_open and not self._only_declared(used)) or self._patterns:
+        elif self._takes_undeclared(used) or self._patterns:
             return None
         else:
             texts = [text for text, name in self._starting(start) if name not in used]
@@ -186,6 +184,9 @@ class Keys:
             if not self._spelt[index][0].startswith(start):
                 return
             yield self._spelt[index]
+
+    def _takes_undeclared(self, used: Contents) -> bool:
+        return self._is_open and not self._only_declared(used)
 
     def _only_declared(self, used: Contents) -> bool:
         """Whether further undeclared keys must wait for the required ones."""
