@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import Any
 
 from .formats import GENERIC, Calls, Format, generic_call, generic_calls, json_arguments, one_of
-from .habits import ANSWER, IDS, KEYS, NAMES, QUESTION, THOUGHT, TOOLS, USER, VALUES, calling
+from .habits import ANSWER, IDS, KEYS, NAMES, QUESTION, THOUGHT, THOUGHTFUL, TOOLS, USER, VALUES, calling
 from .jinja import TemplateError
 from .messages import Message
 from .peg import Chars, Choice, Markup, ParseError, Pattern, Seq, Tag, optional, parse
@@ -130,7 +130,7 @@ def detect(template: Renderer) -> Format:
 
 
 def _reasoning(probe: _Probe, before_answer: str) -> tuple[str, str] | None:
-    text = probe.whole({"role": "assistant", "content": ANSWER, "reasoning_content": THOUGHT})
+    text = probe.whole(THOUGHTFUL)
     try:
         before, between, _ = _around(text, THOUGHT, ANSWER)
     except _Unrecognised:
@@ -152,7 +152,7 @@ def _reasoning(probe: _Probe, before_answer: str) -> tuple[str, str] | None:
 
 
 def ends_thoughts_on_new_line(template: Renderer, start: str, end: str) -> bool:
-    text = _Probe(template).whole({"role": "assistant", "content": ANSWER, "reasoning_content": THOUGHT})
+    text = _Probe(template).whole(THOUGHTFUL)
     if THOUGHT in text:
         return f"{THOUGHT}\n" in text
     # The template drops thoughts, so its source is the only sign of how the model lays them out.

@@ -5,11 +5,11 @@ from weakref import WeakKeyDictionary
 
 import tokenloom
 
+from .habits import THOUGHT, THOUGHTFUL
 from .jinja import TemplateError
 from .template import ChatTemplate, template_of
 
 _QUESTION = {"role": "user", "content": "Is 391 a prime number?"}
-_THOUGHT = "Zq7thought"
 _LEAST_CHANCE = 0.01
 
 _known: WeakKeyDictionary[tokenloom.Model, WeakKeyDictionary[ChatTemplate, tuple[bool, str]]] = (
@@ -45,9 +45,8 @@ def _examine(model: tokenloom.Model, template: ChatTemplate) -> tuple[bool, str]
 
 
 def _shows_thoughts(template: ChatTemplate) -> bool:
-    answer = {"role": "assistant", "content": "No.", "reasoning_content": _THOUGHT}
     try:
-        return _THOUGHT in template.fill([_QUESTION, answer], None, False)
+        return THOUGHT in template.fill([_QUESTION, THOUGHTFUL], None, False)
     except TemplateError:
         return False
 

@@ -24,6 +24,7 @@ NAMES, IDS, KEYS, VALUES = (
     ("Qzvaluea", "Qzvalueb"),
 )
 USER = {"role": "user", "content": QUESTION}
+THOUGHTFUL: Message = {"role": "assistant", "content": ANSWER, "reasoning_content": THOUGHT}
 _PARAMETERS = {"type": "object", "properties": {key: {"type": "string", "description": "d"} for key in KEYS}}
 TOOLS = [Tool(name, "Qzpurpose", {**_PARAMETERS, "required": []}) for name in NAMES]
 _NULLABLE = Tool(NAMES[0], "Qzpurpose", {"properties": {KEYS[0]: {"type": ["string", "null"]}}})
