@@ -156,6 +156,27 @@ def test_a_draft_model_that_agrees_is_always_accepted(grammar):
     assert result.stats.accepted == result.stats.drafted > 0
 
 
+@pytest.mark.parametrize("m", [1, 2, 3])
+def test_a_draft_model_goes_on_after_a_dead_end(m):
+    seats = ["x1", "x2", "y1"]
+    seat = {"type": "string", "pattern": "^[xy][12]$"}
+    grammar = {"type": "array", "items": seat, "minItems": 3, "uniqueItems": True}
+    script = writes(VOCAB, '["x1", "x2", "x1"]', json.dumps(seats))
+    target, draft = scripted_model(VOCAB, script), scripted_model(VOCAB, script)
+    result = target.generate(">", grammar=grammar, samplers="greedy", drafter=DraftModel(model=draft, m=m))
+    assert result.value == seats and result.stats.rewinds
+    assert "drafter" not in result.notes
+
+
+def test_a_draft_model_stops_at_m_inside_a_value_that_may_be_rewound():
+    script = writes(VOCAB, json.dumps([PARAGRAPH[:200]]))
+    target, draft = scripted_model(VOCAB, script), scripted_model(VOCAB, script)
+    grammar = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
+    result = target.generate(">", grammar=grammar, samplers="greedy", draft_model=draft)
+    assert result.value == [PARAGRAPH[:200]]
+    assert 0 < len(draft.backend.batches) <= len(result.tokens)
+
+
 def test_a_draft_model_from_a_file(model, model_file):
     options = {"samplers": "greedy", "max_tokens": 8}
     result = model.generate("One, two, three,", drafter=DraftModel(model=str(model_file)), **options)

@@ -1,4 +1,5 @@
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,13 +52,27 @@ def _checked(draft: tokenloom.Model, target: tokenloom.ModelView) -> tokenloom.M
     return draft
 
 
+class _DeadEndError(tokenloom.GenerationError):
+    pass
+
+
+class _Guessing(tokenloom.MatcherWrapper):
+    """A draft is never rewound, so its tokens come at once and a dead end is its end."""
+
+    def held(self) -> int:
+        return 0
+
+    def retreat(self) -> int:
+        raise _DeadEndError("the draft has no way on")
+
+
 class _State(Follower):
     def __init__(self, context: tokenloom.DraftContext, model: tokenloom.Model, options: DraftModel) -> None:
         super().__init__(context)
         self._model, self._options = model, options
         self._grammar = None
-        if context.lookahead is not None and model.vocab.size == context.sequence.vocab.size:
-            self._grammar = tokenloom.Grammar(model.vocab, context.lookahead)
+        if (lookahead := context.lookahead) and model.vocab.size == context.sequence.vocab.size:
+            self._grammar = tokenloom.Grammar(model.vocab, lambda: _Guessing(lookahead()))
 
     def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
         self.catch_up()
@@ -69,7 +84,7 @@ class _State(Follower):
             "drafter": "none",
             "max_tokens": room.limit,
         }
-        with self._model.stream(self.tokens, **request) as events:
+        with suppress(_DeadEndError), self._model.stream(self.tokens, **request) as events:
             for event in events:
                 unsure = event.logprob is not None and math.exp(event.logprob) < self._options.p_min
                 if unsure or event.token >= self.context.sequence.vocab.size:
