@@ -1,4 +1,3 @@
-import copy
 from typing import Self
 
 import numpy as np
@@ -8,6 +7,7 @@ import tokenloom
 _PROBE = 16
 _LEAST_REPEATS, _LEAST_BYTES = 4, 96
 _WINDOW = 1024
+_DIGITS = b"0123456789"
 MAX_DIGITS = 40
 
 
@@ -37,8 +37,8 @@ class _Stage:
         self._run = (self._run + piece).rpartition(b'"')[2][-_WINDOW:]
 
     def apply(self, candidates: tokenloom.Candidates) -> None:
-        if self._run[-1:].isdigit() and len(self._run) > MAX_DIGITS // 2:
-            self._end_number(candidates)
+        if (written := len(self._run) - len(self._run.rstrip(_DIGITS))) > MAX_DIGITS // 2:
+            self._end_number(candidates, room=MAX_DIGITS - written)
         # A string is the one place in JSON that takes no line break: thoughts and blanks do.
         if not (self._strings and self._loops()) or any(
             map(candidates.mask_allows, self._vocab.prefixes_of(b"\n"))
@@ -50,10 +50,12 @@ class _Stage:
             self._closing = True
 
     def copy(self) -> Self:
-        return copy.copy(self)
+        # The chain asks for a copy at every token, and copy.copy takes several times as long.
+        twin = type(self)(self._context, strings=self._strings)
+        twin._run, twin._closing = self._run, self._closing
+        return twin
 
-    def _end_number(self, candidates: tokenloom.Candidates) -> None:
-        room = MAX_DIGITS - (len(self._run) - len(self._run.rstrip(b"0123456789")))
+    def _end_number(self, candidates: tokenloom.Candidates, room: int) -> None:
         digits = self._vocab.memo((EndLoops, "digits"), self._leading_digits)[candidates.ids]
         # Text takes letters, and a pattern or a bound may leave no choice but more digits.
         if digits.max() > room and not any(map(candidates.mask_allows, self._vocab.prefixes_of(b"z"))):
@@ -62,9 +64,7 @@ class _Stage:
                 candidates.keep(short)
 
     def _leading_digits(self) -> "np.ndarray[tuple[int], np.dtype[np.int32]]":
-        return np.array(
-            [len(piece) - len(piece.lstrip(b"0123456789")) for piece in self._vocab.pieces], np.int32
-        )
+        return np.array([len(piece) - len(piece.lstrip(_DIGITS)) for piece in self._vocab.pieces], np.int32)
 
     def _loops(self) -> bool:
         run = self._run
