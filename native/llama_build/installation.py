@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,9 +67,17 @@ def chosen_installation(spare: Path) -> Installation:
     if prefix := os.environ.get(OWN):
         return _own(Path(prefix).expanduser())
     if place := os.environ.get("PREBUILT"):
-        return Installation(pinned.prebuilt(place, spare), f"a prebuilt wheel of {pinned.PIN}")
+        return _prebuilt(place, spare)
+    # pip's own setting may be there for other packages, so a place without the wheel is no error.
+    for place in os.environ.get("PIP_FIND_LINKS", "").split() if not cmake_args else ():
+        with suppress(SetupError):
+            return _prebuilt(place, spare)
     origin = "tokenloom-native's own build" + (f" with {cmake_args}" if cmake_args else "")
     return Installation(pinned.built(cmake_args, spare), origin)
+
+
+def _prebuilt(place: str, spare: Path) -> Installation:
+    return Installation(pinned.prebuilt(place, spare), f"a prebuilt wheel of {pinned.PIN}")
 
 
 def _own(prefix: Path) -> Installation:

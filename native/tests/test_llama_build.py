@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="builds ELF libr
 @pytest.fixture(autouse=True)
 def no_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    for name in (OWN, "PREBUILT", "CMAKE_ARGS"):
+    for name in (OWN, "PREBUILT", "CMAKE_ARGS", "PIP_FIND_LINKS"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -81,7 +81,8 @@ def test_what_does_not_fit_is_named(prefix, tmp_path, in_cffi, in_shim, library,
     assert fault in found if fault else found is None
 
 
-def test_a_prebuilt_wheel_gives_each_library_once(tmp_path, monkeypatch):
+@pytest.fixture
+def prebuilt_wheel(tmp_path):
     name, version = "llama_cpp_python", pinned.PIN.partition("==")[2]
     info = f"{name}-{version}.dist-info"
     with zipfile.ZipFile(tmp_path / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
@@ -93,6 +94,9 @@ def test_a_prebuilt_wheel_gives_each_library_once(tmp_path, monkeypatch):
         ]
         for member in [*others, *libraries, f"llama_cpp/{libraries[0]}", f"{info}/licenses/LICENSE.md"]:
             wheel.writestr(member, "")
+
+
+def test_a_prebuilt_wheel_gives_each_library_once(prebuilt_wheel, tmp_path, monkeypatch):
     monkeypatch.setenv("PREBUILT", str(tmp_path))
     chosen_installation(tmp_path).install(package := tmp_path / "package", {})
     carried = {path.name for path in package.glob("*/*")}
@@ -102,6 +106,19 @@ def test_a_prebuilt_wheel_gives_each_library_once(tmp_path, monkeypatch):
     monkeypatch.setenv("PREBUILT", str(package))
     with pytest.raises(SetupError, match="has no wheel of llama-cpp-python"):
         chosen_installation(tmp_path)
+
+
+def test_a_wheel_among_pips_links_is_taken_unless_a_build_is_asked_for(prebuilt_wheel, tmp_path, monkeypatch):
+    def origin(*links):
+        monkeypatch.setenv("PIP_FIND_LINKS", " ".join(link.as_uri() for link in links))
+        return chosen_installation(tmp_path).origin
+
+    monkeypatch.setattr(pinned, "built", lambda cmake_args, spare: spare)
+    (empty := tmp_path / "empty").mkdir()
+    assert "prebuilt wheel" in origin(empty, tmp_path)
+    assert "own build" in origin(empty)
+    monkeypatch.setenv("CMAKE_ARGS", "-DGGML_CUDA=ON")
+    assert "own build" in origin(tmp_path)
 
 
 @pytest.fixture
