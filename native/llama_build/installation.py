@@ -68,10 +68,10 @@ def chosen_installation(spare: Path) -> Installation:
         return _own(Path(prefix).expanduser())
     if place := os.environ.get("PREBUILT"):
         return _prebuilt(place, spare)
-    # pip's own setting may be there for other packages, so a place without the wheel is no error.
-    for place in os.environ.get("PIP_FIND_LINKS", "").split() if not cmake_args else ():
+    if not cmake_args and (links := os.environ.get("PIP_FIND_LINKS", "").split()):
+        # pip searches all of its links by itself. They may be there for other packages alone.
         with suppress(SetupError):
-            return _prebuilt(place, spare)
+            return _prebuilt(links[0], spare)
     origin = "tokenloom-native's own build" + (f" with {cmake_args}" if cmake_args else "")
     return Installation(pinned.built(cmake_args, spare), origin)
 
