@@ -1,4 +1,4 @@
-"""A batch job beside xllamacpp's server on `extract` rows, and its memory as the rows grow."""
+"""A batch job beside xllamacpp's server on `json` rows, and its memory as the rows grow."""
 
 import argparse
 import json
@@ -125,7 +125,7 @@ def in_new_process(**order: Any) -> dict[str, Any]:
 
 def compare_speed(arguments: argparse.Namespace) -> None:
     path = tokenloom.model_path(arguments.model)
-    cases = [case for file in ("main", "more") for case in read_cases(file) if case["kind"] == "extract"]
+    cases = [case for file in ("main", "more") for case in read_cases(file) if case["kind"] == "json"]
     cases = cases[: arguments.rows]
     with tokenloom.load(path, n_ctx=256) as model:
         rows = [
@@ -152,7 +152,7 @@ def compare_speed(arguments: argparse.Namespace) -> None:
     expected = sum(len(case["expect"]) for case in cases)
     print_table(
         [
-            f"{len(rows)} `extract` rows",
+            f"{len(rows)} `json` rows",
             "slots",
             "seconds",
             "CPU seconds",

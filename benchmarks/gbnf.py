@@ -18,13 +18,13 @@ from tokenloom_gbnf import json_schema_to_gbnf
 
 REGISTRY = tokenloom.Registry.discover()
 WORKLOADS = Path(__file__).with_name("generation.jsonl").read_text(encoding="utf-8").splitlines()
-EXTRACT = [case for case in map(json.loads, WORKLOADS) if case["kind"] == "extract"]
+JSON_CASES = [case for case in map(json.loads, WORKLOADS) if case["kind"] == "json"]
 
 PROSE = (
     "The ferry left the harbour at six, an hour before the tide turned. Most of the passengers slept; "
     "the rest stood at the rail, counted the buoys and argued about whether it would rain by noon. "
 )
-RECORDS = [case["expect"] for case in EXTRACT[:3]]
+RECORDS = [case["expect"] for case in JSON_CASES[:3]]
 CORPUS_TEXTS = {
     "arithmetic": "total = (price*3+tax_2)\nrate/100-(base+17)*years = result\n(a+b)*(a-b) = diff\n"
     "width*height/2 = area\nspeed*(end_time-start_time) = distance\n",
@@ -145,10 +145,10 @@ def masks(vocab: tokenloom.Vocab, arguments: argparse.Namespace) -> None:
         for name, text in CORPUS_TEXTS.items()
     }
     rows = [row(f"{name}.gbnf", [result]) for name, result in corpus.items()]
-    extract = [(json_schema_to_gbnf(case["schema"]), json.dumps(case["expect"])) for case in EXTRACT]
+    records = [(json_schema_to_gbnf(case["schema"]), json.dumps(case["expect"])) for case in JSON_CASES]
     maskbench = [*maskbench_cases(arguments.schemas)]
     groups = {"example grammars": list(corpus.values())}
-    for name, cases in {"`extract` schemas": extract, "MaskBench schemas": maskbench}.items():
+    for name, cases in {"`json` schemas": records, "MaskBench schemas": maskbench}.items():
         # An instance may lack properties, or have them in another order than the grammar's.
         groups[name] = [
             compare(grammar, text, vocab, rounds, max(samples // 4, 1))
@@ -192,12 +192,12 @@ def flatness(vocab: tokenloom.Vocab, rounds: int) -> None:
     harness.print_table(header, rows)
 
 
-def extract(arguments: argparse.Namespace) -> None:
+def json_workload(arguments: argparse.Namespace) -> None:
     stats: dict[str, list[tokenloom.Stats]] = {"gbnf": [], "llg": []}
     with tokenloom.load(arguments.model, n_ctx=2048, n_threads=arguments.threads) as model:
         for engine in stats:
             model.generate("Warm up:", grammar=f"{engine}:json_schema:{{}}", max_tokens=4)
-        for index, case in enumerate(EXTRACT[: arguments.requests]):
+        for index, case in enumerate(JSON_CASES[: arguments.requests]):
             prompt = model.chat_prompt([{"role": "user", "content": case["prompt"]}])
             for engine in sorted(stats, reverse=index % 2 == 1):
                 model.clear_cache()
@@ -209,7 +209,7 @@ def extract(arguments: argparse.Namespace) -> None:
     tokens = {engine: sum(each.output_tokens for each in runs) for engine, runs in stats.items()}
     speed = {engine: tokens[engine] / sum(each.decode_seconds for each in stats[engine]) for engine in stats}
     harness.print_table(
-        ["`extract` through", "Tokens", "Forced", "Tokens/s", "Against `llg:` (target 0.85)"],
+        ["`json` through", "Tokens", "Forced", "Tokens/s", "Against `llg:` (target 0.85)"],
         [
             [
                 f"`{engine}:`",
@@ -224,7 +224,7 @@ def extract(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = ["masks", "flatness", "extract"]
+    parts = ["masks", "flatness", "json"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--vocab", default="llama-bpe")
@@ -233,10 +233,10 @@ def main() -> None:
     parser.add_argument("--schemas", type=int, default=60, help="how many to draw from MaskBench")
     parser.add_argument("--model", default=harness.MODEL)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--requests", type=int, default=len(EXTRACT))
+    parser.add_argument("--requests", type=int, default=len(JSON_CASES))
     arguments = parser.parse_args()
-    if "extract" in arguments.parts:
-        extract(arguments)
+    if "json" in arguments.parts:
+        json_workload(arguments)
     if "masks" in arguments.parts:
         masks(harness.corpus_vocab(arguments.vocab), arguments)
     if "flatness" in arguments.parts:

@@ -1,43 +1,21 @@
 """Generation beside xllamacpp and llama-cpp-python: the same GGUF, the same prompt tokens, two threads."""
 
 import argparse
-import json
 import statistics
 import subprocess
 import sys
-import time
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 from harness import GRANITE, MODEL, SMOLLM3, interleaved_medians, print_table
+from workers import Answer, Worker
 from workloads import Case, fields_right, messages_of, read_cases
 
 import tokenloom
 
 OURS = "tokenloom"
 PEERS = ["xllamacpp", "xllamacpp:ngram", "xllamacpp:ngram-3-8", "llama-cpp-python", "llama-cpp-python:lookup"]
-Answer = dict[str, Any]
 Answers = dict[tuple[str, str], list[Answer]]
-
-
-class Worker:
-    def __init__(self, engine: str, model: Path, python: str | Path = sys.executable) -> None:
-        command = [python, str(Path(__file__).with_name("generation_worker.py")), engine, str(model)]
-        self.engine = engine
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-
-    def ask(self, request: dict[str, Any]) -> Answer:
-        # Threads that have just worked spin for a while, and would slow the next engine.
-        time.sleep(0.05)
-        print(json.dumps(request), file=self._process.stdin, flush=True)
-        if not (line := self._process.stdout.readline()):
-            sys.exit(f"{self.engine} stopped")
-        return json.loads(line)
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
 
 
 def measure(workers: dict[str, Worker], path: Path, cases: list[Case], rounds: int, temp: float) -> Answers:
@@ -75,8 +53,8 @@ def report(
         )
 
     def speed(engine: str, seconds: str = "decode") -> float:
-        """An extraction is one job however many tokens it takes; other text is judged per token."""
-        return (1 if kind == "extract" else total(engine, "tokens")) / total(engine, seconds)
+        """A JSON value is one job however many tokens it takes; other text is judged per token."""
+        return (1 if kind == "json" else total(engine, "tokens")) / total(engine, seconds)
 
     expected = sum(len(case.get("expect", ())) for case in cases)
     rows = []
@@ -150,7 +128,7 @@ def batch_costs(path: Path) -> dict[int, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", default="main", help="main, more, or a JSON Lines file")
-    parser.add_argument("--kinds", default="extract,edit,prose")
+    parser.add_argument("--kinds", default="json,edit,prose")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--temp", type=float, default=0, help="0 is greedy; 0.8 is the default sampling")
     parser.add_argument("--engines", default=",".join([OURS, f"{OURS}:none", f"{OURS}:ceiling", *PEERS]))
@@ -161,7 +139,7 @@ def main() -> None:
     cases = [case for case in read_cases(arguments.cases) if case["kind"] in kinds]
     path = tokenloom.model_path(arguments.model)
 
-    workers = {engine: Worker(engine, path) for engine in engines}
+    workers = {engine: Worker("generation_worker.py", engine, path) for engine in engines}
     answers = measure(workers, path, cases, arguments.rounds, arguments.temp)
     costs = batch_costs(path)
     limit = max(size / cost for size, cost in costs.items())

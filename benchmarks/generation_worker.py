@@ -1,17 +1,14 @@
-"""One engine in a process of its own, so that its memory and threads are its own.
-
-Run as `generation_worker.py ENGINE MODEL`. It reads a request a line, and answers with a line of JSON.
-"""
+"""One engine's generation, in a process of its own. Run as `generation_worker.py ENGINE MODEL`."""
 
 import json
-import os
-import resource
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
+
+from workers import serve
 
 THREADS, N_CTX = 2, 2048
 MOST_DRAFTED = 31
@@ -36,7 +33,7 @@ def tokenloom_engine(path: str, variant: str) -> Engine:
             history, through_grammar = context.sequence.history, Follower(context).through_grammar
 
             def draft(room: tokenloom.DraftRoom) -> tokenloom.Draft:
-                # Rounding can lead the model off its earlier answer.
+                # With ggml's kernels, rounding can lead the model off its earlier answer.
                 rest = self.answer[len(history) :] if history == self.answer[: len(history)] else []
                 return through_grammar(rest, min(room.limit, MOST_DRAFTED))
 
@@ -159,17 +156,8 @@ ENGINES = {
 
 
 def main() -> None:
-    # The peers print to stdout, so the answers get a descriptor of their own.
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
     name, _, variant = sys.argv[1].partition(":")
-    run = ENGINES[name](sys.argv[2], variant)
-    for line in sys.stdin:
-        answer = run(json.loads(line))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-            2**20 if sys.platform == "darwin" else 2**10
-        )
-        print(json.dumps({**answer, "peak_mb": peak}), file=answers, flush=True)
+    serve(ENGINES[name](sys.argv[2], variant))
 
 
 if __name__ == "__main__":

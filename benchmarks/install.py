@@ -9,8 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from generation import OURS, Worker, measure
+from generation import OURS, measure
 from harness import MODEL, print_table
+from workers import Worker
 from workloads import read_cases
 
 import tokenloom
@@ -52,7 +53,7 @@ def compare_speed(wheels_python: Path, path: Path, rounds: int) -> None:
     cases = [case | {"max_tokens": 32} for case in read_cases("main")]
     pythons = {"built here": sys.executable, "wheel": wheels_python}
     # Without drafts, both do the same forward passes.
-    workers = {name: Worker(f"{OURS}:none", path, python) for name, python in pythons.items()}
+    workers = {name: Worker("generation_worker.py", f"{OURS}:none", path, python) for name, python in pythons.items()}
     answers = measure(workers, path, cases, rounds, temp=0)
     parts = {
         "seconds for a prompt": lambda answer: answer["total"] - answer["decode"],

@@ -1,4 +1,4 @@
-"""`extract` over HTTP on loopback: beside xllamacpp's server with as many slots, or route by route."""
+"""`json` over HTTP on loopback: beside xllamacpp's server with as many slots, or route by route."""
 
 import argparse
 import json
@@ -111,7 +111,7 @@ def main() -> None:
     if arguments.routes:
         engines = [f"{OURS}@{route}" for route in ROUTES]
     first, more = (
-        [case for case in read_cases(name) if case["kind"] == "extract"] for name in ("main", "more")
+        [case for case in read_cases(name) if case["kind"] == "json"] for name in ("main", "more")
     )
 
     rows, verdicts = [], []

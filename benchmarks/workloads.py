@@ -10,9 +10,10 @@ FILES = {"main": "generation.jsonl", "more": "generation_more.jsonl"}
 
 
 def read_cases(path: str | Path) -> list[Case]:
-    """`path` is a JSON Lines file, or a key of `FILES`."""
+    """`path` is a JSON Lines file, or a key of `FILES`. Every case with a schema is of the kind `json`."""
     file = Path(__file__).with_name(FILES[path]) if path in FILES else Path(path)
-    return [json.loads(line) for line in file.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    cases = [json.loads(line) for line in file.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    return [case | {"kind": "json"} if case.get("schema") else case for case in cases]
 
 
 def messages_of(case: Case) -> list[dict[str, str]]:

@@ -42,7 +42,8 @@ def test_repeated_text_is_the_same_with_drafts(drafter):
     assert result.stats.accepted > 10
 
 
-def test_on_a_real_model_only_a_near_tie_may_differ(model):
+def test_with_ggmls_kernels_only_a_near_tie_may_differ(model_file):
+    model = tokenloom.load(model_file, n_ctx=256, n_threads=1, kernels="ggml")
     options = {"samplers": "greedy", "max_tokens": 12, "logprobs": 2}
     plain = model.generate("one two three " * 10, drafter="none", **options)
     drafted = model.generate("one two three " * 10, drafter="longest_match", **options)

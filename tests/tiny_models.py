@@ -40,17 +40,25 @@ SHORT_CONVOLUTION = {
     "shortconv.in_proj.weight": (3 * WIDTH, WIDTH),
     "shortconv.out_proj.weight": (WIDTH, WIDTH),
 }
+EXPERTS = {
+    "ffn_norm.weight": (WIDTH,),
+    "ffn_gate_inp.weight": (4, WIDTH),
+    "ffn_gate_exps.weight": (4, HIDDEN, WIDTH),
+    "ffn_up_exps.weight": (4, HIDDEN, WIDTH),
+    "ffn_down_exps.weight": (4, WIDTH, HIDDEN),
+}
 POST_NORMS = {"post_attention_norm.weight": (WIDTH,), "post_ffw_norm.weight": (WIDTH,)}
 LAYER_TENSORS = {
     "llama": [attention() | FEED_FORWARD] * 2,
     "gemma2": [attention() | FEED_FORWARD | POST_NORMS] * 2,
+    "qwen3moe": [attention("attn_q_norm", "attn_k_norm") | EXPERTS] * 2,
     "mamba": [MAMBA] * 2,
     "lfm2": [SHORT_CONVOLUTION | FEED_FORWARD, attention("attn_q_norm", "attn_k_norm") | FEED_FORWARD],
 }
 
 
 def write_tiny_model(path, architecture, metadata=None, controls=(), **splitting):
-    """`gemma2` has a sliding window, `mamba` is recurrent and `lfm2` is hybrid."""
+    """`gemma2` has a sliding window, `mamba` is recurrent, `lfm2` is hybrid, and `qwen3moe` has experts."""
     writer = gguf.GGUFWriter(path, architecture, **splitting)
     writer.add_context_length(512)
     writer.add_embedding_length(WIDTH)
@@ -60,6 +68,10 @@ def write_tiny_model(path, architecture, metadata=None, controls=(), **splitting
     writer.add_layer_norm_rms_eps(1e-5)
     if architecture == "gemma2":
         writer.add_sliding_window(WINDOW)
+    if architecture == "qwen3moe":
+        writer.add_expert_count(4)
+        writer.add_expert_used_count(2)
+        writer.add_expert_feed_forward_length(HIDDEN)
     if architecture == "lfm2":
         writer.add_head_count_kv([0, HEADS])
         writer.add_shortconv_l_cache(3)

@@ -16,6 +16,7 @@ def test_a_sound_installation(capsys):
     report = json.loads(capsys.readouterr().out)
     assert tokenloom_native.llama_version() in report["llama.cpp"]
     assert report["CPU features"]
+    assert (tokenloom_native.cpu_kernels() or "ggml") in report["kernels"]
     assert "cpu" in [device["kind"] for device in report["devices"]]
     assert "tokenloom-core" in report["plugins"]
     assert report["problems"] == []

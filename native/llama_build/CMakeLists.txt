@@ -72,5 +72,8 @@ foreach(target llama llama-common mtmd ggml ggml-base ${GGML_AVAILABLE_BACKENDS}
 endforeach()
 install(DIRECTORY "${LLAMA_SOURCE}/ggml/include/" "${LLAMA_SOURCE}/include/" DESTINATION include)
 install(FILES "${LLAMA_SOURCE}/tools/mtmd/mtmd.h" DESTINATION include)
+# Our kernels are written against these.
+install(DIRECTORY "${LLAMA_SOURCE}/ggml/src/" DESTINATION private
+    FILES_MATCHING REGEX "/(ggml-impl|ggml-backend-impl|ggml-cpu-impl|traits)\\.h$")
 install(FILES "${LLAMA_SOURCE}/LICENSE" DESTINATION licenses)
 install(DIRECTORY "${LLAMA_SOURCE}/licenses/" DESTINATION licenses)

@@ -23,6 +23,8 @@ class Installation:
     """As `tokenloom doctor` says it."""
     is_carried: bool = True
     """Whether its libraries go into our package."""
+    kernels: Path | None = None
+    """Our CPU kernels. They use ggml's private headers, so only our own build has them."""
 
     @property
     def include(self) -> Path:
@@ -47,6 +49,8 @@ class Installation:
         if self.is_carried:
             for part in ("lib", "licenses"):
                 shutil.copytree(self.prefix / part, folder / part)
+            if self.kernels:
+                shutil.copytree(self.kernels / "lib", folder / "lib", dirs_exist_ok=True)
             paths = {name: path.relative_to(self.prefix) for name, path in paths.items()}
         else:
             headers = [self.include / name for name in ("llama.h", "ggml.h", "mtmd.h")]
@@ -73,7 +77,8 @@ def chosen_installation(spare: Path) -> Installation:
         with suppress(SetupError):
             return _prebuilt(links[0], spare)
     origin = "tokenloom-native's own build" + (f" with {cmake_args}" if cmake_args else "")
-    return Installation(pinned.built(cmake_args, spare), origin)
+    built = pinned.built(cmake_args, spare)
+    return Installation(built, origin, kernels=pinned.built_kernels(built, cmake_args, spare))
 
 
 def _prebuilt(place: str, spare: Path) -> Installation:

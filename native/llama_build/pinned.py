@@ -22,6 +22,7 @@ SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 COMMIT = "f5e6915"
 
 RECIPE = Path(__file__).with_name("CMakeLists.txt")
+KERNELS = RECIPE.parents[1] / "csrc" / "kernels"
 COMPILER_SETTINGS = ["CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "CUDACXX", "MACOSX_DEPLOYMENT_TARGET"]
 
 
@@ -32,15 +33,20 @@ def built(cmake_args: str, spare: Path) -> Path:
 
     def build(work: Path, prefix: Path) -> None:
         source = _unpack_source(source_archive(spare), work / "source")
-        ours = [f"-DLLAMA_SOURCE={source}", f"-DLLAMA_BUILD_COMMIT={COMMIT}", "-DCMAKE_BUILD_TYPE=Release"]
-        for step in (
-            ["-S", RECIPE.parent, "-B", work / "build", "-GNinja", *ours, *shlex.split(cmake_args)],
-            ["--build", work / "build"],
-            ["--install", work / "build", "--prefix", prefix],
-        ):
-            _run(["cmake", *step], f"llama.cpp could not be built with CMAKE_ARGS={cmake_args!r}")
+        ours = [f"-DLLAMA_SOURCE={source}", f"-DLLAMA_BUILD_COMMIT={COMMIT}"]
+        _cmake("llama.cpp", RECIPE.parent, ours, cmake_args, work, prefix)
 
     return _cached("built", key, build, spare)
+
+
+def built_kernels(llama: Path, cmake_args: str, spare: Path) -> Path:
+    """A folder whose `lib` has our CPU kernels for what `built` gave, once for each instruction set."""
+
+    def build(work: Path, prefix: Path) -> None:
+        _cmake("the CPU kernels", KERNELS, [f"-DLLAMA={llama}", "--no-warn-unused-cli"], cmake_args, work, prefix)
+
+    sources = {path.name: path.read_bytes() for path in sorted(KERNELS.glob("*.*"))}
+    return _cached("kernels", [llama.name, sources], build, spare)
 
 
 def prebuilt(place: str, spare: Path) -> Path:
@@ -68,6 +74,16 @@ def source_archive(spare: Path) -> Path:
         _download(options, folder, f"pip cannot fetch llama.cpp's source, which is in that of {PIN}")
 
     return next(_cached("source", SHA256, download, spare).iterdir())
+
+
+def _cmake(what: str, project: Path, ours: list[str], cmake_args: str, work: Path, prefix: Path) -> None:
+    options = [*ours, "-DCMAKE_BUILD_TYPE=Release", *shlex.split(cmake_args)]
+    for step in (
+        ["-S", project, "-B", work / "build", "-GNinja", *options],
+        ["--build", work / "build"],
+        ["--install", work / "build", "--prefix", prefix],
+    ):
+        _run(["cmake", *step], f"{what} could not be built with CMAKE_ARGS={cmake_args!r}")
 
 
 def _cached(kind: str, key: object, make: Callable[[Path, Path], None], spare: Path) -> Path:

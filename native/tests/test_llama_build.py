@@ -114,6 +114,7 @@ def test_a_wheel_among_pips_links_is_taken_unless_a_build_is_asked_for(prebuilt_
         return chosen_installation(tmp_path).origin
 
     monkeypatch.setattr(pinned, "built", lambda cmake_args, spare: spare)
+    monkeypatch.setattr(pinned, "built_kernels", lambda llama, cmake_args, spare: None)
     (empty := tmp_path / "empty").mkdir()
     assert "prebuilt wheel" in origin(empty, tmp_path)
     assert "own build" in origin(empty)
@@ -144,7 +145,17 @@ def test_each_set_of_options_is_built_once(builds, tmp_path, monkeypatch):
     for options in ["", "-DGGML_CUDA=ON '-DNAME=a b'", "", "-DGGML_CUDA=ON '-DNAME=a b'"]:
         monkeypatch.setenv("CMAKE_ARGS", options)
         assert options in chosen_installation(tmp_path).origin
-    assert builds == [[], ["-DGGML_CUDA=ON", "-DNAME=a b"]]
+    # First llama.cpp, and then the kernels for it.
+    assert builds == [[], [], *[["-DGGML_CUDA=ON", "-DNAME=a b"]] * 2]
+
+
+def test_changed_kernels_are_built_again_without_llama_cpp(builds, tmp_path, monkeypatch):
+    monkeypatch.setattr(pinned, "KERNELS", tmp_path)
+    found = []
+    for source in ("int a;", "int b;"):
+        (tmp_path / "matrix.cpp").write_text(source)
+        found.append(chosen_installation(tmp_path))
+    assert found[0].prefix == found[1].prefix and found[0].kernels != found[1].kernels
 
 
 def test_a_failed_build_is_not_cached(builds, tmp_path):

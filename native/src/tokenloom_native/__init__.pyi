@@ -10,6 +10,7 @@ from .errors import CacheFullError as CacheFullError
 from .errors import NativeError as NativeError
 from .grammar import LlamaGrammar as LlamaGrammar
 from .heads import DraftHead as DraftHead
+from .kernels import cpu_kernels as cpu_kernels
 from .memory import Buffers as Buffers
 from .memory import estimate_memory as estimate_memory
 from .memory import fit_memory as fit_memory

@@ -29,7 +29,7 @@ def load_llama() -> ModuleType:
     extension = load_extension("_ffi")
     # A copy that was loaded globally, or under the same file name, takes the place of ours.
     for path, name in ((LIBRARY, "llama_version"), (_FOLDER / _RECORD["ggml"], "ggml_commit")):
-        ours = ctypes.CFUNCTYPE(ctypes.c_char_p)((name, _open(path)))()
+        ours = ctypes.CFUNCTYPE(ctypes.c_char_p)((name, open_library(path)))()
         if (found := extension.ffi.string(getattr(extension.lib, name)())) != ours:
             raise NativeError(
                 f"the process has loaded llama.cpp {found.decode()}, but tokenloom was built for "
@@ -52,12 +52,12 @@ def back_end_modules() -> list[Path]:
     """For a llama.cpp that loads its back ends at run time. Its own search includes the working directory."""
     variants = sorted(MODULES.glob("lib*ggml-cpu-*.so"))
     others = [path for path in sorted(MODULES.glob("lib*ggml-*.so")) if path not in variants]
-    scores = {path: score for path in variants if (score := _open(path).ggml_backend_score())}
+    scores = {path: score for path in variants if (score := open_library(path).ggml_backend_score())}
     best = sorted(scores, key=scores.__getitem__)[-1:]
     return [path for path in others if not path.stem.endswith("ggml-base")] + best
 
 
-def _open(path: Path) -> ctypes.CDLL:
+def open_library(path: Path) -> ctypes.CDLL:
     try:
         return ctypes.CDLL(str(path))
     except OSError as error:

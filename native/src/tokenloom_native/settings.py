@@ -6,6 +6,7 @@ from typing import Any
 from ._runtime import ffi, lib, text_of
 from .devices import buffer_type, gpu_handles
 from .errors import NativeError
+from .kernels import prepare_load
 
 _FLASH_ATTENTION = {
     None: lib.LLAMA_FLASH_ATTN_TYPE_AUTO,
@@ -27,10 +28,15 @@ class Placement:
     """Each is `REGEX=DEVICE`."""
     load_mode: str = "auto"
     load_mtp: bool = False
+    kernels: str = "auto"
+    """`ggml` leaves the weights on the CPU to llama.cpp's own kernels."""
 
 
 class ModelParams:
-    """llama.cpp's struct, with the arrays that it points to. The model may hold on to those."""
+    """llama.cpp's struct, with the arrays that it points to. The model may hold on to those.
+
+    The thread that makes it must load with it next, as the choice of kernels has no place in the struct.
+    """
 
     def __init__(self, placement: Placement) -> None:
         self.struct = struct = lib.llama_model_default_params()
@@ -38,7 +44,8 @@ class ModelParams:
         struct.split_mode = getattr(lib, f"LLAMA_SPLIT_MODE_{placement.split_mode.upper()}")
         struct.load_mtp = placement.load_mtp
         struct.main_gpu = placement.main_gpu
-        struct.load_mode = getattr(lib, f"LLAMA_LOAD_MODE_{placement.load_mode.upper()}")
+        load_mode = prepare_load(placement.kernels, placement.load_mode)
+        struct.load_mode = getattr(lib, f"LLAMA_LOAD_MODE_{load_mode.upper()}")
         if placement.devices is not None:
             self._devices = ffi.new("ggml_backend_dev_t[]", [*gpu_handles(placement.devices), ffi.NULL])
             struct.devices = self._devices

@@ -2,6 +2,8 @@
 
 from tokenloom import Finding, Model
 
+from ..llama.backend import LlamaBackend
+
 _TEXT = "The ferry leaves the north pier at seven, and calls at three islands on its way. " * 3
 
 
@@ -12,6 +14,11 @@ def identity(model: Model) -> Finding:
         f"{model.metadata.get('general.name', 'unnamed')} ({architecture}), "
         f"with a context of {model.n_ctx} of its {trained} tokens"
     )
+
+
+def kernels(model: Model) -> Finding:
+    backend = model.backend
+    return Finding(backend.describe_kernels() if isinstance(backend, LlamaBackend) else "the backend's own")
 
 
 def drafts(model: Model) -> Finding:

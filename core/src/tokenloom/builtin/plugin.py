@@ -46,7 +46,12 @@ def tokenloom_request_options() -> dict[str, type[tokenloom.RequestOptions]]:
 def tokenloom_model_checks() -> dict[str, Callable[[tokenloom.Model], tokenloom.Finding]]:
     from . import checks
 
-    return {"model": checks.identity, "drafts": checks.drafts, "prefix reuse": checks.prefix_reuse}
+    return {
+        "model": checks.identity,
+        "model kernels": checks.kernels,
+        "drafts": checks.drafts,
+        "prefix reuse": checks.prefix_reuse,
+    }
 
 
 @tokenloom.hookimpl

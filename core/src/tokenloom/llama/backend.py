@@ -16,6 +16,7 @@ from ..api.native import native_errors
 from ..api.vocab import Vocab
 from .fitting import MemoryUse, memory_table
 from .heads import DraftHead
+from .kernels import describe_kernels, with_kernels_that_fit
 from .load_options import LoadOptions, context_settings, context_size, placement_of
 from .projector import Projector
 
@@ -28,7 +29,7 @@ class LlamaBackend:
     def __init__(
         self, path: Path, options: LoadOptions, find_projector: Callable[[], Path | None] = lambda: None
     ) -> None:
-        weights = tokenloom_native.Model(path, placement_of(options))
+        weights = tokenloom_native.Model(path, placement_of(with_kernels_that_fit(path, options)))
         settings = context_settings(options, context_size(options, weights.n_ctx_train))
         self._context = context = tokenloom_native.Context(weights, settings)
         self.vocab = Vocab(weights)
@@ -139,6 +140,10 @@ class LlamaBackend:
     def memory(self) -> list[MemoryUse]:
         with native_errors():
             return memory_table(tokenloom_native.measure_memory(self._context))
+
+    def describe_kernels(self) -> str:
+        with native_errors():
+            return describe_kernels(self._context)
 
     def close(self) -> None:
         self._is_large, self.loaded_projector = False, None

@@ -5,6 +5,7 @@ from typing import Any
 import tokenloom_native
 
 from ..api.native import native_errors
+from .kernels import describe_kernels
 
 
 def list_devices() -> "list[tokenloom_native.Device]":
@@ -24,7 +25,8 @@ def describe_build() -> dict[str, Any]:
             "llama.cpp": f"{build.version}, commit {build.commit}, from {build.carrier}",
             "library": str(build.library),
             **{f"{name} features": features for name, features in build.features.items()},
-            "kernels": tokenloom_native.select_kernels(),
+            "kernels": describe_kernels(),
+            "sampling": tokenloom_native.select_kernels(),
         }
 
 

@@ -57,6 +57,7 @@ class LoadOptions(Options):
     load_mode: Literal["auto", "none", "mmap", "mlock", "mmap_mlock", "direct_io"] = option(
         "auto", "how the file is read; none copies it into memory"
     )
+    kernels: Literal["auto", "ggml"] = option("auto", "ggml turns our own CPU kernels off")
     load_mtp: bool = option(True, "load the model's own draft head, if it has one")
     mmproj: Path | str | None = option(
         None,

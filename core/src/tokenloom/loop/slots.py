@@ -19,8 +19,8 @@ class Slots:
         self._last_prompt: tuple[list[Entry], Logits] | None = None
 
     def remember_logits(self, prompt: list[Entry], logits: Logits) -> None:
-        """A long pass rounds differently from a short one, so a prompt that comes again would get
-        other logits from feeding only its last token, and a seed would not repeat."""
+        """A prompt that comes again then needs no pass. With ggml's kernels, one over only its last
+        token would also round differently, and a seed would not repeat."""
         self._last_prompt = prompt.copy(), logits.copy()
 
     def logits_after(self, prompt: list[Entry]) -> Logits | None:

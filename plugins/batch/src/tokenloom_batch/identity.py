@@ -18,7 +18,7 @@ SPEED_OPTIONS = frozenset(["drafter", "draft_model", "fuse", "prediction"])
 _PLACEMENT = {
     *("n_ctx", "n_threads", "n_threads_batch", "n_batch", "n_parallel", "n_rollback", "cache_ram"),
     *("flash_attn", "swa_full", "load_mode", "fit", "fit_margin", "fit_min_ctx", "n_gpu_layers"),
-    *("devices", "split_mode", "main_gpu", "tensor_split", "override_tensor", "load_mtp"),
+    *("devices", "split_mode", "main_gpu", "tensor_split", "override_tensor", "load_mtp", "kernels"),
 }
 _MODEL_SAMPLES, _SAMPLE_BYTES = 64, 2**14
 
