@@ -6,16 +6,17 @@
 //    rounded to the same grid, whatever came before it. A weight's last bit is set, which rules out ties.
 #include <cmath>
 
-#include "dots.h"
+#include "cache.h"
 #include "floats.h"
 #include "operations.h"
 
 namespace {
 
-// A panel is this many columns of the mask. A row is one head of one token.
-constexpr int CELLS = 32, VECTORS = CELLS / LANES;
+// A row is one head of one token.
 // A task with more rows converts the cache less often, but must keep a score for each row and cell.
 constexpr int64_t MOST_ROWS = 96, LEAST_ROWS = 16, MOST_SCORES = 1 << 19;
+// More would leave the CPU's caches again before they are used.
+constexpr size_t MOST_WARMED = 4 << 20;
 constexpr uint16_t MASKED = 0xfc00;
 constexpr float WEIGHT_UNITS = 0x1p30f;
 
@@ -45,6 +46,11 @@ struct Plan {
     }
 
     int64_t n_tasks() const { return int64_t(token_parts) * head_parts * keys->ne[2] * queries->ne[3]; }
+
+    CachedHead head_in(const ggml_tensor *cache, int head, int slice) const {
+        const char *start = element<char>(cache, 0, head, slice * cache->ne[3] / queries->ne[3]);
+        return {cache, start, cell_lists ? element<int32_t>(cell_lists, slice) : nullptr, n_cells};
+    }
 
     // ALiBi's factor on the mask.
     float slope(int head) const {
@@ -98,7 +104,9 @@ private:
     Row *rows;
     Span *spans;
     Matrix queries, keys, keys_across, values, sums, scores;
-    int slice, shared_head, first_head, n_heads, first_token, n_rows;
+    int slice, first_head, n_heads, first_token, n_rows;
+    CachedHead cached_keys, cached_values;
+    bool has_unfit_values;
 
     int head_of(int row) const { return first_head + row % n_heads; }
     int token_of(int row) const { return first_token + row / n_heads; }
@@ -116,11 +124,14 @@ private:
         // Later tokens see more, so they go first.
         first_token = (plan.token_parts - 1 - next(plan.token_parts)) * plan.tokens_in_task;
         const int skipped_heads = next(plan.head_parts) * plan.heads_in_task;
-        shared_head = next(plan.keys->ne[2]);
+        const int shared_head = next(plan.keys->ne[2]);
         slice = index;
         first_head = shared_head * plan.sharing + skipped_heads;
         n_heads = std::min(plan.heads_in_task, plan.sharing - skipped_heads);
         n_rows = n_heads * std::min<int>(plan.tokens_in_task, plan.queries->ne[1] - first_token);
+        cached_keys = plan.head_in(plan.keys, shared_head, slice);
+        cached_values = plan.head_in(plan.values, shared_head, slice);
+        has_unfit_values = false;
         const float scale = plan.softcap ? plan.scale / plan.softcap : plan.scale;
         for (int row = 0; row < n_rows; ++row) {
             const int head = head_of(row), token = token_of(row);
@@ -153,41 +164,14 @@ private:
         return {first, end - first};
     }
 
-    // Null for a column that only pads the list.
-    const char *cell_in(const ggml_tensor *cache, int column) const {
-        if (column >= plan.n_cells) return nullptr;
-        const int32_t cell = plan.cell_lists ? element<int32_t>(plan.cell_lists, slice)[column] : column;
-        return cell < 0 ? nullptr : element<char>(cache, cell, shared_head, slice * cache->ne[3] / plan.queries->ne[3]);
-    }
-
-    void read_panel(const ggml_tensor *cache, int panel, Matrix to) const {
-        const int width = cache->ne[0], bytes = ggml_row_size(cache->type, width);
-        for (int i = 0; i < CELLS; ++i) {
-            if (const char *ahead = cell_in(cache, (panel + 1) * CELLS + i)) {
-                for (int at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch(ahead + at, 0, 2);
-            }
-            const char *cell = cell_in(cache, panel * CELLS + i);
-            float *row = to.row(i);
-            if (cell && cache->type == GGML_TYPE_F16 && width % LANES == 0) {
-                for (int at = 0; at < width; at += LANES) store(row + at, load_halves(cell + 2 * at));
-            } else if (cell) {
-                ggml_get_type_traits(cache->type)->to_float(cell, row, width);
-            }
-            std::fill(row + (cell ? width : 0), row + to.stride, 0.0f);
-        }
-    }
-
     void score(int panel, Span span) {
-        read_panel(plan.keys, panel, keys);
+        cached_keys.read(panel, keys);
         transpose(keys, CELLS, plan.key_width, keys_across);
         multiply_floats<false>(queries.from(span.first, 0), keys_across, span.count, plan.key_width, CELLS,
                                scores_of(panel, span.first));
-        read_panel(plan.values, panel, values);
         float magnitudes[CELLS];
-        for (int i = 0; i < CELLS; ++i) {
-            const float largest = largest_magnitude(values.row(i), values.stride);
-            magnitudes[i] = std::isfinite(largest) ? largest : INFINITY;
-        }
+        cached_values.measure(panel, magnitudes, values);
+        has_unfit_values |= !std::isfinite(largest_magnitude(magnitudes, CELLS));
         for (int index = span.first; index < span.first + span.count; ++index) {
             Row &row = rows[index];
             uint16_t padded[CELLS];
@@ -238,9 +222,9 @@ private:
     }
 
     void add_values(int panel, Span span) {
-        read_panel(plan.values, panel, values);
+        cached_values.read(panel, values);
         // A weight of zero would not hide such a value from the rows that cannot see it.
-        if (!std::isfinite(largest_magnitude(values.data, CELLS * values.stride))) {
+        if (has_unfit_values) {
             std::replace_if(values.data, values.row(CELLS), [](float value) { return !std::isfinite(value); }, 0.0f);
         }
         multiply_floats<true>(scores_of(panel, span.first), values, span.count, CELLS, values.stride,
@@ -263,6 +247,14 @@ size_t scratch_bytes(const ggml_tensor *node, int n_threads) {
     return arena.bytes();
 }
 
+void warm_cells(const Plan &plan, const Thread &thread) {
+    for (const ggml_tensor *cache : {plan.keys, plan.values}) {
+        const size_t bytes = cache->ne[2] * cache->nb[2], n_slices = plan.queries->ne[3];
+        if (bytes > cache->nb[1] || bytes * plan.n_cells * n_slices > MOST_WARMED) continue;
+        for (size_t slice = 0; slice < n_slices; ++slice) plan.head_in(cache, 0, slice).warm(bytes, thread.index, thread.count);
+    }
+}
+
 void attend(const ggml_tensor *node, const Thread &thread) {
     const Plan plan(node, thread.count);
     Arena arena(thread.scratch);
@@ -270,6 +262,7 @@ void attend(const ggml_tensor *node, const Thread &thread) {
     for (int earlier = 0; earlier < thread.index; ++earlier) Task(plan, arena);
     Task task(plan, arena);
     if (thread.index == 0) next_task.store(thread.count, std::memory_order_relaxed);
+    warm_cells(plan, thread);
     thread.wait_for_all();
     for (int64_t index = thread.index; index < plan.n_tasks(); index = next_task++) task.run(index);
 }

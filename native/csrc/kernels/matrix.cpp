@@ -13,18 +13,16 @@ namespace {
 // A tile is as many tokens as have their sums in registers.
 constexpr int MOST_IN_TILE = REGISTERS == 16 ? 6 : 8;
 // More tokens than this share weights that are unpacked once.
-#ifndef DIRECT
-#define DIRECT 4
-#endif
-constexpr int MOST_DIRECT = DIRECT;
+constexpr int MOST_DIRECT = 3;
 constexpr int PIECES_IN_PANEL = 8;
-#ifndef AHEAD
-#define AHEAD 2048
-#endif
-constexpr int PREFETCH_DISTANCE = AHEAD;
+// A panel is read in no order, so all of the next one must be on its way.
+constexpr int PREFETCH_DISTANCE = 384 * BAND;
 
 template <class Code>
 using PieceOf = typename Dot<Code>::Piece;
+
+// Between runs. The compiler would otherwise bunch the prefetches, and hold values in registers that the dots need.
+INLINE void keep_order() { asm volatile("" ::: "memory"); }
 
 // A piece of a band, decoded as it is read.
 template <class Format>
@@ -42,8 +40,11 @@ struct Packed {
 };
 
 // The same, decoded beforehand.
-template <class Code>
+template <class Coding_>
 struct Unpacked {
+    using Code = Coding_;
+    static constexpr int PIECES = 1;
+
     Ints operands[Dot<Code>::STEPS][SIDES];
     Floats scales[Code::RUNS][SIDES], bases[SIDES];
 
@@ -59,6 +60,21 @@ struct Unpacked {
     INLINE Floats scale(int run, int side) const { return scales[run][side]; }
     INLINE Floats base(int side) const { return bases[side]; }
 };
+
+template <class Format>
+INLINE Packed<Format> piece_of(const Format &block, int piece) { return {block, piece}; }
+template <class Code>
+INLINE const Unpacked<Code> &piece_of(const Unpacked<Code> &piece, int) { return piece; }
+
+template <class Format>
+void unpack(const Format *block, int n_blocks, Unpacked<typename Format::Code> *to) {
+    for (const Format *end = block + n_blocks; block < end; ++block) {
+        UNROLLED for (int piece = 0; piece < Format::PIECES; ++piece, ++to) {
+            to->take(piece_of(*block, piece));
+            keep_order();
+        }
+    }
+}
 
 template <class Code, int TOKENS, class Weights>
 INLINE void multiply_piece(const Weights &weights, const PieceOf<Code> *pieces, BandSums *__restrict sums) {
@@ -86,80 +102,80 @@ INLINE void multiply_piece(const Weights &weights, const PieceOf<Code> *pieces, 
                 sums[token][side] = fma(Arithmetic::finish(dots[token][side], pieces[token]), weights.scale(run, side), sum);
             }
         }
+        keep_order();
     }
 }
 
-INLINE void prefetch(const void *from, int first_line, int end_line) {
-    for (int line = first_line; line < end_line; ++line) {
-        __builtin_prefetch(static_cast<const char *>(from) + PREFETCH_DISTANCE + line * CACHE_LINE);
-    }
-}
+// Memory delivers only while requests are open, so they are spread evenly over the work.
+struct Prefetcher {
+    const char *next;
+    int lines_at_a_time;
 
-template <class Format, int TOKENS>
-void multiply_directly(const Format *block, int64_t n_pieces, const PieceOf<typename Format::Code> *pieces,
-                       BandSums *__restrict sums) {
-    constexpr int LINES = divide_up(sizeof(Format), CACHE_LINE), PIECES = Format::PIECES;
-    for (const Format *end = block + n_pieces / PIECES; block < end; ++block) {
-        UNROLLED for (int piece = 0; piece < PIECES; ++piece, pieces += TOKENS) {
-            prefetch(block, LINES * piece / PIECES, LINES * (piece + 1) / PIECES);
-            multiply_piece<typename Format::Code, TOKENS>(Packed<Format>{*block, piece}, pieces, sums);
+    INLINE void step() {
+        for (int i = 0; i < lines_at_a_time; ++i, next += CACHE_LINE) __builtin_prefetch(next, 0, 2);
+    }
+};
+
+// `Source` is a packed block, or an unpacked piece.
+template <class Source, int TOKENS>
+void multiply_tile(const Source *source, int n_pieces, const PieceOf<typename Source::Code> *pieces, int stride,
+                   BandSums *sums, Prefetcher ahead) {
+    for (const Source *end = source + n_pieces / Source::PIECES; source < end; ++source) {
+        UNROLLED for (int piece = 0; piece < Source::PIECES; ++piece, pieces += stride) {
+            ahead.step();
+            multiply_piece<typename Source::Code, TOKENS>(piece_of(*source, piece), pieces, sums);
         }
     }
 }
 
-// Memory delivers only while requests are open, so each piece of each tile asks for `lines` more.
-template <class Code, int TOKENS>
-void multiply_tile(const Unpacked<Code> *panel, int n_pieces, const PieceOf<Code> *pieces, int stride,
-                   BandSums *sums, const char *packed, int lines) {
-    for (int piece = 0; piece < n_pieces; ++piece, pieces += stride, packed += lines * CACHE_LINE) {
-        prefetch(packed, 0, lines);
-        multiply_piece<Code, TOKENS>(panel[piece], pieces, sums);
-        // Without this the compiler would hold `sums` in registers that the dots need.
-        asm volatile("" ::: "memory");
-    }
-}
-
-template <class Format, size_t... LESS_ONE>
-constexpr auto direct_by_width(std::index_sequence<LESS_ONE...>) {
-    return std::array{multiply_directly<Format, LESS_ONE + 1>...};
-}
-
-template <class Code, size_t... LESS_ONE>
+template <class Source, size_t... LESS_ONE>
 constexpr auto tiles_by_width(std::index_sequence<LESS_ONE...>) {
-    return std::array{multiply_tile<Code, LESS_ONE + 1>...};
+    return std::array{multiply_tile<Source, LESS_ONE + 1>...};
 }
 
-template <class Format>
-void multiply_by_panels(const Format *block, int64_t n_pieces, const PieceOf<typename Format::Code> *pieces,
-                        int n_tokens, BandSums *sums) {
-    using Code = typename Format::Code;
-    static constexpr auto TILES = tiles_by_width<Code>(std::make_index_sequence<MOST_IN_TILE>());
-    const int n_tiles = divide_up(n_tokens, MOST_IN_TILE), narrow = n_tokens / n_tiles, n_wider = n_tokens % n_tiles;
+// Takes a band a panel at a time, and gives that to each tile in turn.
+template <class Format, class Source, int MOST_TOKENS>
+void multiply_panels(const Format *block, int64_t n_pieces, const PieceOf<typename Format::Code> *pieces,
+                     int n_tokens, BandSums *sums) {
+    static constexpr auto TILES = tiles_by_width<Source>(std::make_index_sequence<MOST_TOKENS>());
+    const int n_tiles = divide_up(n_tokens, MOST_TOKENS), narrow = n_tokens / n_tiles, n_wider = n_tokens % n_tiles;
     const int lines = divide_up(sizeof(Format), Format::PIECES * n_tiles * CACHE_LINE);
-    Unpacked<Code> panel[PIECES_IN_PANEL];
+    Unpacked<typename Format::Code> unpacked[PIECES_IN_PANEL];
     for (int64_t first = 0; first < n_pieces; first += PIECES_IN_PANEL) {
-        const int count = std::min<int64_t>(PIECES_IN_PANEL, n_pieces - first);
-        const char *packed = reinterpret_cast<const char *>(block);
-        for (int at = 0; at < count; at += Format::PIECES, ++block) {
-            UNROLLED for (int piece = 0; piece < Format::PIECES; ++piece) panel[at + piece].take(Packed<Format>{*block, piece});
+        const int count = std::min<int64_t>(PIECES_IN_PANEL, n_pieces - first), n_blocks = count / Format::PIECES;
+        const Source *panel;
+        if constexpr (std::is_same_v<Source, Format>) {
+            panel = block;
+        } else {
+            unpack(block, n_blocks, unpacked);
+            panel = unpacked;
         }
-        for (int tile = 0, token = 0; tile < n_tiles; ++tile) {
-            const int width = narrow + (tile < n_wider), asked = packed < reinterpret_cast<const char *>(block) ? lines : 0;
-            TILES[width - 1](panel, count, pieces + first * n_tokens + token, n_tokens, sums + token, packed, asked);
+        const char *ahead = reinterpret_cast<const char *>(block) + PREFETCH_DISTANCE;
+        const char *far_enough = ahead + n_blocks * sizeof(Format);
+        for (int tile = 0, token = 0; tile < n_tiles; ++tile, ahead += count * lines * CACHE_LINE) {
+            const int width = narrow + (tile < n_wider);
+            TILES[width - 1](panel, count, pieces + first * n_tokens + token, n_tokens, sums + token,
+                             {ahead, ahead < far_enough ? lines : 0});
             token += width;
-            packed += count * asked * CACHE_LINE;
         }
+        block += n_blocks;
     }
 }
 
 template <class Format>
 void multiply(const void *band, int64_t n_pieces, const void *activations, int n_tokens, BandSums *sums) {
-    static constexpr auto DIRECT_ = direct_by_width<Format>(std::make_index_sequence<MOST_DIRECT>());
+    using Code = typename Format::Code;
     const auto *blocks = static_cast<const Format *>(band);
-    const auto *pieces = static_cast<const PieceOf<typename Format::Code> *>(activations);
+    const auto *pieces = static_cast<const PieceOf<Code> *>(activations);
     std::memset(sums, 0, n_tokens * sizeof *sums);
-    if (n_tokens <= MOST_DIRECT) return DIRECT_[n_tokens - 1](blocks, n_pieces, pieces, sums);
-    multiply_by_panels(blocks, n_pieces, pieces, n_tokens, sums);
+    if constexpr (std::is_same_v<Format, Q8_0>) {
+        // It has next to nothing to unpack.
+        multiply_panels<Format, Format, MOST_IN_TILE>(blocks, n_pieces, pieces, n_tokens, sums);
+    } else if (n_tokens <= MOST_DIRECT) {
+        multiply_panels<Format, Format, MOST_DIRECT>(blocks, n_pieces, pieces, n_tokens, sums);
+    } else {
+        multiply_panels<Format, Unpacked<Code>, MOST_IN_TILE>(blocks, n_pieces, pieces, n_tokens, sums);
+    }
 }
 
 template <class Code>

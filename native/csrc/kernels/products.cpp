@@ -92,10 +92,11 @@ int list_groups(const int32_t *ends, int n_matrices, Group *groups) {
 
 // Claims long stretches first, which prefetch well, and short ones at the end, so that all threads finish together.
 bool claim(std::atomic<int64_t> &next, int64_t total, int n_threads, int64_t &first, int64_t &end) {
+    const int64_t least = divide_up(total, 16 * n_threads);
     first = next.load(std::memory_order_relaxed);
     do {
         if (first >= total) return false;
-        end = first + divide_up(total - first, 2 * n_threads);
+        end = std::min(total, first + std::max(least, (total - first) / (2 * n_threads)));
     } while (!next.compare_exchange_weak(first, end, std::memory_order_relaxed));
     return true;
 }
