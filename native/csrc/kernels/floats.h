@@ -84,7 +84,7 @@ INLINE Floats exponential(Floats x) {
 
 INLINE Floats hyperbolic_tangent(Floats x) {
     const Words sign = Words(x) & 0x80000000u;
-    const Floats exponent = -2 * Floats(Words(x) ^ sign);
+    const Floats exponent = -2 * magnitude(x);
     const Floats power = select(exponent < LEAST_EXPONENT, Floats{}, exponential(exponent));
     return Floats(Words((1 - power) / (1 + power)) | sign);
 }

@@ -3,6 +3,8 @@
 #include "matrix.h"
 
 #include <array>
+#include <cmath>
+#include <type_traits>
 #include <utility>
 
 #include "dots.h"
@@ -10,8 +12,6 @@
 
 namespace {
 
-// A tile is as many tokens as have their sums in registers.
-constexpr int MOST_IN_TILE = REGISTERS == 16 ? 6 : 8;
 // More tokens than this share weights that are unpacked once.
 constexpr int MOST_DIRECT = 3;
 constexpr int PIECES_IN_PANEL = 8;
@@ -27,14 +27,10 @@ INLINE void keep_order() { asm volatile("" ::: "memory"); }
 // A piece of a band, decoded as it is read.
 template <class Format>
 struct Packed {
-    using Arithmetic = Dot<typename Format::Code>;
     const Format &block;
     int piece;
 
-    INLINE Ints operand(int step, int side) const {
-        constexpr int PER_QUAD = Arithmetic::STEPS / 8;
-        return Arithmetic::operand(block.quad(side, piece, step / PER_QUAD), step % PER_QUAD);
-    }
+    INLINE Ints operand(int quad, int side) const { return Dot<typename Format::Code>::operand(block.quad(side, piece, quad)); }
     INLINE Floats scale(int run, int side) const { return block.scale(side, piece, run); }
     INLINE Floats base(int side) const { return block.base(side, piece); }
 };
@@ -45,18 +41,18 @@ struct Unpacked {
     using Code = Coding_;
     static constexpr int PIECES = 1;
 
-    Ints operands[Dot<Code>::STEPS][SIDES];
+    Ints operands[8][SIDES];
     Floats scales[Code::RUNS][SIDES], bases[SIDES];
 
     template <class Format>
     INLINE void take(Packed<Format> from) {
         UNROLLED for (int side = 0; side < SIDES; ++side) {
-            UNROLLED for (int step = 0; step < Dot<Code>::STEPS; ++step) operands[step][side] = from.operand(step, side);
+            UNROLLED for (int quad = 0; quad < 8; ++quad) operands[quad][side] = from.operand(quad, side);
             UNROLLED for (int run = 0; run < Code::RUNS; ++run) scales[run][side] = from.scale(run, side);
             if constexpr (Code::HAS_BASE) bases[side] = from.base(side);
         }
     }
-    INLINE Ints operand(int step, int side) const { return operands[step][side]; }
+    INLINE Ints operand(int quad, int side) const { return operands[quad][side]; }
     INLINE Floats scale(int run, int side) const { return scales[run][side]; }
     INLINE Floats base(int side) const { return bases[side]; }
 };
@@ -79,19 +75,19 @@ void unpack(const Format *block, int n_blocks, Unpacked<typename Format::Code> *
 template <class Code, int TOKENS, class Weights>
 INLINE void multiply_piece(const Weights &weights, const PieceOf<Code> *pieces, BandSums *__restrict sums) {
     using Arithmetic = Dot<Code>;
-    constexpr int STEPS_IN_RUN = Arithmetic::STEPS / Code::RUNS;
+    constexpr int QUADS = Arithmetic::QUADS, QUADS_IN_RUN = 8 / Code::RUNS;
     UNROLLED for (int run = 0; run < Code::RUNS; ++run) {
         Ints dots[TOKENS][SIDES];
-        UNROLLED for (int i = 0; i < STEPS_IN_RUN; ++i) {
-            const int step = run * STEPS_IN_RUN + i;
-            Ints operands[SIDES];
-            UNROLLED for (int side = 0; side < SIDES; ++side) settle(operands[side] = weights.operand(step, side));
+        UNROLLED for (int first = run * QUADS_IN_RUN; first < (run + 1) * QUADS_IN_RUN; first += QUADS) {
+            Ints operands[SIDES][QUADS];
+            UNROLLED for (int side = 0; side < SIDES; ++side) {
+                UNROLLED for (int i = 0; i < QUADS; ++i) settle(operands[side][i] = weights.operand(first + i, side));
+            }
             UNROLLED for (int token = 0; token < TOKENS; ++token) {
-                const Ints values = splat(load<int32_t>(reinterpret_cast<const char *>(pieces[token].values) + 4 * step));
                 UNROLLED for (int side = 0; side < SIDES; ++side) {
                     Ints &dot = dots[token][side];
-                    dot = Arithmetic::add(i ? dot : Arithmetic::start(pieces[token], run), operands[side], values);
-                    settle(dot);
+                    if (first % QUADS_IN_RUN == 0) dot = Arithmetic::start(pieces[token], run);
+                    settle(dot = Arithmetic::add(dot, operands[side], pieces[token], first));
                 }
             }
         }
@@ -170,11 +166,11 @@ void multiply(const void *band, int64_t n_pieces, const void *activations, int n
     std::memset(sums, 0, n_tokens * sizeof *sums);
     if constexpr (std::is_same_v<Format, Q8_0>) {
         // It has next to nothing to unpack.
-        multiply_panels<Format, Format, MOST_IN_TILE>(blocks, n_pieces, pieces, n_tokens, sums);
+        multiply_panels<Format, Format, Dot<Code>::TILE>(blocks, n_pieces, pieces, n_tokens, sums);
     } else if (n_tokens <= MOST_DIRECT) {
         multiply_panels<Format, Format, MOST_DIRECT>(blocks, n_pieces, pieces, n_tokens, sums);
     } else {
-        multiply_panels<Format, Unpacked<Code>, MOST_IN_TILE>(blocks, n_pieces, pieces, n_tokens, sums);
+        multiply_panels<Format, Unpacked<Code>, Dot<Code>::TILE>(blocks, n_pieces, pieces, n_tokens, sums);
     }
 }
 

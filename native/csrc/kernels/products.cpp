@@ -141,6 +141,11 @@ void multiply(const ggml_tensor *node, const Thread &thread) {
             const Group group = scratch.groups[job / n_bands];
             const int64_t band = job % n_bands, row = band * BAND;
             const char *packed = static_cast<const char *>(weights->data) + (group.matrix * n_bands + band) * bytes;
+            for (int i = 0; i < group.count; ++i) {
+                for (int at = 0; at < BAND; at += CACHE_LINE / sizeof(float)) {
+                    __builtin_prefetch(scratch.columns[group.first + i].output + row + at, 1, 2);
+                }
+            }
             kernel.multiply(packed, n_pieces, pieces_of(group), group.count, sums);
             for (int i = 0, column = group.first; i < group.count; ++i, ++column) {
                 write_band(sums[i], scratch.factors[column], scratch.columns[column].output + row, node->ne[0] - row);

@@ -1,5 +1,6 @@
 // Vectors, and the few operations that the compiler's vector types lack, for each instruction set.
 #pragma once
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -37,7 +38,15 @@ INLINE Floats splat(float value) { return value - Floats{}; }
 INLINE Ints splat(int32_t value) { return value - Ints{}; }
 INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }
 INLINE Ints truncated(Floats values) { return __builtin_convertvector(values, Ints); }
+INLINE Floats magnitude(Floats values) { return Floats(Ints(values) & INT32_MAX); }
 INLINE Floats select(Ints where, Floats yes, Floats no) { return Floats((where & Ints(yes)) | (~where & Ints(no))); }
+
+// As bits, so that NaN wins and the loop is vectorized.
+INLINE float largest_magnitude(const float *values, int64_t count) {
+    int32_t largest = 0;
+    for (int64_t i = 0; i < count; ++i) largest = std::max(largest, load<int32_t>(values + i) & INT32_MAX);
+    return load<float>(&largest);
+}
 
 // Each instruction set defines:
 //   fma(a, b, c)           a * b + c, rounded once. Nothing else is fused, so all widths of a kernel round alike.
