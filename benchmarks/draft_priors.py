@@ -4,6 +4,7 @@ They are fitted on generation_more.jsonl alone, which leaves generation.jsonl un
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from harness import MODEL
@@ -11,7 +12,7 @@ from workloads import messages_of, read_cases
 
 import tokenloom
 from tokenloom_speculative.acceptance import Traits
-from tokenloom_speculative.guesses import TAIL, guesses_at
+from tokenloom_speculative.guesses import TAIL, follower_guess, guesses_at
 from tokenloom_speculative.text_index import TextIndex
 
 RIDGE = 1.0
@@ -24,10 +25,13 @@ def outcomes(
     index = TextIndex(vocab)
     index.extend(prompt)
     matcher = tokenloom.compile_grammar(schema, vocab, layout="auto").matcher() if schema else None
-    for token in output:
+    for last, token in pairwise([prompt[-1], *output]):
         if not (matcher and matcher.forced_tokens()):
             tail, mask = bytes(index.text[-TAIL:]), matcher.mask() if matcher else None
-            for guess in guesses_at(vocab, index, index.match(), tail, mask):
+            guesses = guesses_at(vocab, index, index.match(), tail, mask, len(prompt))
+            for guess in guesses + (
+                follower_guess(vocab, index, index.match(), last) if mask is None else []
+            ):
                 yield guess.traits, guess.token == token
         index.extend([token])
         if matcher:

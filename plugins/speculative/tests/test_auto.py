@@ -23,7 +23,8 @@ class Clock:
         self.now, decode = 0.0, model.backend.decode
 
         def timed(tokens, slots, positions, wanted):
-            self.now += curve(len(tokens)) if positions[0] else 0
+            # A prompt is free, but the curve sees its shape.
+            self.now += curve(len(tokens)) * (positions[0] > 0)
             return decode(tokens, slots, positions, wanted)
 
         monkeypatch.setattr(model.backend, "decode", timed)
@@ -130,7 +131,9 @@ def test_a_strings_close_and_the_next_key_are_guessed(model, monkeypatch):
     scripted = scripted_model(vocab, writes(vocab, json.dumps(record)))
     Clock(monkeypatch, scripted, CURVES["flat"])
     prompt = "Meet Ingrid Valderrama. She is gold and lives in Port Ellery. Who is she>"
-    scripted.generate(prompt, grammar=schema)  # It learns that batches are free here.
+    # It learns that batches are free here.
+    for grammar in (None, schema):
+        scripted.generate(prompt, grammar=grammar)
     scripted.backend.batches.clear()
     events = list(scripted.stream(prompt, grammar=schema))
     assert json.loads("".join(event.text for event in events)) == record
@@ -139,6 +142,38 @@ def test_a_strings_close_and_the_next_key_are_guessed(model, monkeypatch):
         batch for batch in scripted.backend.batches if b'", "home_town": "' in vocab.detokenize(batch.tokens)
     ]
     assert across and not all(across[0].wanted)
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "rest"), [("Kingsferry United", "string", "ferry United"), (2718, "integer", "718")]
+)
+def test_a_value_is_copied_from_the_last_word_that_starts_like_it(model, monkeypatch, value, kind, rest):
+    schema = {"type": "object", "properties": {"x": {"type": kind}}, "required": ["x"]}
+    scripted = scripted_model(model.vocab, writes(model.vocab, json.dumps({"x": value})))
+    Clock(monkeypatch, scripted, CURVES["flat"])
+    prompt = "Knowledge ends in 2025. Kingsferry United had 2718 fans in the UK, up by 12>"
+    events = scripted.stream(prompt, grammar=schema)
+    assert rest[:3] in "".join(event.text for event in events if event.origin == "drafted")
+
+
+def test_free_text_is_drafted_from_what_last_followed_a_token(monkeypatch):
+    model = scripted_model(VOCAB, writes(VOCAB, " two a blue"))
+    Clock(monkeypatch, model, CURVES["flat"])
+    model.generate(f"{PARAGRAPH}>", grammar="llg:regex:[a-z ]{40}")  # It learns that batches are free here.
+    model.clear_cache()
+    events = model.stream("one a red and very nice a blue>")
+    assert [event.text for event in events if event.origin == "drafted"] == [" blue"]
+
+
+def test_drafts_grow_past_31_tokens_only_after_a_long_one_was_right(monkeypatch):
+    model = scripted_model(VOCAB, writes(VOCAB, PARAGRAPH))
+    Clock(monkeypatch, model, CURVES["flat"])
+    for _ in range(3):
+        model.clear_cache()
+        model.backend.batches.clear()
+        model.generate(f"{PARAGRAPH}>")
+    first, *later = [len(batch.tokens) - 1 for batch in model.backend.batches[1:] if len(batch.tokens) > 1]
+    assert first <= 31 < max(later)
 
 
 def test_a_draft_is_cut_where_the_grammar_refuses():

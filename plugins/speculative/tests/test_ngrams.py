@@ -109,7 +109,8 @@ def test_the_text_index_finds_the_longest_earlier_match():
             assert index.match().length == longest
             if longest:
                 assert (
-                    index.next_token(index.match()) == text[text.index(text[end - longest : end]) + longest]
+                    index.next_token(index.place_of(index.match()))
+                    == text[text.index(text[end - longest : end]) + longest]
                 )
 
 

@@ -12,27 +12,31 @@ import tokenloom
 from .acceptance import Acceptance, Traits
 from .base import IndexingFollower, consume_forced
 from .costs import LARGEST, PassCosts
-from .guesses import TAIL, Guess, guesses_at, hinted_guess, recalled_guess
+from .guesses import TAIL, Guess, follower_guess, guesses_at, hinted_guess, recalled_guess
 from .head_reader import HeadReader, SharedHead, shared_head
 from .recall import Reading, Recall
 from .replay import SETTLING_PASSES, GraphReplay
 
 # Estimates are noisy and a draft takes time to make, so a smaller gain is not worth having.
-_LEAST_GAIN = 1.1
+_LEAST_GAIN = 1.05
+# A wrong draft that ends a replay slows three passes down, so there the estimate must be well above even.
+_LEAST_GAIN_OVER_REPLAY = 1.25
+# A longer draft follows only a long one that was right, since one wrong guess wastes it all.
+_UNPROVEN_LENGTH = 31
 # It holds most runs of forced tokens, and costs a GPU little more than one token.
 _STEADY_WIDTH = 16
 # Of a pass: what a checkpoint costs, roughly.
 _CHECKPOINT_COST = 0.05
 _MAX_PREDICTION = 2**20
-# While a head does not pay, it is tried at one pass in this many.
-_RETRY_HEAD = 16
+# While a head does not pay, it is tried at one pass in this many, with a short draft.
+_RETRY_HEAD, _RETRY_LENGTH = 16, 2
 _MOST_FROM_HEAD = 8
 
 
 class Auto(tokenloom.Drafter):
     """Drafts copied text and the grammar's structure, as far as it pays on this machine."""
 
-    max: int = Field(31, ge=1, le=LARGEST - 1)
+    max: int = Field(LARGEST - 1, ge=1, le=LARGEST - 1)
     prediction: str = Field("", max_length=_MAX_PREDICTION)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
@@ -51,7 +55,7 @@ class _Step(NamedTuple):
 class _State(IndexingFollower):
     def __init__(self, context: tokenloom.DraftContext, options: Auto) -> None:
         super().__init__(context)
-        self._most, self.steady_width = options.max, 0
+        self._most, self.steady_width, self._confirmed = options.max, 0, 0
         self._vocab = vocab = context.sequence.vocab
         self._earlier: Recall = context.tables.get(Recall) or context.tables.setdefault(Recall, Recall(vocab))
         self._readings = [Reading("recalled", self._earlier)]
@@ -65,7 +69,7 @@ class _State(IndexingFollower):
         self._path: list[tuple[int, list[Guess]]] = []
 
     def observe(self, report: tokenloom.PassReport) -> None:
-        replay = self._replay
+        replay, self._confirmed = self._replay, report.confirmed
         replay.record(report)
         seconds = report.seconds / (replay.discount if replay.is_settled else 1)
         self._costs.record(report.tokens, seconds, may_be_replay=replay.is_settled)
@@ -103,10 +107,11 @@ class _State(IndexingFollower):
         # over the time taken. Each right step saves this sequence's share of one pass.
         share = cost(sequences) / sequences
         upset = SETTLING_PASSES * (1 - discount) * cost(sequences) if self._replay.is_settled else 0.0
-        saved, best_gain, best_length = share, _LEAST_GAIN / discount, 0
+        saved, best_length = share, 0
+        best_gain = _LEAST_GAIN_OVER_REPLAY / discount if upset else _LEAST_GAIN / discount
         tokens: list[int] = []
         forced: list[int] = []
-        limit = min(room.limit, self._most)
+        limit = min(room.limit, self._most, max(_UNPROVEN_LENGTH, 2 * self._confirmed + 1))
         least_chance = (cost(batch + limit) - cost(batch)) / limit / share
         for step in steps(limit, least_chance):
             forced += range(len(tokens) + 1, len(tokens) + len(step.tokens))
@@ -130,11 +135,15 @@ class _State(IndexingFollower):
         vocab, index = self._vocab, self.index
         match, tail = index.match(), bytes(index.text[-TAIL:])
         outside = [(each.source, each.index, each.match) for each in self._readings if each.index is not None]
-        chance = 1.0
+        chance, last = 1.0, self.tokens[-1]
         while len(self._path) < limit:
-            guesses = guesses_at(vocab, index, match, tail, mask := _constraint(matcher))
+            guesses = guesses_at(
+                vocab, index, match, tail, mask := _constraint(matcher), len(self.context.sequence.prompt)
+            )
             for source, other, place in outside:
                 guesses += recalled_guess(source, vocab, other, place, tail, mask)
+            if mask is None:
+                guesses += follower_guess(vocab, index, match, last)
             if matcher is not None:
                 guesses += hinted_guess(matcher, tail)
             if not guesses:
@@ -148,7 +157,7 @@ class _State(IndexingFollower):
             if len(self._path) + len(span) > limit or (matcher and matcher.is_finished()):
                 return
             self._path.extend((forced, []) for forced in span)
-            data = vocab.detokenize([token, *span])
+            data, last = vocab.detokenize([token, *span]), [token, *span][-1]
             match, tail = index.advanced(match, data), (tail + data)[-TAIL:]
             outside = [(source, other, other.advanced(place, data)) for source, other, place in outside]
             yield _Step([token, *span], chance)
@@ -197,7 +206,7 @@ class _HeadedState(_State):
                     self._acceptance.learn(traits, index < report.confirmed)
             right, cost = sum(index < report.confirmed for index, _ in guesses), self._costs
             added = cost(report.tokens) - cost(max(report.tokens - self._n_drafted, 1))
-            self._head.gain += 0.1 * (right - added - cost.in_passes(self._spent) - self._head.gain)
+            self._head.gain += 0.2 * (right - added - cost.in_passes(self._spent) - self._head.gain)
             self._spent = None
 
     def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
@@ -205,6 +214,8 @@ class _HeadedState(_State):
         head.chances += not draft.tokens
         if draft.tokens or (head.gain < 0 and head.chances % _RETRY_HEAD):
             return draft
+        if head.gain < 0:
+            room = room._replace(limit=min(room.limit, _RETRY_LENGTH))
         began, self._guessed = time.perf_counter(), []
         draft = self._best_draft(self._head_steps, room, 1.0 if self.steady_width else self._replay.discount)
         self._spent, self._n_drafted = time.perf_counter() - began, len(draft.tokens)

@@ -5,8 +5,10 @@ import numpy as np
 LARGEST = 64
 
 _SIZES = np.arange(1, LARGEST + 1)
-# What batches cost on two AVX2 cores. It only stands in for the sizes not yet measured.
-_TYPICAL = np.where(_SIZES == 1, 1, 0.85 + 0.32 * _SIZES)
+# What batches cost with our kernels on two AVX2 cores, where the first tokens hide in the time that it takes
+# to read the weights. It only stands in for the sizes not yet measured.
+_TYPICAL = np.maximum(0.92 + 0.08 * _SIZES, 0.65 + 0.16 * _SIZES)
+_WIDE = 8
 _LARGEST_SURPRISE = 0.5
 _PACE_RATE, _SHAPE_RATE = 0.25, 0.1
 # A size that seems dear is not drafted, and so not measured again. So what is held against it fades.
@@ -68,5 +70,9 @@ class PassCosts:
             } | {1: 0.0}
         known = sorted(self._corrections)
         costs = _TYPICAL * np.exp(np.interp(_SIZES, known, [self._corrections[size] for size in known]))
+        if (widest := known[-1]) >= _WIDE:
+            # Wider passes would never be tried if they were held to a steeper curve than this machine's.
+            slope = max(costs[widest - 1] - 1, 0) / (widest - 1)
+            costs[widest:] = np.minimum(costs, costs[widest - 1] + slope * (_SIZES - widest))[widest:]
         # No batch costs more than a larger one, or less than one token.
         self._costs = np.maximum(np.minimum.accumulate(costs[::-1])[::-1], 1).tolist()

@@ -25,18 +25,26 @@ class Guess(NamedTuple):
 
 
 def guesses_at(
-    vocab: tokenloom.Vocab, index: TextIndex, match: Match, tail: bytes, mask: tokenloom.Mask | None
+    vocab: tokenloom.Vocab,
+    index: TextIndex,
+    match: Match,
+    tail: bytes,
+    mask: tokenloom.Mask | None,
+    n_prompt: int,
 ) -> list[Guess]:
     """`tail` is the end of the text so far, and `mask` the grammar's, if it constrains."""
+    # A value starts where a word does, and comes from the prompt's end rather than from a system message.
+    value = b"" if mask is None else _value_so_far(tail)
+    word = index.latest_word(value, n_prompt) if value else None
+    place = word or index.place_of(match)
     # Free text nearly always has some short match, which is rarely right.
-    copied = index.next_token(match, roughly=mask is None and match.length < _SHORT_MATCH)
+    copied = index.next_token(place, roughly=mask is None and place.length < _SHORT_MATCH)
     if copied in vocab.end_tokens or (
         mask is not None and copied is not None and not tokenloom.allows(mask, copied)
     ):
         copied = None
-    kind = "nothing" if copied is None else _kind(index.following(match), tail)
-    band = min(match.length.bit_length(), _LONGEST_BAND)
-    ambiguous = index.is_ambiguous(match)
+    kind = "nothing" if copied is None else _kind(index.following(place), tail)
+    band, ambiguous = min(place.length.bit_length(), _LONGEST_BAND), place.is_ambiguous
     few = (
         tokenloom.tokens_in(mask).tolist()
         if mask is not None and np.count_nonzero(mask) <= _FEW_TOKENS
@@ -52,9 +60,7 @@ def guesses_at(
             else [Guess(copied, _traits("copy", band, kind, ambiguous and "ambiguous", few and "narrow"))]
         )
 
-    # A match that reaches back to a quote, or a number's start, is a whole value being copied.
-    whole = match.length > 0 and (b'"' in tail[-match.length - 1 :] if few is None else tail[-1:].isdigit())
-    traits = kind, whole and "whole", few and "number"
+    traits = kind, word and "whole", not value and "unbegun", few and "number"
     guesses = []
     if copied is not None:
         guesses.append(Guess(copied, _traits("value", min(band, 5), ambiguous and "ambiguous", *traits)))
@@ -62,8 +68,16 @@ def guesses_at(
     for closer in closers:
         for token in vocab.prefixes_of(closer)[:1]:
             if vocab.pieces[token] == closer and tokenloom.allows(mask, token):
-                return [*guesses, Guess(token, _traits("close", match.length < 3 and "unmatched", *traits))]
+                return [*guesses, Guess(token, _traits("close", place.length < 3 and "unmatched", *traits))]
     return guesses
+
+
+def follower_guess(vocab: tokenloom.Vocab, index: TextIndex, match: Match, last: int) -> list[Guess]:
+    """For free text, where a short match of bytes says less than the last whole token does."""
+    token = index.followers.get(last)
+    if token is None or token in vocab.end_tokens or match.length >= _SHORT_MATCH:
+        return []
+    return [Guess(token, _traits("follower", match.length.bit_length(), _kind(vocab.pieces[token], b"")))]
 
 
 def recalled_guess(
@@ -75,10 +89,11 @@ def recalled_guess(
     mask: tokenloom.Mask | None,
 ) -> list[Guess]:
     """How a text from outside the sequence went on, if it matches well enough to say."""
-    token = index.next_token(match) if match.length >= _LEAST_RECALLED else None
+    place = index.place_of(match)
+    token = index.next_token(place) if match.length >= _LEAST_RECALLED else None
     if token is None or token in vocab.end_tokens or (mask is not None and not tokenloom.allows(mask, token)):
         return []
-    band, ambiguous = min(match.length.bit_length(), _LONGEST_BAND), index.is_ambiguous(match)
+    band, ambiguous = min(match.length.bit_length(), _LONGEST_BAND), place.is_ambiguous
     # Records share their keys, so a long match says little of the value that follows.
     opens_value = mask is not None and tail.rstrip(b'" ').endswith(b":")
     return [Guess(token, _traits(source, band, ambiguous and "ambiguous", opens_value and "opens"))]
@@ -90,6 +105,12 @@ def hinted_guess(matcher: tokenloom.TrackedMatcher, tail: bytes) -> list[Guess]:
     if not tokens or not tokenloom.allows(matcher.mask(), tokens[0]):
         return []
     return [Guess(tokens[0], _traits("hinted", not tail.endswith(b'"') and "begun"))]
+
+
+def _value_so_far(tail: bytes) -> bytes:
+    """What follows the last quote, or the colon after it, which is then a number."""
+    text = tail.rpartition(b'"')[2]
+    return text.rpartition(b",")[2].lstrip(b":[ ") if text.startswith(b":") else text
 
 
 def _structure(vocab: tokenloom.Vocab, allowed: list[int]) -> Guess | None:

@@ -25,7 +25,7 @@ class _State(IndexingFollower):
         match = self.index.match()
         guess: list[int] = []
         while len(guess) < self._options.m and match.length >= self._options.min_bytes:
-            if (token := self.index.next_token(match)) is None:
+            if (token := self.index.next_token(self.index.place_of(match))) is None:
                 break
             guess.append(token)
             match = self.index.advanced(match, self._pieces[token])

@@ -8,12 +8,23 @@ from typing import NamedTuple
 import tokenloom
 
 _FOLLOWING_BYTES = 24
+# These keep the search for a word within microseconds.
+_SEARCHED_BYTES, _MOST_OCCURRENCES = 2**14, 32
 
 
 class Match(NamedTuple):
     state: int
     length: int
     """In bytes."""
+
+
+class Place(NamedTuple):
+    """Where the text's end occurred before."""
+
+    end: int
+    length: int
+    is_ambiguous: bool
+    """Whether it went on in more than one way."""
 
 
 class TextIndex:
@@ -24,6 +35,8 @@ class TextIndex:
         self._vocab = vocab
         self.text = bytearray()
         self._tokens, self._token_starts = array("i"), array("i")
+        self.followers: dict[int, int] = {}
+        """The token that last came after each."""
         # For each state: its moves by byte, its longest suffix in another state, the length of its
         # longest text, and where that text first ended.
         self._moves: list[dict[int, int]] = [{}]
@@ -32,6 +45,8 @@ class TextIndex:
 
     def extend(self, tokens: Iterable[int]) -> None:
         for token in tokens:
+            if self._tokens:
+                self.followers[self._tokens[-1]] = token
             self._tokens.append(token)
             self._token_starts.append(len(self.text))
             for byte in self._vocab.pieces[token]:
@@ -52,30 +67,42 @@ class TextIndex:
             length = length + 1 if state else 0
         return Match(state, length)
 
-    def is_ambiguous(self, match: Match) -> bool:
-        """Whether the matched text went on in more than one way."""
-        return len(self._moves[match.state]) > 1
+    def place_of(self, match: Match) -> Place:
+        """Its first occurrence."""
+        return Place(self._ends[match.state], match.length, len(self._moves[match.state]) > 1)
 
-    def following(self, match: Match) -> bytes:
-        """The start of the text that followed the match's first occurrence."""
-        offset = self._ends[match.state]
-        return bytes(self.text[offset : offset + _FOLLOWING_BYTES])
+    def latest_word(self, start: bytes, n_tokens: int) -> Place | None:
+        """The last word that has this start, within the first `n_tokens`."""
+        stop = self._token_starts[n_tokens] if n_tokens < len(self._tokens) else len(self.text)
+        floor, ends = max(stop - _SEARCHED_BYTES, 0), list[int]()
+        for _ in range(_MOST_OCCURRENCES):
+            if len(ends) == 2 or (at := self.text.rfind(start, floor, stop)) < 0:
+                break
+            if not self.text[max(at - 1, 0) : at].isalnum():
+                ends.append(at + len(start))
+            stop = at + len(start) - 1
+        following = {bytes(self.text[end : end + 1]) for end in ends}
+        return Place(ends[0], len(start), len(following) > 1) if ends else None
 
-    def next_token(self, match: Match, *, roughly: bool = False) -> int | None:
+    def following(self, place: Place) -> bytes:
+        """The start of the text that followed."""
+        return bytes(self.text[place.end : place.end + _FOLLOWING_BYTES])
+
+    def next_token(self, place: Place, *, roughly: bool = False) -> int | None:
         """The first token of the following text: as it was written, if a token began there.
 
         Otherwise the tokenizer decides, or with `roughly` the longest token, which is much quicker.
         """
-        offset = self._ends[match.state]
-        if not match.length or offset == len(self.text):
+        offset = place.end
+        if not place.length or offset == len(self.text):
             return None
         index = bisect_left(self._token_starts, offset)
         if index < len(self._tokens) and self._token_starts[index] == offset:
             return self._tokens[index]
         if roughly:
-            return next(iter(self._vocab.prefixes_of(self.following(match))), None)
+            return next(iter(self._vocab.prefixes_of(self.following(place))), None)
         try:
-            return self._vocab.tokenize(self.following(match))[0]
+            return self._vocab.tokenize(self.following(place))[0]
         except tokenloom.OptionError:
             return None
 
