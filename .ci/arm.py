@@ -23,7 +23,11 @@ CROSS = {
 GENERATE = """
 import sys, tokenloom, tokenloom_native
 model = tokenloom.load(sys.argv[1], n_ctx=256, n_threads=1)
-print(tokenloom_native.select_kernels(), model.generate("1, 2, 3,", max_tokens=2, temperature=0).text)
+print(tokenloom_native.select_kernels(), tokenloom_native.cpu_kernels())
+print(model.generate("1, 2, 3,", max_tokens=2, temperature=0).text)
+if tokenloom_native.cpu_kernels():
+    from tests.any_batch import check_any_batch
+    check_any_batch(tokenloom.load(sys.argv[1], n_ctx=512, n_threads=2).backend)
 """
 
 
@@ -61,12 +65,13 @@ def main() -> None:
     settings = {"cwd": ROOT, "env": os.environ | {"PYTHONPATH": str(packages)}}
     model = tokenloom.model_path(MODEL)
     # A Raspberry Pi 4's CPU, and a server's with dot products. Each gets another build of ggml.
-    for cpu in ("cortex-a72", "neoverse-n1"):
+    tests = [f"native/tests/test_{name}.py" for name in ("candidates", "matrix_kernels", "attention_kernel")]
+    for cpu, kernels in (("cortex-a72", None), ("neoverse-n1", "neon-dotprod")):
         python = ["qemu-aarch64", "-cpu", cpu, "-L", system, system / "usr/bin/python3"]
-        tests = run(*python, "-m", "pytest", "-q", "native/tests/test_candidates.py", **settings)
+        tested = run(*python, "-m", "pytest", "-q", *tests, **settings)
         said = run(*python, "-c", GENERATE, model, **settings).stdout
-        require(said.split() == ["neon", "4"], f"the kernels' name and the model's text are {said!r}")
-        print(f"{cpu}: {tests.stdout.splitlines()[-1]}, and a model counts on with the NEON kernels")
+        require(said.split() == ["neon", str(kernels), "4"], f"the kernels and the model's text are {said!r}")
+        print(f"{cpu}: {tested.stdout.splitlines()[-1]}, and a model counts on with {kernels or 'ggml'}")
 
 
 if __name__ == "__main__":

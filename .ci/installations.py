@@ -3,6 +3,7 @@
 Run as `installations.py DIST`.
 """
 
+import json
 import os
 import re
 import shlex
@@ -26,7 +27,9 @@ def check(title: str, folder: Path, requirements: list[object], settings: dict[s
     require("pydantic" in searched, "pip's log no longer shows what it searched for")
     require(not any("tokenloom" in name for name in searched), f"pip looked on an index for {searched}")
     require("llama-cpp-python" not in searched, "pip installed llama-cpp-python")
-    run(folder / "bin" / "tokenloom", "doctor", cwd=folder)
+    report = json.loads(run(folder / "bin" / "tokenloom", "doctor", "--json", cwd=folder).stdout)
+    if {"AVX2", "DOTPROD"} & set(report["CPU features"]):
+        require(report["kernels"].startswith("tokenloom's"), f"the kernels are {report['kernels']}")
     printed = run(python, "-c", EXAMPLE, cwd=folder).stdout
     require("'Rotterdam'" in printed, f"the README's example printed {printed!r}")
     print(f"installed from {title}: {printed.strip()}", flush=True)

@@ -11,7 +11,7 @@ from typing import Any
 from workers import serve
 
 THREADS, N_CTX = 2, 2048
-MOST_DRAFTED = 31
+MOST_DRAFTED = 63
 SAMPLING = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "seed": 1}
 
 Request = dict[str, Any]

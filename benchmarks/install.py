@@ -53,7 +53,9 @@ def compare_speed(wheels_python: Path, path: Path, rounds: int) -> None:
     cases = [case | {"max_tokens": 32} for case in read_cases("main")]
     pythons = {"built here": sys.executable, "wheel": wheels_python}
     # Without drafts, both do the same forward passes.
-    workers = {name: Worker("generation_worker.py", f"{OURS}:none", path, python) for name, python in pythons.items()}
+    workers = {
+        name: Worker("generation_worker.py", f"{OURS}:none", path, python) for name, python in pythons.items()
+    }
     answers = measure(workers, path, cases, rounds, temp=0)
     parts = {
         "seconds for a prompt": lambda answer: answer["total"] - answer["decode"],

@@ -1,4 +1,4 @@
-"""Our CPU kernels beside ggml's and ik_llama.cpp's, with the machine's limits, and their distance from F16."""
+"""Our CPU kernels beside ggml's and ik_llama.cpp's, the machine's limits, and the distance from F16."""
 
 import argparse
 import os
@@ -37,7 +37,7 @@ def machine_limits() -> tuple[float, float]:
         compiler = shlex.split(os.environ.get("CXX", "c++"))
         subprocess.run([*compiler, "-O3", "-march=native", "-pthread", source, "-o", program], check=True)
         reading, multiplying = map(float, subprocess.check_output([program]).split())
-    print(f"Two threads read {reading / 1e9:.1f} GB/s, and multiply {multiplying / 1e9:.0f} billion bytes a second.")
+    print(f"Two threads read {reading / 1e9:.1f} GB/s, and multiply {multiplying / 1e9:.0f} G bytes/s.")
     return reading, multiplying
 
 
@@ -107,7 +107,12 @@ def divergence(name: str, types: list[str]) -> None:
             for kernels in ("auto", "ggml")
         )
         error = (ours - theirs).std() / np.sqrt(len(ours))
-        return [kind, f"{ours.mean():.5f}", f"{theirs.mean():.5f}", f"{(ours - theirs).mean():+.5f} ± {error:.5f}"]
+        return [
+            kind,
+            f"{ours.mean():.5f}",
+            f"{theirs.mean():.5f}",
+            f"{(ours - theirs).mean():+.5f} ± {error:.5f}",
+        ]
 
     print_table(["Type", "Our KL divergence", "ggml's", "Difference"], map(row, types))
 
@@ -121,7 +126,9 @@ def main() -> None:
     parser.add_argument("--types", nargs="+", default=TYPES)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    print(f"{tokenloom.list_devices()[-1].description}, with the kernels for {tokenloom_native.cpu_kernels()}")
+    print(
+        f"{tokenloom.list_devices()[-1].description}, with the kernels for {tokenloom_native.cpu_kernels()}"
+    )
     if arguments.part == "divergence":
         divergence(arguments.model or GRANITE, arguments.types)
     else:

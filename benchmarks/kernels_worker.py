@@ -39,7 +39,9 @@ def ik_engine(variant: str) -> Callable[[str], Decode]:
         model_params, params = api.llama_model_default_params(), api.llama_context_default_params()
         model_params.repack_tensors, model_params.use_mmap = bool(variant), not variant
         params.n_ctx, params.n_threads, params.n_threads_batch = N_CTX, THREADS, THREADS
-        context = api.llama_init_from_model(api.llama_model_load_from_file(path.encode(), model_params), params)
+        context = api.llama_init_from_model(
+            api.llama_model_load_from_file(path.encode(), model_params), params
+        )
         batch = api.llama_batch_init(N_BATCH, 0, 1)
 
         def decode(tokens: list[int], start: int, wanted: list[bool]) -> None:
@@ -69,7 +71,10 @@ def main() -> None:
         wanted = [request.get("all_logits", False)] * (len(tokens) - 1) + [True]
         for at in range(0, len(tokens), N_BATCH):
             loaded[0](tokens[at : at + N_BATCH], request["start"] + at, wanted[at : at + N_BATCH])
-        return {"seconds": time.perf_counter() - began, "resident_mb": psutil.Process().memory_info().rss >> 20}
+        return {
+            "seconds": time.perf_counter() - began,
+            "resident_mb": psutil.Process().memory_info().rss >> 20,
+        }
 
     serve(answer)
 

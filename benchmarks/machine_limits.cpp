@@ -47,11 +47,11 @@ int main() {
     });
     const double multiplying = best_seconds([&](int thread) {
         Ints sums[CHAINS];
-        for (size_t i = 0; i < CHAINS; ++i) sums[i] = splat(int32_t(i));
+        UNROLLED for (size_t i = 0; i < CHAINS; ++i) sums[i] = splat(int32_t(i));
         for (size_t repeat = 0; repeat < REPEATS; ++repeat) {
-            UNROLLED for (Ints &sum : sums) settle(sum = multiply(sum, splat(thread)));
+            UNROLLED for (size_t i = 0; i < CHAINS; ++i) settle(sums[i] = multiply(sums[i], splat(thread)));
         }
-        UNROLLED for (const Ints sum : sums) asm volatile("" ::"r"(sum[0]));
+        UNROLLED for (size_t i = 0; i < CHAINS; ++i) asm volatile("" ::"r"(sums[i][0]));
     });
     std::printf("%g %g\n", 2 * SHARE / reading, 2.0 * REPEATS * CHAINS * sizeof(Ints) / multiplying);
 }

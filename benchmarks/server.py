@@ -110,9 +110,7 @@ def main() -> None:
     path, engines = tokenloom.model_path(arguments.model), arguments.engines.split(",")
     if arguments.routes:
         engines = [f"{OURS}@{route}" for route in ROUTES]
-    first, more = (
-        [case for case in read_cases(name) if case["kind"] == "json"] for name in ("main", "more")
-    )
+    first, more = ([case for case in read_cases(name) if case["kind"] == "json"] for name in ("main", "more"))
 
     rows, verdicts = [], []
     for clients in arguments.clients or ([1] if arguments.routes else TARGETS):

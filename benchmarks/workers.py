@@ -1,4 +1,4 @@
-"""An engine in a process of its own, so that its memory and threads are its own. They speak in lines of JSON."""
+"""An engine in a process of its own, so that its memory and threads are its own."""
 
 import json
 import os
@@ -35,10 +35,13 @@ class Worker:
 
 
 def serve(answer: Callable[[dict[str, Any]], Answer]) -> None:
+    """The worker's side: it reads a request a line, and answers with a line of JSON."""
     # The peers print to stdout, so the answers get a descriptor of their own.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     for line in sys.stdin:
         reply = answer(json.loads(line))
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+            2**20 if sys.platform == "darwin" else 2**10
+        )
         print(json.dumps({**reply, "peak_mb": peak}), file=answers, flush=True)

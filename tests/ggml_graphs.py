@@ -19,7 +19,9 @@ class InitParams(ctypes.Structure):
 
 def call(name, *arguments, returns=c_void_p):
     """Plain integers are passed in 64 bits, which serves for pointers, sizes and enums alike."""
-    function = getattr(ctypes.CDLL(str(kernels.cpu_back_end())), name, None) or ctypes.CDLL(str(LIBRARY))[name]
+    function = (
+        getattr(ctypes.CDLL(str(kernels.cpu_back_end())), name, None) or ctypes.CDLL(str(LIBRARY))[name]
+    )
     function.restype = returns
     plain = {int: c_int64, float: c_float, np.ndarray: lambda array: c_void_p(array.ctypes.data)}
     return function(*(plain.get(type(each), lambda same: same)(each) for each in arguments))
@@ -29,7 +31,9 @@ def quantized(values, kind):
     """ggml's bytes for each row, and the values that they stand for."""
     values = np.ascontiguousarray(values, np.float32)
     width, n_rows = values.shape[-1], values.size // values.shape[-1]
-    data = np.empty((*values.shape[:-1], call("ggml_row_size", TYPES[kind], width, returns=c_size_t)), np.uint8)
+    data = np.empty(
+        (*values.shape[:-1], call("ggml_row_size", TYPES[kind], width, returns=c_size_t)), np.uint8
+    )
     call("ggml_quantize_chunk", TYPES[kind], values, data, 0, n_rows, width, None)
     return data, dequantized(data, kind, values.shape)
 

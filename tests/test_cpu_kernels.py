@@ -94,7 +94,9 @@ before = psutil.Process().memory_info().rss
 model = tokenloom.load(sys.argv[1], n_ctx=64, n_threads=1, load_mode=sys.argv[2])
 print(psutil.Process().memory_info().rss - before, tokenloom.memory_use(model)[-1].model)
 """
-    grown, counted = map(int, subprocess.check_output([sys.executable, "-c", script, model_file, load_mode]).split())
+    grown, counted = map(
+        int, subprocess.check_output([sys.executable, "-c", script, model_file, load_mode]).split()
+    )
     size = model_file.stat().st_size
     assert grown < 1.4 * size and counted < size
     assert counted == pytest.approx(tokenloom.memory_use(model_file, load_mode=load_mode)[-1].model, rel=0.01)
@@ -107,7 +109,11 @@ def test_a_model_that_is_larger_than_the_free_memory_stays_mapped(model_file, mo
 
 @pytest.mark.parametrize(
     ("kind", "flags", "said"),
-    [("Q8_0", [], "% of the weights"), ("Q8_0", ["--kernels", "ggml"], "turned off"), ("F16", [], "no weights")],
+    [
+        ("Q8_0", [], "% of the weights"),
+        ("Q8_0", ["--kernels", "ggml"], "turned off"),
+        ("F16", [], "no weights"),
+    ],
 )
 def test_the_doctor_says_which_kernels_a_model_runs_on(quantized_model, capsys, kind, flags, said):
     main(["doctor", "-m", str(quantized_model("llama", kind)), "-t", "1", "--json", *flags])

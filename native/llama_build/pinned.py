@@ -43,7 +43,9 @@ def built_kernels(llama: Path, cmake_args: str, spare: Path) -> Path:
     """A folder whose `lib` has our CPU kernels for what `built` gave, once for each instruction set."""
 
     def build(work: Path, prefix: Path) -> None:
-        _cmake("the CPU kernels", KERNELS, [f"-DLLAMA={llama}", "--no-warn-unused-cli"], cmake_args, work, prefix)
+        _cmake(
+            "the CPU kernels", KERNELS, [f"-DLLAMA={llama}", "--no-warn-unused-cli"], cmake_args, work, prefix
+        )
 
     sources = {path.name: path.read_bytes() for path in sorted(KERNELS.glob("*.*"))}
     return _cached("kernels", [llama.name, sources], build, spare)

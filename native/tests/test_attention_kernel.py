@@ -24,7 +24,9 @@ def attend(build, queries, keys, values, mask, *, kind="F16", n_threads=1, cells
     with Graph(build) as graph:
         # The kernel takes attention only where packed weights come before it.
         zeros = graph.weights(quantized(np.zeros((1, 32)), "Q8_0")[0], "Q8_0", (1, 32))
-        ours = graph.node("add", graph.input(queries), graph.node("mul_mat", zeros, graph.input(np.zeros(32))))
+        ours = graph.node(
+            "add", graph.input(queries), graph.node("mul_mat", zeros, graph.input(np.zeros(32)))
+        )
         operands = [graph.input(quantized(each, kind)[0], kind, each.shape) for each in (keys, values)]
         operands.append(graph.input(mask.astype(np.float16), "F16"))
         operands += [] if cells is None else [graph.input(cells, "I32")]
@@ -39,7 +41,9 @@ def attend(build, queries, keys, values, mask, *, kind="F16", n_threads=1, cells
 def plain(queries, keys, values, mask, kind="F16", softcap=0, slopes=1, sinks=-np.inf):
     keys, values = (quantized(each, kind)[1].repeat(len(queries) // len(each), 0) for each in (keys, values))
     scores = SCALE * queries @ keys.swapaxes(1, 2)
-    scores = (softcap * np.tanh(scores / softcap) if softcap else scores) + np.reshape(slopes, (-1, 1, 1)) * mask
+    scores = (softcap * np.tanh(scores / softcap) if softcap else scores) + np.reshape(
+        slopes, (-1, 1, 1)
+    ) * mask
     total = np.logaddexp(np.logaddexp.reduce(scores, 2, keepdims=True), np.reshape(sinks, (-1, 1, 1)))
     return (np.exp(scores - total) @ values).swapaxes(0, 1)
 
@@ -50,7 +54,12 @@ def assert_close(found, expected, size=1):
 
 @pytest.mark.parametrize(
     "shape",
-    [(1, 1, (1, 1), (4, 3)), (1, 300, (8, 2), (128, 128)), (70, 97, (3, 1), (80, 72)), (3, 40, (128, 1), (36, 32))],
+    [
+        (1, 1, (1, 1), (4, 3)),
+        (1, 300, (8, 2), (128, 128)),
+        (70, 97, (3, 1), (80, 72)),
+        (3, 40, (128, 1), (36, 32)),
+    ],
 )
 @pytest.mark.parametrize("n_threads", [1, 5])
 def test_odd_shapes(build, shape, n_threads):
@@ -97,7 +106,9 @@ def test_sequences_with_lists_of_their_own_cells(build):
     found = attend(build, np.stack([queries, -queries]), keys, values, masks, cells=cells, n_threads=2)
     own = cells[1, :45]
     assert_close(found[0], plain(queries, keys[:, cells[0]], values[:, cells[0]], 0))
-    np.testing.assert_array_equal(found[1], attend(build, -queries, keys[:, own], values[:, own], np.zeros((4, 45))))
+    np.testing.assert_array_equal(
+        found[1], attend(build, -queries, keys[:, own], values[:, own], np.zeros((4, 45)))
+    )
 
 
 @pytest.mark.parametrize(("part", "bad"), [(1, np.nan), (2, np.nan), (2, np.inf)])

@@ -90,7 +90,9 @@ def test_an_expert_gives_what_its_matrix_gives_alone(build, kind, n_tokens, n_in
         operands = graph.weights(data, kind, (5, 37, 256)), graph.input(inputs), graph.input(choices, "I32")
         found = graph.compute(graph.node("mul_mat_id", *operands), (n_tokens, 2, 37), n_threads=3)
     alone = np.stack([*(product(build, kind, matrix, inputs) for matrix in data), 0 * inputs[..., :37]])
-    np.testing.assert_array_equal(found, alone[choices, np.arange(n_tokens)[:, None], np.arange(2) % n_inputs])
+    np.testing.assert_array_equal(
+        found, alone[choices, np.arange(n_tokens)[:, None], np.arange(2) % n_inputs]
+    )
 
 
 def test_packed_rows_are_read_back_whole(build, kind):

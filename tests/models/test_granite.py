@@ -8,6 +8,7 @@ import sys
 import httpx
 import openai
 import pytest
+from any_batch import check_any_batch, needs_our_kernels
 from pydantic import BaseModel
 
 from tokenloom.cli.main import main
@@ -118,3 +119,10 @@ def test_the_server_streams_a_call_and_reads_its_result(client, user):
     result = get_weather(**json.loads(call.function.arguments))
     messages += [message, {"role": "tool", "tool_call_id": call.id, "content": result}]
     assert "snow" in client.chat.completions.create(messages=messages, **request).choices[0].message.content
+
+
+@needs_our_kernels
+@pytest.mark.parametrize("kind", ["Q8_0", "Q4_K_M", "IQ4_XS"])
+def test_one_answer_in_any_batch(names, kind):
+    with tokenloom.load(names["granite"] + f":{kind}" * (kind != "Q8_0"), n_ctx=512) as model:
+        check_any_batch(model.backend)

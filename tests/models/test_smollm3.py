@@ -1,5 +1,6 @@
-"""SmolLM3-3B: trained for reasoning and tools. At ten tokens a second, every case is short."""
+"""SmolLM3-3B: trained for reasoning and tools. It is slow on two cores, so every case is short."""
 
+from any_batch import check_any_batch, needs_our_kernels
 from pydantic import BaseModel
 
 from tokenloom_chat import reasoning_evidence, run_tools
@@ -46,3 +47,9 @@ def test_a_tool_round_trip_with_its_own_tool_prompt(smollm3, user, shows_no_mark
     assert [message["role"] for message in run.messages] == ["user", "assistant", "tool", "assistant"]
     assert "18" in run.reply.content
     assert shows_no_markup(smollm3, run.reply.content)
+
+
+@needs_our_kernels
+def test_one_answer_in_any_batch(names):
+    with tokenloom.load(names["smollm3"], n_ctx=512) as model:
+        check_any_batch(model.backend)

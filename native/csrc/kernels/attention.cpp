@@ -4,7 +4,9 @@
 //  - The softmax's denominator is summed as integers.
 //  - The weighted values are added to an anchor so large that the sum's exponent never changes. Each term is then
 //    rounded to the same grid, whatever came before it. A weight's last bit is set, which rules out ties.
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "cache.h"
 #include "floats.h"
@@ -12,7 +14,6 @@
 
 namespace {
 
-// A row is one head of one token.
 // A task with more rows converts the cache less often, but must keep a score for each row and cell.
 constexpr int64_t MOST_ROWS = 96, LEAST_ROWS = 16, MOST_SCORES = 1 << 19;
 // More would leave the CPU's caches again before they are used.
@@ -60,6 +61,7 @@ struct Plan {
     }
 };
 
+// One head of one token.
 struct Row {
     // The largest score, and the largest magnitude of a value, among the cells that the row sees.
     Floats top, bound;
@@ -73,11 +75,14 @@ struct Span {
     int first, count;
 };
 
+// Three passes over the cells: the scores, their weights, and the weighted values.
 class Task {
 public:
     Task(const Plan &plan, Arena &arena) : plan(plan) {
         const int most_rows = plan.heads_in_task * plan.tokens_in_task;
-        const auto matrix = [&](int64_t height, int64_t width) { return Matrix{arena.take<float>(height * width), width}; };
+        const auto matrix = [&](int64_t height, int64_t width) {
+            return Matrix{arena.take<float>(height * width), width};
+        };
         rows = arena.take<Row>(most_rows);
         spans = arena.take<Span>(plan.n_panels);
         queries = matrix(most_rows, plan.key_width);
@@ -92,7 +97,7 @@ public:
         begin(index);
         for (int panel = 0; panel < plan.n_panels; ++panel) spans[panel] = rows_that_see(panel);
         for_each_panel(&Task::score);
-        for (int row = 0; row < n_rows; ++row) settle_top(row);
+        for (int row = 0; row < n_rows; ++row) set_top(row);
         for_each_panel(&Task::weigh);
         for (int row = 0; row < n_rows; ++row) set_anchor(row);
         for_each_panel(&Task::add_values);
@@ -190,7 +195,7 @@ private:
         }
     }
 
-    void settle_top(int row) {
+    void set_top(int row) {
         const float top = std::max(largest_lane(rows[row].top), sink_of(row));
         rows[row].top = splat(top == -INFINITY ? 0 : top);
     }
@@ -201,7 +206,8 @@ private:
             float *row_scores = scores_of(panel, index).data;
             UNROLLED for (int i = 0; i < CELLS; i += LANES) {
                 const Floats exponent = load<Floats>(row_scores + i) - row.top;
-                const Floats weight = select(exponent < LEAST_EXPONENT, Floats{}, Floats(Ints(exponential(exponent)) | 1));
+                const Floats odd = Floats(Ints(exponential(exponent)) | 1);
+                const Floats weight = select(exponent < LEAST_EXPONENT, Floats{}, odd);
                 store(row_scores + i, weight);
                 const Totals units = Totals(truncated(weight * WEIGHT_UNITS));
                 row.total += (units & UINT32_MAX) + (units >> 32);
@@ -251,7 +257,9 @@ void warm_cells(const Plan &plan, const Thread &thread) {
     for (const ggml_tensor *cache : {plan.keys, plan.values}) {
         const size_t bytes = cache->ne[2] * cache->nb[2], n_slices = plan.queries->ne[3];
         if (bytes > cache->nb[1] || bytes * plan.n_cells * n_slices > MOST_WARMED) continue;
-        for (size_t slice = 0; slice < n_slices; ++slice) plan.head_in(cache, 0, slice).warm(bytes, thread.index, thread.count);
+        for (size_t slice = 0; slice < n_slices; ++slice) {
+            plan.head_in(cache, 0, slice).warm(bytes, thread.index, thread.count);
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 #include <vector>
 
 #include "ggml-cpu/traits.h"
@@ -24,7 +25,7 @@ ggml_backend_buffer_type buffer_type;
 
 // How the model that this thread is loading wants its weights. llama.cpp has no field for that.
 struct Loading {
-    bool packs, packs_embedding, is_mapped, is_locked;
+    bool packs, packs_embedding, is_locked;
 };
 thread_local Loading loading;
 
@@ -32,7 +33,6 @@ bool is_packed(const ggml_tensor *tensor) { return tensor && tensor->buffer && t
 bool is_weight(const ggml_tensor *tensor) {
     return tensor->buffer && tensor->buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
 }
-
 bool is_product(const ggml_tensor *node) { return node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID; }
 
 // A graph does not say whose it is. It is ours where the nearest products before a node have packed weights.
@@ -106,20 +106,32 @@ class Dispatcher : public ggml::cpu::extra_buffer_type {
 };
 
 #if defined(__linux__)
-void advise_whole_pages(const void *start, size_t size, int advice) {
+std::pair<void *, size_t> whole_pages(const void *start, size_t size) {
     const uintptr_t page = sysconf(_SC_PAGESIZE), first = round_up(uintptr_t(start), page);
-    const uintptr_t end = (uintptr_t(start) + size) / page * page;
-    if (first < end) madvise(reinterpret_cast<void *>(first), end - first, advice);
+    return {reinterpret_cast<void *>(first), std::max(first, (uintptr_t(start) + size) / page * page) - first};
 }
+
+// llama.cpp would keep a mapped file's pages in the process, beside their packed copy. Other memory would be
+// erased, so this asks for the right to write, which only the mapping of a file that is open to read is refused.
+void release_if_mapped(const void *start, size_t size) {
+    const auto [pages, length] = whole_pages(start, size);
+    if (mprotect(pages, length, PROT_READ | PROT_WRITE) && errno == EACCES) madvise(pages, length, MADV_DONTNEED);
+}
+
+// Faults on small pages would be most of the time that loading takes.
+void prefer_huge_pages(const void *start, size_t size) {
+    const auto [pages, length] = whole_pages(start, size);
+    madvise(pages, length, MADV_HUGEPAGE);
+}
+#else
+void release_if_mapped(const void *, size_t) {}
+void prefer_huge_pages(const void *, size_t) {}
 #endif
 
 void set_tensor(ggml_backend_buffer_t, ggml_tensor *weights, const void *rows, size_t offset, size_t size) {
     GGML_ASSERT(offset == 0 && size == ggml_nbytes(weights));
     pack(weights, rows);
-#if defined(__linux__)
-    // llama.cpp would keep these pages of the file in the process, beside their packed copy.
-    if (loading.is_mapped) advise_whole_pages(rows, size, MADV_DONTNEED);
-#endif
+    release_if_mapped(rows, size);
 }
 
 void get_tensor(ggml_backend_buffer_t, const ggml_tensor *weights, void *to, size_t offset, size_t size) {
@@ -140,10 +152,7 @@ ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t, size_t size) {
     buffer->iface.get_tensor = get_tensor;
     buffer->iface.cpy_tensor = nullptr;
     void *memory = ggml_backend_buffer_get_base(buffer);
-#if defined(__linux__)
-    // Faults on small pages would be most of the time that loading takes.
-    advise_whole_pages(memory, size, MADV_HUGEPAGE);
-#endif
+    prefer_huge_pages(memory, size);
     // llama.cpp locks only buffers in ggml's own layout.
     if (loading.is_locked && mlock(memory, size)) GGML_LOG_WARN("cannot lock the weights: %s\n", std::strerror(errno));
     return buffer;
@@ -178,8 +187,8 @@ extern "C" ggml_backend_buffer_type_t tl_kernels_install(void *back_end) {
 }
 
 // Holds for the models that the calling thread loads from now on.
-extern "C" void tl_kernels_prepare(bool packs, bool packs_embedding, bool is_mapped, bool is_locked) {
-    loading = {packs, packs_embedding, is_mapped, is_locked};
+extern "C" void tl_kernels_prepare(bool packs, bool packs_embedding, bool is_locked) {
+    loading = {packs, packs_embedding, is_locked};
 }
 
 #pragma GCC visibility pop

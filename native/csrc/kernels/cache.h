@@ -26,7 +26,8 @@ public:
             const char *cell = cell_at(column);
             for (size_t at = 0; cell && at < bytes; at += CACHE_LINE) {
                 __builtin_prefetch(cell + at + 4096, 0, 2);
-                *static_cast<const volatile char *>(cell + at);
+                // A CPU may drop a prefetch, but not a load.
+                (void)*static_cast<const volatile char *>(cell + at);
             }
         }
     }

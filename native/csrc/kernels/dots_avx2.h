@@ -27,7 +27,8 @@ INLINE Ints rounded(Floats values) { return Ints(_mm256_cvtps_epi32(values)); }
 
 INLINE void store_bytes(int8_t *to, const Ints (&whole)[4]) {
     const auto shorts = [&](int i) { return _mm256_packs_epi32(__m256i(whole[i]), __m256i(whole[i + 1])); };
-    store(to, _mm256_permutevar8x32_epi32(_mm256_packs_epi16(shorts(0), shorts(2)), __m256i(Ints{0, 4, 1, 5, 2, 6, 3, 7})));
+    const __m256i quads = _mm256_packs_epi16(shorts(0), shorts(2));
+    store(to, _mm256_permutevar8x32_epi32(quads, __m256i(Ints{0, 4, 1, 5, 2, 6, 3, 7})));
 }
 
 // For weights of up to six bits. The halves may wrap on the way, but a whole run's result fits in them.

@@ -30,7 +30,8 @@ struct Dot {
         int32_t whole[32];
         for (int i = 0; i < 32; ++i) whole[i] = int32_t(std::nearbyint(values[i] * factor * inverse));
         std::copy_n(whole, 32, piece.values);
-        const int32_t first = std::accumulate(whole, whole + 16, 0), second = std::accumulate(whole + 16, whole + 32, 0);
+        const int32_t first = std::accumulate(whole, whole + 16, 0);
+        const int32_t second = std::accumulate(whole + 16, whole + 32, 0);
         piece.starts[0] = -ZERO * (Code::RUNS == 1 ? first + second : first);
         piece.starts[1] = -ZERO * second;
         piece.total = (first + second) * piece.step;

@@ -13,7 +13,7 @@ struct Matrix {
     int64_t stride;
 
     INLINE float *row(int64_t index) const { return data + index * stride; }
-    INLINE Matrix from(int64_t first_row, int64_t first_column) const { return {row(first_row) + first_column, stride}; }
+    INLINE Matrix from(int64_t top, int64_t left) const { return {row(top) + left, stride}; }
 };
 
 // One strip of columns of left * right, for ROWS rows. Each sum takes its terms in order.

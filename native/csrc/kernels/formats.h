@@ -103,7 +103,9 @@ struct WithMinimums : Block<Coding_, 8, 2, WORDS> {
 };
 
 struct Q4_K : WithMinimums<Coding<4, 0, true>, 35> {
-    INLINE Words quad(int side, int piece, int i) const { return nibbles(word(side, 3 + piece / 2 * 8 + i), piece % 2); }
+    INLINE Words quad(int side, int piece, int i) const {
+        return nibbles(word(side, 3 + piece / 2 * 8 + i), piece % 2);
+    }
     INLINE Floats base(int side, int piece) const { return -minimum(side, piece); }
 };
 

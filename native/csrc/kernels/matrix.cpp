@@ -14,6 +14,7 @@ namespace {
 
 // More tokens than this share weights that are unpacked once.
 constexpr int MOST_DIRECT = 3;
+// A panel is the part of a band that stays in the first cache while all tokens pass.
 constexpr int PIECES_IN_PANEL = 8;
 // A panel is read in no order, so all of the next one must be on its way.
 constexpr int PREFETCH_DISTANCE = 384 * BAND;
@@ -30,7 +31,9 @@ struct Packed {
     const Format &block;
     int piece;
 
-    INLINE Ints operand(int quad, int side) const { return Dot<typename Format::Code>::operand(block.quad(side, piece, quad)); }
+    INLINE Ints operand(int quad, int side) const {
+        return Dot<typename Format::Code>::operand(block.quad(side, piece, quad));
+    }
     INLINE Floats scale(int run, int side) const { return block.scale(side, piece, run); }
     INLINE Floats base(int side) const { return block.base(side, piece); }
 };
@@ -72,6 +75,7 @@ void unpack(const Format *block, int n_blocks, Unpacked<typename Format::Code> *
     }
 }
 
+// Adds one piece's share to the sums of a tile, which is as many tokens as fit in the registers.
 template <class Code, int TOKENS, class Weights>
 INLINE void multiply_piece(const Weights &weights, const PieceOf<Code> *pieces, BandSums *__restrict sums) {
     using Arithmetic = Dot<Code>;
@@ -95,7 +99,8 @@ INLINE void multiply_piece(const Weights &weights, const PieceOf<Code> *pieces, 
             UNROLLED for (int side = 0; side < SIDES; ++side) {
                 Floats sum = sums[token][side];
                 if constexpr (Code::HAS_BASE) sum = fma(weights.base(side), splat(pieces[token].total), sum);
-                sums[token][side] = fma(Arithmetic::finish(dots[token][side], pieces[token]), weights.scale(run, side), sum);
+                const Floats dot = Arithmetic::finish(dots[token][side], pieces[token]);
+                sums[token][side] = fma(dot, weights.scale(run, side), sum);
             }
         }
         keep_order();

@@ -61,8 +61,8 @@ void list_expert_columns(const ggml_tensor *node, Column *columns, int32_t *ends
         for (int64_t token = 0; token < choices->ne[1]; ++token) {
             for (int64_t i = 0; i < choices->ne[0]; ++i) {
                 const int32_t expert = load<int32_t>(element<char>(choices, token) + i * choices->nb[0]);
-                const Column column = {element<float>(inputs, i % inputs->ne[1], token), element<float>(node, i, token)};
-                call(expert, 0 <= expert && expert < n_experts, column);
+                const float *input = element<float>(inputs, i % inputs->ne[1], token);
+                call(expert, 0 <= expert && expert < n_experts, Column{input, element<float>(node, i, token)});
             }
         }
     };
@@ -99,6 +99,14 @@ bool claim(std::atomic<int64_t> &next, int64_t total, int n_threads, int64_t &fi
         end = std::min(total, first + std::max(least, (total - first) / (2 * n_threads)));
     } while (!next.compare_exchange_weak(first, end, std::memory_order_relaxed));
     return true;
+}
+
+void prefetch_outputs(const Column *columns, int count, int64_t row) {
+    for (int i = 0; i < count; ++i) {
+        for (int at = 0; at < BAND; at += CACHE_LINE / sizeof(float)) {
+            __builtin_prefetch(columns[i].output + row + at, 1, 2);
+        }
+    }
 }
 
 void write_band(const BandSums &sums, float factor, float *output, int64_t rows_left) {
@@ -141,11 +149,7 @@ void multiply(const ggml_tensor *node, const Thread &thread) {
             const Group group = scratch.groups[job / n_bands];
             const int64_t band = job % n_bands, row = band * BAND;
             const char *packed = static_cast<const char *>(weights->data) + (group.matrix * n_bands + band) * bytes;
-            for (int i = 0; i < group.count; ++i) {
-                for (int at = 0; at < BAND; at += CACHE_LINE / sizeof(float)) {
-                    __builtin_prefetch(scratch.columns[group.first + i].output + row + at, 1, 2);
-                }
-            }
+            prefetch_outputs(scratch.columns + group.first, group.count, row);
             kernel.multiply(packed, n_pieces, pieces_of(group), group.count, sums);
             for (int i = 0, column = group.first; i < group.count; ++i, ++column) {
                 write_band(sums[i], scratch.factors[column], scratch.columns[column].output + row, node->ne[0] - row);

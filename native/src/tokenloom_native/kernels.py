@@ -36,7 +36,9 @@ def install(build: Path) -> tuple[ctypes.CDLL, int]:
 
 
 def cpu_back_end() -> Path:
-    return [path for path in [*LIBRARY.parent.glob("*ggml-cpu.*"), *back_end_modules()] if "-cpu" in path.name][-1]
+    return [
+        path for path in [*LIBRARY.parent.glob("*ggml-cpu.*"), *back_end_modules()] if "-cpu" in path.name
+    ][-1]
 
 
 def cpu_kernels() -> str | None:
@@ -53,7 +55,7 @@ def prepare_load(kernels: str, load_mode: str) -> str:
     packs_embedding = all(device.kind != "gpu" for device in list_devices())
     # A locked file would stay in memory beside the packed weights.
     load_mode = "mlock" if packs and load_mode == "mmap_mlock" else load_mode
-    _library.tl_kernels_prepare(packs, packs_embedding, load_mode in ("auto", "mmap"), load_mode == "mlock")
+    _library.tl_kernels_prepare(packs, packs_embedding, load_mode == "mlock")
     return load_mode
 
 
