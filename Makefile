@@ -97,7 +97,7 @@ $(UV):
 	.tools/bin/pip install -q uv==$(UV_VERSION)
 
 $(INSTALLED): $(PROJECTS) $(NATIVE_SOURCES) constraints.txt | $(UV)
-	@echo "Installing. The first time builds llama.cpp, which takes about four minutes on two cores."
+	@echo "Installing. The first time builds llama.cpp, which takes about five minutes on two cores."
 	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install -q --python .venv --compile-bytecode --reinstall-package tokenloom-native \
 		--editable '.[mcp,media,ray,server]' --group dev

@@ -11,6 +11,7 @@ import pytest
 from any_batch import check_any_batch, needs_our_kernels
 from pydantic import BaseModel
 
+import tokenloom
 from tokenloom.cli.main import main
 from tokenloom_chat import run_tools
 

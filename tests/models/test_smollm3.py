@@ -3,6 +3,7 @@
 from any_batch import check_any_batch, needs_our_kernels
 from pydantic import BaseModel
 
+import tokenloom
 from tokenloom_chat import reasoning_evidence, run_tools
 
 
