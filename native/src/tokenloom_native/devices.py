@@ -26,6 +26,12 @@ def list_devices() -> list[Device]:
     return [_describe(lib.ggml_backend_dev_get(i)) for i in range(lib.ggml_backend_dev_count())]
 
 
+def has_gpu() -> bool:
+    """Unlike listing the devices, which asks each for its free memory, this wakes none."""
+    handles = map(lib.ggml_backend_dev_get, range(lib.ggml_backend_dev_count()))
+    return any(_KINDS.get(lib.ggml_backend_dev_type(handle)) == "gpu" for handle in handles)
+
+
 def gpu_handles(names: Sequence[str]) -> list[Any]:
     gpus = {device.name: i for i, device in enumerate(list_devices()) if device.kind == "gpu"}
     for name in names:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ._loader import LIBRARY, back_end_modules, open_library
 from .build import describe_build
-from .devices import list_devices
+from .devices import has_gpu
 from .errors import NativeError
 
 # Best first, with what each needs of ggml's CPU back end. That was itself built or chosen for this CPU.
@@ -36,9 +36,8 @@ def install(build: Path) -> tuple[ctypes.CDLL, int]:
 
 
 def cpu_back_end() -> Path:
-    return [
-        path for path in [*LIBRARY.parent.glob("*ggml-cpu.*"), *back_end_modules()] if "-cpu" in path.name
-    ][-1]
+    """The only one, or the one that was chosen among several."""
+    return next(LIBRARY.parent.glob("libtokenloom-ggml-cpu.*"), None) or back_end_modules()[-1]
 
 
 def cpu_kernels() -> str | None:
@@ -52,7 +51,7 @@ def prepare_load(kernels: str, load_mode: str) -> str:
         return load_mode
     packs = kernels == "auto"
     # A GPU may hold the output head, and then a packed embedding would only be a copy more.
-    packs_embedding = all(device.kind != "gpu" for device in list_devices())
+    packs_embedding = not has_gpu()
     # A locked file would stay in memory beside the packed weights.
     load_mode = "mlock" if packs and load_mode == "mmap_mlock" else load_mode
     _library.tl_kernels_prepare(packs, packs_embedding, load_mode == "mlock")
