@@ -18,10 +18,18 @@ PEERS = ["xllamacpp", "xllamacpp:ngram", "xllamacpp:ngram-3-8", "llama-cpp-pytho
 Answers = dict[tuple[str, str], list[Answer]]
 
 
-def measure(workers: dict[str, Worker], path: Path, cases: list[Case], rounds: int, temp: float) -> Answers:
+def measure(
+    workers: dict[str, Worker],
+    path: Path,
+    cases: list[Case],
+    rounds: int,
+    temp: float,
+    thinking: bool = False,
+) -> Answers:
     """Each worker's answers, under its name. The workers take turns, and are stopped at the end."""
     with tokenloom.load(path, n_ctx=256) as model:
-        prompts = [model.chat_prompt(messages_of(case)) for case in cases]
+        # A model that thinks first spends an edit's tokens on its thoughts, and never gets to the text.
+        prompts = [model.chat_prompt(messages_of(case), enable_thinking=thinking) for case in cases]
         warm_up = model.chat_prompt([{"role": "user", "content": "Name a colour."}])
     names, answers = list(workers), defaultdict(list)
     try:
@@ -131,6 +139,7 @@ def main() -> None:
     parser.add_argument("--kinds", default="json,edit,prose")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--temp", type=float, default=0, help="0 is greedy; 0.8 is the default sampling")
+    parser.add_argument("--thinking", action="store_true", help="let a reasoning model think first")
     parser.add_argument("--engines", default=",".join([OURS, f"{OURS}:none", f"{OURS}:ceiling", *PEERS]))
     parser.add_argument("--model", default=MODEL, help=f"also {GRANITE} and {SMOLLM3}")
     parser.add_argument("--plot", help="an image file to write")
@@ -140,7 +149,7 @@ def main() -> None:
     path = tokenloom.model_path(arguments.model)
 
     workers = {engine: Worker("generation_worker.py", engine, path) for engine in engines}
-    answers = measure(workers, path, cases, arguments.rounds, arguments.temp)
+    answers = measure(workers, path, cases, arguments.rounds, arguments.temp, arguments.thinking)
     costs = batch_costs(path)
     limit = max(size / cost for size, cost in costs.items())
     speeds = {
