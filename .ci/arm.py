@@ -64,8 +64,8 @@ def main() -> None:
 
     settings = {"cwd": ROOT, "env": os.environ | {"PYTHONPATH": str(packages)}}
     model = tokenloom.model_path(MODEL)
-    # A Raspberry Pi 4's CPU, and a server's with dot products. Each gets another build of ggml.
     tests = [f"native/tests/test_{name}.py" for name in ("candidates", "matrix_kernels", "attention_kernel")]
+    # A Raspberry Pi 4's CPU, and a server's with dot products. Each gets another build of ggml.
     for cpu, kernels in (("cortex-a72", None), ("neoverse-n1", "neon-dotprod")):
         python = ["qemu-aarch64", "-cpu", cpu, "-L", system, system / "usr/bin/python3"]
         tested = run(*python, "-m", "pytest", "-q", *tests, **settings)

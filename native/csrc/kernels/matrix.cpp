@@ -181,18 +181,16 @@ void multiply(const void *band, int64_t n_pieces, const void *activations, int n
 
 template <class Code>
 float round_token(const float *values, int64_t n_pieces, void *activations, int stride) {
-    // The floor keeps both the factor and its inverse finite.
-    const float found = largest_magnitude(values, n_pieces * PIECE), largest = std::max(found, 1e-30f);
-    const float factor = Dot<Code>::RANGE / largest;
-    auto *piece = static_cast<PieceOf<Code> *>(activations);
-    for (int64_t i = 0; i < n_pieces; ++i, piece += stride) {
-        if (std::isfinite(found)) {
-            Dot<Code>::round(values + i * PIECE, factor, *piece);
-        } else {
-            *piece = {};
-        }
+    auto *pieces = static_cast<PieceOf<Code> *>(activations);
+    const float found = largest_magnitude(values, n_pieces * PIECE);
+    if (!std::isfinite(found)) {
+        for (int64_t i = 0; i < n_pieces; ++i) pieces[i * stride] = {};
+        return NAN;
     }
-    return std::isfinite(found) ? largest / Dot<Code>::RANGE : NAN;
+    // The floor keeps both the factor and its inverse finite.
+    const float largest = std::max(found, 1e-30f), factor = Dot<Code>::RANGE / largest;
+    for (int64_t i = 0; i < n_pieces; ++i) Dot<Code>::round(values + i * PIECE, factor, pieces[i * stride]);
+    return largest / Dot<Code>::RANGE;
 }
 
 template <class Format>

@@ -108,7 +108,7 @@ class _State(IndexingFollower):
         share = cost(sequences) / sequences
         upset = SETTLING_PASSES * (1 - discount) * cost(sequences) if self._replay.is_settled else 0.0
         saved, best_length = share, 0
-        best_gain = _LEAST_GAIN_OVER_REPLAY / discount if upset else _LEAST_GAIN / discount
+        best_gain = (_LEAST_GAIN_OVER_REPLAY if upset else _LEAST_GAIN) / discount
         tokens: list[int] = []
         forced: list[int] = []
         limit = min(room.limit, self._most, max(_UNPROVEN_LENGTH, 2 * self._confirmed + 1))
@@ -157,10 +157,11 @@ class _State(IndexingFollower):
             if len(self._path) + len(span) > limit or (matcher and matcher.is_finished()):
                 return
             self._path.extend((forced, []) for forced in span)
-            data, last = vocab.detokenize([token, *span]), [token, *span][-1]
+            tokens = [token, *span]
+            data, last = vocab.detokenize(tokens), tokens[-1]
             match, tail = index.advanced(match, data), (tail + data)[-TAIL:]
             outside = [(source, other, other.advanced(place, data)) for source, other, place in outside]
-            yield _Step([token, *span], chance)
+            yield _Step(tokens, chance)
 
     def _learn_from(self, new: list[int]) -> None:
         data, history = self._vocab.detokenize(new), self.context.sequence.history

@@ -89,8 +89,10 @@ def recalled_guess(
     mask: tokenloom.Mask | None,
 ) -> list[Guess]:
     """How a text from outside the sequence went on, if it matches well enough to say."""
+    if match.length < _LEAST_RECALLED:
+        return []
     place = index.place_of(match)
-    token = index.next_token(place) if match.length >= _LEAST_RECALLED else None
+    token = index.next_token(place)
     if token is None or token in vocab.end_tokens or (mask is not None and not tokenloom.allows(mask, token)):
         return []
     band, ambiguous = min(match.length.bit_length(), _LONGEST_BAND), place.is_ambiguous
