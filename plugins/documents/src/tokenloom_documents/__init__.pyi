@@ -2,3 +2,8 @@ from .document import Box as Box
 from .document import Document as Document
 from .document import Place as Place
 from .document import Word as Word
+from .errors import DocumentError as DocumentError
+from .errors import NeedsOcrError as NeedsOcrError
+from .formats import READ_FORMATS as READ_FORMATS
+from .formats import format_of as format_of
+from .reading import read_document as read_document

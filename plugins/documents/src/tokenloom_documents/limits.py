@@ -1,0 +1,22 @@
+"""How much one file may hold. docs/documents.md has the same table."""
+
+from .errors import DocumentError
+
+MAX_BYTES = 256 << 20
+MAX_UNPACKED_BYTES = 512 << 20
+MAX_MARKUP_BYTES = 64 << 20
+MAX_MAIL_BYTES = 64 << 20
+MAX_CHARACTERS = 20_000_000
+MAX_PAGES = 2000
+MAX_OCR_PAGES = 200
+MAX_PIXELS = 80_000_000
+MAX_CELLS = 2_000_000
+MAX_ATTACHMENTS = 200
+MAX_MAIL_DEPTH = 10
+MAX_PDF_SECONDS = 120
+MAX_PDF_MEMORY = 4 << 30
+
+
+def check(count: int, limit: int, unit: str) -> None:
+    if count > limit:
+        raise DocumentError(f"it has more than the limit of {limit:,} {unit}")

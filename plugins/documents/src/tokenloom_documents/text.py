@@ -1,0 +1,19 @@
+"""Bytes as text."""
+
+import codecs
+import io
+
+from .errors import DocumentError
+
+
+def decoded(data: bytes, encoding: str) -> str:
+    try:
+        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+        text = io.TextIOWrapper(io.BytesIO(data), codec).read()
+    except LookupError:
+        raise DocumentError(f"there is no text encoding {encoding!r}") from None
+    except UnicodeError as error:
+        raise DocumentError(f"it is not {encoding} text ({error}): give its encoding") from None
+    if "\0" in text:
+        raise DocumentError(f"it is binary, or is not {encoding} text: it holds a zero byte")
+    return text
