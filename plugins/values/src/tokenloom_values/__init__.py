@@ -1,0 +1,5 @@
+"""The numbers, dates and times of a text, each read whole or not at all."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,3 @@
+from .conventions import Conventions as Conventions
+from .mentions import Mention as Mention
+from .values import Values as Values
