@@ -14,7 +14,8 @@ from .document import Box, Document, Place, Word
 WORD_GAP = 0.12
 KERNING = 0.25
 CELL_GAP = 0.75
-STRETCHED_SPACE = 1.5
+# PDFium reports a run of spaces as one, so this stays below two of a typewriter's.
+STRETCHED_SPACE = 1.1
 # From one baseline to the next.
 PARAGRAPH_GAP = 2.2
 _DIRECTIONS = 24
@@ -79,11 +80,13 @@ def _in_reading_order(pieces: Iterable[Piece]) -> Iterator[tuple[str, Piece]]:
     for parallel in sorted(directions.values(), key=len, reverse=True):
         angle = median_low(piece.angle for piece in parallel)
         above: list[_Level] = []
-        for row in _rows([piece.seen_along(angle) for piece in parallel]):
+        rows = list(_rows([piece.seen_along(angle) for piece in parallel]))
+        space = _typed_space(rows)
+        for row in rows:
             near = above and _baseline(row) - _baseline(above) < PARAGRAPH_GAP * max(_size(row), _size(above))
             yield "\n" if near else "\n\n", row[0].piece
             for before, after in pairwise(row):
-                yield _gap(before, after), after.piece
+                yield _gap(before, after, space), after.piece
             above = row
 
 
@@ -124,13 +127,27 @@ def _side_by_side(row: list[_Level], line: list[_Level]) -> bool:
     )
 
 
-def _gap(before: _Level, after: _Level) -> str:
-    sizes = before.piece.size, after.piece.size
-    ems = (after.left - before.right) / (sum(sizes) / 2)
+def _ems(before: _Level, after: _Level) -> float:
+    return 2 * (after.left - before.right) / (before.piece.size + after.piece.size)
+
+
+def _typed_space(rows: list[list[_Level]]) -> float | None:
+    """The width of a space, on a page that mostly types its spaces. TeX, for one, only leaves gaps."""
+    gaps = [(_ems(before, after), before.piece.ends_word) for row in rows for before, after in pairwise(row)]
+    narrow = [(ems, is_typed) for ems, is_typed in gaps if WORD_GAP < ems < CELL_GAP]
+    typed = [ems for ems, is_typed in narrow if is_typed]
+    return median(typed) if len(typed) > len(narrow) / 2 else None
+
+
+def _gap(before: _Level, after: _Level, space: float | None) -> str:
+    ems = _ems(before, after)
     if ems > (STRETCHED_SPACE if after.piece.continues_run else CELL_GAP):
         return "\t"
+    # Where spaces are typed, a gap without one and of another width is the padding of a tight cell.
+    if space and not before.piece.ends_word and ems > 0.3 and abs(ems - space) > 0.15:
+        return "\t"
     # A raised footnote mark or raised cents would otherwise become further digits of the number.
-    shifted = abs(after.baseline - before.baseline) > 0.2 * max(sizes)
+    shifted = abs(after.baseline - before.baseline) > 0.2 * max(before.piece.size, after.piece.size)
     return " " if before.piece.ends_word or shifted or not -KERNING < ems < WORD_GAP else ""
 
 

@@ -29,8 +29,7 @@ def pages_of(data: bytes, max_pages: int) -> Iterator[Page]:
         raise
     if pdf.get_formtype() == raw.FORMTYPE_XFA_FULL:
         raise DocumentError("the PDF is an XFA form, which is not read: print it to a plain PDF")
-    if pdf.get_formtype() == raw.FORMTYPE_ACRO_FORM or pdf.get_formtype() == raw.FORMTYPE_XFA_FOREGROUND:
-        pdf.init_forms()
+    pdf.init_forms()
     limits.check(len(pdf), max_pages, "pages")
     for index in range(len(pdf)):
         with closing(pdf[index]) as page:

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 
-from PIL import Image, ImageOps, ImageSequence
+from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from . import limits
 from .document import Document
@@ -28,7 +28,7 @@ def pixels_in(data: bytes) -> int:
 def _opened(data: bytes) -> Image.Image:
     try:
         return Image.open(io.BytesIO(data), formats=_FORMATS)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise DocumentError(f"the picture is broken, or is none of {', '.join(_FORMATS)}") from None
     except Image.DecompressionBombError:
         raise DocumentError(f"it has more than the limit of {limits.MAX_PIXELS:,} pixels") from None

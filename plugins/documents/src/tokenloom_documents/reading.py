@@ -19,7 +19,9 @@ def read_document(source: Source, *, name: str | None = None, encoding: str = "u
     name = name_of(source, name)
     with naming(name):
         if not isinstance(source, str | os.PathLike | bytes):
-            from .pictures import Image, read_picture
+            from PIL import Image
+
+            from .pictures import read_picture
 
             if not isinstance(source, Image.Image):
                 raise TypeError(f"a document is a path, bytes or a Pillow image, not {type(source).__name__}")
@@ -33,7 +35,7 @@ def read_document(source: Source, *, name: str | None = None, encoding: str = "u
         return document
 
 
-def _read(data: bytes, name: str, encoding: str, ocr: Ocr) -> Document:
+def _read(data: bytes, name: str, encoding: str, ocr: Ocr, depth: int = 0) -> Document:
     match kind := format_in(io.BytesIO(data), name):
         case "text":
             return Document(decoded(data, encoding))
@@ -45,6 +47,22 @@ def _read(data: bytes, name: str, encoding: str, ocr: Ocr) -> Document:
             from .pictures import read_picture
 
             return read_picture(data, ocr)
+        case "word":
+            from .word import read_word
+
+            return read_word(data, ocr)
+        case "excel":
+            from .excel import read_excel
+
+            return read_excel(data)
+        case "html":
+            from .html import read_html
+
+            return read_html(data, encoding)
+        case "email":
+            from .mail import MailReader
+
+            return MailReader(encoding, ocr, _read).read(data, depth)
     advice = (
         "without its password" if kind == ENCRYPTED_OFFICE else "as PDF, .docx, .xlsx, .eml, JPEG or text"
     )
