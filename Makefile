@@ -100,7 +100,7 @@ $(INSTALLED): $(PROJECTS) $(NATIVE_SOURCES) constraints.txt | $(UV)
 	@echo "Installing. The first time builds llama.cpp, which takes about five minutes on two cores."
 	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install -q --python .venv --compile-bytecode --reinstall-package tokenloom-native \
-		--editable '.[mcp,media,ray,server]' --group dev
+		--editable '.[mcp,media,ocr,ray,server]' --group dev
 	rm -f .venv/.installed-*
 	touch $@
 
