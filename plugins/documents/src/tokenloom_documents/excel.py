@@ -90,5 +90,5 @@ def _number(value: float, number_format: str) -> str:
     if set(pattern) == {"0"} and number >= 0:
         whole = whole.zfill(len(pattern))
     currency = _CURRENCY.search(positive)
-    unit = "%" if "%" in pattern else f" {''.join(currency.groups(''))}" if currency else ""
+    unit = "%" if "%" in positive else f" {''.join(currency.groups(''))}" if currency else ""
     return f"{whole}.{fraction}{unit}" if fraction else f"{whole}{unit}"

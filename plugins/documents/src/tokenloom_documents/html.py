@@ -147,7 +147,7 @@ def _table_parts(parent: Any) -> Iterator[Any]:
     for child in parent:
         if _is_hidden(child) or child.tag in ("col", "colgroup"):
             pass
-        elif child.tag not in ("tr", "td", "th", "table") and child.xpath("tr|td|th"):
+        elif child.tag not in ("tr", "td", "th", "table") and child.xpath("tr|td|th|tbody"):
             yield from _table_parts(child)
         else:
             yield child

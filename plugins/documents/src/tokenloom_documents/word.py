@@ -44,7 +44,8 @@ def read_word(data: bytes, ocr: Ocr) -> Document:
 
 def _related(part: Any, *kinds: str) -> list[Any]:
     inside = [link for link in part.rels.values() if not link.is_external]
-    return [link.target_part for kind in kinds for link in inside if link.reltype.endswith(f"/{kind}")]
+    found = (link.target_part for kind in kinds for link in inside if link.reltype.endswith(f"/{kind}"))
+    return list(dict.fromkeys(found))
 
 
 def _name(element: Any) -> str:
