@@ -27,15 +27,17 @@ _YEAR = rf"(?P<year>[12]\d{{3}}){_END}"
 _TO = rf"(?:\.?[-–]|\.?{_SPACE}(?!-){RANGE}{_SPACE})"
 _DAY_FIRST = rf"{_START}(?:(?P<other>\d\d?){_ORDINAL}?{_TO})?(?P<day>\d\d?){_ORDINAL}?{_GAP}{_MONTH}"
 _DAY = rf"(?P<day>\d\d?)(?:{_ORDINAL}|{_END})"
-_MONTH_FIRST = rf"{_MONTH}[./-]?{_WRAP}(?:the )?{_DAY}(?:{_TO}(?P<other>\d\d?)(?:{_ORDINAL}|{_END})(?!{_SPACE}?(?:{BLANK}|[ap]\.?m\b)))?"
+_LAST_DAY = rf"{_TO}(?P<other>\d\d?)(?:{_ORDINAL}|{_END})(?!{_SPACE}?(?:{BLANK}|[ap]\.?m\b))"
+_MONTH_FIRST = rf"{_MONTH}[./-]?{_WRAP}(?:the )?{_DAY}(?:{_LAST_DAY})?"
 # Before a noun, two digits are a count.
 _SHORT_YEAR = rf"(?P<year>\d\d){_END}(?!\p{{L}}|{_SPACE}(?:{BLANK}|[ap]\.?m\b|h\b|uhr|(?-i:\p{{Ll}}{{4}})))"
 _NUMERAL = rf"[\d{NUMERALS}]"
+# Fullest first. A month's name is blanked, so that one set of forms serves every language.
 _NAMED = [
     regex.compile(form, regex.IGNORECASE)
     for form in (
         rf"{_START}(?P<day>\d\d?)(?P<mark>[./-]?){_MONTH}(?P=mark)(?P<year>\d\d|[12]\d{{3}}){_END}",
-        rf"{_MONTH_FIRST}(?<!\d(?=\d)){_SPACE}?[.,/-]?{_WRAP}{_YEAR}",
+        rf"{_MONTH_FIRST}{_SPACE}?[.,/-]?{_WRAP}{_YEAR}",
         rf"{_DAY_FIRST}{_GAP}{_YEAR}",
         rf"{_START}{_YEAR}\.{_SPACE}{_FILLER}(?P<day>\d\d?)\.{_SPACE}{_MONTH}",
         rf"{_START}(?P<year>[12]\d{{3}})[.,/-]?{_SPACE}?{_FILLER}?{_MONTH}[./-]?{_SPACE}?{_DAY}",
@@ -48,7 +50,8 @@ _NAMED = [
     )
 ]
 _COUNTED = regex.compile(
-    rf"(?<!{_NUMERAL})(?:(?P<year>{_NUMERAL}{{1,4}}) ?[年년] ?)?(?P<month>{_NUMERAL}{{1,2}}) ?[月월] ?(?P<day>{_NUMERAL}{{1,3}}) ?[日일号]"
+    rf"(?<!{_NUMERAL})(?:(?P<year>{_NUMERAL}{{1,4}}) ?[年년] ?)?(?P<month>{_NUMERAL}{{1,2}}) ?[月월] ?"
+    rf"(?P<day>{_NUMERAL}{{1,3}}) ?[日일号]"
     r"|\b(?P<day>\d\d?) (?:tháng|thg) (?P<month>\d\d?)(?:,| năm)? (?P<year>\d{4})\b"
 )
 _NUMERIC = regex.compile(
@@ -56,9 +59,14 @@ _NUMERIC = regex.compile(
     rf"(?P<a>\d{{4}}|\d\d?)(?P<mark>{_SPACE}?(?P<sign>[./-]){_SPACE}?)(?<!\d(?P=sign)\d+(?P=mark))\n?"
     rf"(?P<b>\d\d?)(?P=mark)\n?(?P<c>\d{{4}}|\d\d?)(?!\d|(?P=sign)\d(?!\d?:|\d{{3}}-)|[.,]\d\d?(?![\d:./-]))"
 )
+_DOTTED_TIME = regex.compile(
+    r"(?<=(?:\d[./]|\d\.? (?:\p{L}+\.? ){1,2})(?:19|20)\d\d,? |\b(?:kl\.?|klo|pukul) )"
+    r"[012]?\d(?:\.[0-5]\d){2}(?!\d)"
+    r"|[012]?\d(?:\.[0-5]\d){2} (?:UTC|GMT|[-+]\d{4}\b)"
+)
 _COMPACT = regex.compile(r"(?<![\w.,/-])((?:19|20)\d\d)(\d\d)(\d\d)(?![\w/-]|[.,]\d)")
 _DAY_AND_MONTH = regex.compile(rf"{_START}(\d\d?)\.(\d\d?)\.(?!\d)(?P<range>(?= ?{RANGE} ?\d\d?\.\d\d?\.))?")
-_MONTH_WORD = regex.compile(rf"\p{{Thai}}{{1,3}}\.\p{{Thai}}\.|(?:كانون|تشرين) {WORD}|{WORD}॰?")
+_MONTH_WORD = regex.compile(rf"\p{{Thai}}{{1,3}}\.\p{{Thai}}\.|(?:كانون|تشرين) {WORD}|{WORD}[॰׳]?")
 _WORD_BEFORE = regex.compile(r"(?r)([\p{L}\p{M}]+)[.,]{0,2}\s{0,2}(?:den |le )?")
 _WORD_AFTER = regex.compile(rf"[.,]{{0,2}}[ \t]?\(?({WORD})")
 _LINK = regex.compile(rf"\s?{RANGE}\s?")
@@ -99,6 +107,8 @@ class Dates:
 
     def _written(self) -> Iterator[_Written]:
         for match in _NUMERIC.finditer(self._text):
+            if _DOTTED_TIME.match(self._text, match.start()):
+                continue
             if (readings := _numeric_readings(match, match["a"])) and self._claim(*match.span()):
                 yield _Written(match.start("a"), match.end(), readings, match["sign"])
                 if match["other"] and int(match["other"]) < int(match["a"]) and "DMY" in readings:
@@ -127,7 +137,9 @@ class Dates:
                 parts, (numbers, needs_year) = match.groupdict(), months[match.span("month")]
                 year, day = parts.get("year"), int(match["day"])
                 is_day_first = match.start("day") < match.start("month")
-                is_verb = not year and regex.fullmatch(r"\d+\s+(?:may|march)", self._text[slice(*match.span())])
+                is_verb = not year and regex.fullmatch(
+                    r"\d+\s+(?:may|march)", self._text[slice(*match.span())]
+                )
                 if needs_year and (len(year or "") < 4 or match.start() == match.start("month")):
                     continue
                 if day > 31 or (is_verb and regex.match(r" \p{Ll}", text[match.end() : match.end() + 2])):
@@ -172,7 +184,9 @@ class Dates:
             weekdays = locales.calendar_words("days", (*self._document.languages, "en"))
             for word in filter(None, (before, _WORD_AFTER.match(self._text, written.end))):
                 if days := weekdays.get(locales.key(word[1])):
-                    return {order: day for order, day in readings.items() if day.weekday() in days} or readings
+                    return {
+                        order: day for order, day in readings.items() if day.weekday() in days
+                    } or readings
         return readings
 
     def _settled(self, written: _Written) -> Mention:
@@ -271,7 +285,10 @@ def _relative_forms(language: str) -> list[tuple[regex.Pattern[str], set[int]]]:
             days = int(match[2] or (7 if match[3] == "week" else 1)) * (1 if match[1] else -1)
             forms[regex.sub(r"\(\\d.*?\)", lambda _: r"(?P<count>\d{1,4}|\p{L}{1,12})", spelling)].add(days)
     # Not where it is counted from in turn, nor where "Morgen" and "mañana" are the morning.
-    before = rf"(?<![^\W{UNSPACED}]|\d[.,]|-|(?:day|week|month|year)s? (?:after|before|from) |\b(?:la|esta|am|guten|heute) )"
+    before = (
+        rf"(?<![^\W{UNSPACED}]|\d[.,]|-|(?:day|week|month|year)s? (?:after|before|from) "
+        r"|\b(?:la|esta|am|guten|heute) )"
+    )
     after = rf"(?![^\W{UNSPACED}]| (?:after|before|from|of) )"
     return [
         (regex.compile(rf"(?i){before}(?:the (?=day))?{form}{after}"), forms[form])

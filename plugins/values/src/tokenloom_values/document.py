@@ -20,7 +20,8 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}ー"
 RANGE = r"(?:[-–—~〜&]|to|through|until|till|and|or|bis|und|au|al|et)"
 CURRENCY = (
     rf"(?:(?<!\p{{L}})(?:\p{{Lu}}{{0,3}}\p{{Sc}}(?:\p{{Lu}}{{2}}\b)?"
-    rf"|(?:{locales.any_of(sign for sign in locales.countries() if sign.isalpha())})(?!\p{{L}})\.??)|\p{{Sc}})"
+    rf"|(?:{locales.any_of(sign for sign in locales.countries() if sign.isalpha())})(?!\p{{L}})\.??)"
+    r"|\p{Sc})"
 )
 
 _INVISIBLE = regex.compile(r"[\p{Cf}]")
@@ -30,7 +31,23 @@ _PRICE = regex.compile(
     r"(?P<sign>\p{Lu}{0,3}\p{Sc})|(?<!\p{L})(?P<sign>\p{L}{2,3})[.):]{0,2}\s{0,2}-?\d[\d,.']{0,20}[.,]\d\d(?!\d)"
     r"|[.,]\d\d\s?(?P<sign>\p{Lu}{3}|(?![a-zA-Z]+\b)\p{L}{2,3})\b|\b(?P<sign>\p{Lu}{3})\s?\d|\((?P<sign>\p{L}{2,3})\)"
 )
-_ALSO_WORDS = {"ALL", "AMD", "BAM", "BOB", "COP", "CUP", "GEL", "KGS", "MAD", "MOP", "PEN", "PHP", "RUB", "TOP", "TRY"}
+_ALSO_WORDS = {
+    "ALL",
+    "AMD",
+    "BAM",
+    "BOB",
+    "COP",
+    "CUP",
+    "GEL",
+    "KGS",
+    "MAD",
+    "MOP",
+    "PEN",
+    "PHP",
+    "RUB",
+    "TOP",
+    "TRY",
+}
 _SAMPLE, _FEWEST_LETTERS, _FIRM = 20_000, 12, 0.9
 
 

@@ -21,7 +21,7 @@ Table = dict[str, set[int]]
 
 
 def key(word: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(word.lower().split())).rstrip(".॰")
+    return unicodedata.normalize("NFC", " ".join(word.lower().split())).rstrip(".॰׳")
 
 
 def table(pairs: Iterable[tuple[str, int]]) -> Table:
@@ -71,7 +71,7 @@ def scale_words(languages: tuple[str, ...]) -> Table:
         for width in ("short", "long")
         for patterns in cldr(language).compact_decimal_formats[width].values()
         for size, pattern in patterns.items()
-        if (match := regex.fullmatch(r"(0+)\s?([^0;]+)", pattern.pattern))
+        if (match := regex.fullmatch(r"(0+)\s?([^0;]+)", pattern.pattern.replace("\u200f", "")))
     )
 
 
@@ -95,12 +95,19 @@ def day_periods(languages: tuple[str, ...]) -> Table:
                     # People stretch these periods, and the night always runs past midnight.
                     first, last = rule["from"] // 3600, rule["before"] // 3600
                     length = 11 if name == "night1" and first > 12 else (last - first) % 24
-                    hours[name] = range(first - 1, first + length + 1) if length < 11 else range(first, first + 12)
+                    hours[name] = (
+                        range(first - 1, first + length + 1) if length < 11 else range(first, first + 12)
+                    )
             for width in ("wide", "abbreviated"):
                 for name, word in locale.day_periods["format"][width].items():
                     yield from ((word, hour % 24) for hour in hours.get(name, ()))
 
     return table(pairs())
+
+
+def names_of_utc() -> set[str]:
+    zones = [cldr(language).time_zones.get("Etc/UTC", {}) for language in COMMON]
+    return {zone[width]["standard"] for zone in zones for width in ("short", "long") if width in zone}
 
 
 def date_order(locale: Locale) -> str:

@@ -2,8 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
-from decimal import Decimal
+from decimal import Context, Decimal
 from functools import cached_property
 
 import regex
@@ -14,19 +13,24 @@ from .mentions import Mention
 from .words import HANGUL_SCALES, NUMERALS, cjk_number, number_words, plain, with_half
 
 _MOST_CHARACTERS = 60
+_DOUBT = {0, 1}
 _VULGAR = "¼-¾⅐-⅞"
 _DIGITS = rf"\d++(?:[.,٫]\d++|['{TIGHT}]\d{{3}}(?!\d))*+"
 _TOKEN = regex.compile(
     rf"(?P<cjk>(?:\d[\d.,]{{0,20}}+[{NUMERALS}{HANGUL_SCALES}]|[{NUMERALS}])"
-    rf"(?:[\d{NUMERALS}{HANGUL_SCALES}]|[.,点](?=[\d{NUMERALS}])|(?<=[{HANGUL_SCALES}]) (?=\d+[{HANGUL_SCALES}]))*+)"
-    rf"|(?:(?P<whole>\d++)[ {TIGHT}-]?)?(?:(?P<vulgar>[{_VULGAR}])|(?P<over>\d\d?)[/⁄](?P<under>\d\d?)(?![.,/]?\d))"
+    rf"(?:[\d{NUMERALS}{HANGUL_SCALES}]|[.,点](?=[\d{NUMERALS}])"
+    rf"|(?<=[{HANGUL_SCALES}]) (?=\d+[{HANGUL_SCALES}]))*+)"
+    rf"|(?:(?P<whole>\d++)[ {TIGHT}-]?)?(?:(?P<vulgar>[{_VULGAR}])"
+    rf"|(?P<over>\d\d?)[/⁄](?P<under>\d\d?)(?![.,/]?\d))"
     rf"|(?P<digits>\d{{1,3}}(?: \d{{3}}(?!\d))++(?:[.,]\d++)*+|{_DIGITS}|(?<![\w.,)])\.{_DIGITS})"
-    rf"(?:[eE](?P<power>[-+−]?\d\d?)(?!\w)| ?[×x] ?10(?:\^(?P<power>[-−]?\d\d?)|(?P<power>⁻?[⁰¹²³⁴-⁹]{{1,2}}))(?!\d)"
-    rf"|(?<![.,]\d+)[€$£](?P<cents>\d\d)(?![.,]?\d|\p{{Sc}})|[.,][-–—]{{1,2}}(?!\w))?"
+    rf"(?:[eE](?P<power>[-+−]?\d\d?)(?!\w)"
+    rf"| ?[×x] ?10(?:\^(?P<power>[-−]?\d\d?)|(?P<power>⁻?[⁰¹²³⁴-⁹]{{1,2}}))(?!\d)"
+    rf"|(?<![.,]\d+)[€$£](?P<cents>\d\d)(?![.,]?\d|\p{{Sc}})|(?P<no_cents>[.,][-–—]{{1,2}})(?!\w))?"
 )
 _SHAPES = {
     mark: regex.compile(
-        rf"(?:\d*|[1-9]\d{{0,2}}(?P<group>[{group}' {TIGHT}])(?:(?:\d{{3}}(?P=group))*|(?:\d\d(?P=group))*)\d{{3}})"
+        rf"(?:\d*|[1-9]\d{{0,2}}(?P<group>[{group}' {TIGHT}])"
+        r"(?:(?:\d{3}(?P=group))*|(?:\d\d(?P=group))*)\d{3})"
         rf"(?:[{mark}٫](?P<places>\d+))?"
     )
     for mark, group in (".,", ",.")
@@ -46,18 +50,30 @@ _SIGN = regex.compile(
 )
 _SIGN_AFTER_MONEY = regex.compile(rf"(?<=(?<!\d{_SPACE}){CURRENCY})[-–](?:(?<!\p{{L}}.)|(?=\d+[.,']\d))")
 _LOOSE_SIGN = regex.compile(rf"(?r)(?<=^|[\n\t]|: )[-–] (?:{CURRENCY}{_SPACE})?")
-_TRAILING_SIGN = regex.compile(rf"(?:{_SPACE}{CURRENCY})?[-−](?![\w\p{{Sc}}{BLANK}-])|{_SPACE}(?P<credit>CR|Cr)\b")
+_TRAILING_SIGN = regex.compile(
+    rf"(?:{_SPACE}{CURRENCY})?[-−](?![\w\p{{Sc}}{BLANK}-])|{_SPACE}(?P<credit>CR|Cr)\b"
+)
 _OPENING = regex.compile(rf"(?r)\({_SPACE}(?:{CURRENCY}{_SPACE})?")
 _CLOSING = regex.compile(rf"(?:{_SPACE}(?:{CURRENCY}|\p{{L}}\.\p{{L}}\.))?{_SPACE}\)")
 _CELL_END = regex.compile(rf"(?:{_SPACE}{CURRENCY})? *(?:[\t\n|]|\Z)")
 _ACCOUNTING = regex.compile(r"\(\p{Sc}?\d+[.,]\d[\d.,]+\)")
 _TAX_CLASS = regex.compile(r"\d[.,]\d\d ?[AC-JN-SU-Z] *$", regex.MULTILINE)
-_SCALE = regex.compile(
-    rf"(?P<gap>[ {TIGHT}\n-]?)(?P<word>{WORD})(?:[ {TIGHT}](?P<next>{WORD}))?(?![²³\d])"
-)
+_SCALE = regex.compile(rf"(?P<gap>[ {TIGHT}\n-]?)(?P<word>{WORD})(?:[ {TIGHT}](?P<next>{WORD}))?(?![²³\d])")
 _LINK = regex.compile(rf" ?(?:[-–~]|to|or|bis|à) ?{CURRENCY}?")
+_RUPEES = regex.compile(r"(?r)(?:₹|Rs\.?|INR) ?")
+_SHARE = regex.compile(r"(?:th)? (?:of|as|the)\b")
 _LATER_AMOUNT = regex.compile(r"(?<![\d.,])(\d+(?: \d{3})*)[.,](\d\d)\b")
-_ENGLISH_SCALES = {"hundred": 2, "lakh": 5, "lac": 5, "crore": 7, "mn": 6, "bn": 9, "tn": 12, "mio": 6, "mrd": 9}
+_ENGLISH_SCALES = {
+    "hundred": 2,
+    "lakh": 5,
+    "lac": 5,
+    "crore": 7,
+    "mn": 6,
+    "bn": 9,
+    "tn": 12,
+    "mio": 6,
+    "mrd": 9,
+}
 
 
 class Numbers:
@@ -65,7 +81,9 @@ class Numbers:
         """In `text`, the dates and times are blanked."""
         self._document, self._text = document, text
         self._tokens = [token for token in _TOKEN.finditer(text) if len(token[0]) <= _MOST_CHARACTERS]
-        self._written = [token["digits"] for token in self._tokens if token["digits"] and self._is_free(token)]
+        self._written = [
+            token["digits"] for token in self._tokens if token["digits"] and self._is_free(token)
+        ]
 
     def mentions(self) -> list[Mention]:
         """Their values are decimals."""
@@ -84,7 +102,9 @@ class Numbers:
         taken = bytearray(len(self._text))
         for mention in found:
             taken[mention.start : mention.end] = b"\1" * (mention.end - mention.start)
-        for start, end, value in sorted(number_words(self._document, self._text), key=lambda run: run[0] - run[1]):
+        for start, end, value in sorted(
+            number_words(self._document, self._text), key=lambda run: run[0] - run[1]
+        ):
             if not any(taken[start:end]):
                 taken[start:end] = b"\1" * (end - start)
                 found.append(Mention(start, end, value))
@@ -114,7 +134,11 @@ class Numbers:
 
     def _shares_scale(self, last: Mention, mention: Mention, token: regex.Match[str]) -> bool:
         """As in "2-3 million"."""
-        if mention.end == token.end() or last.rival or not _LINK.fullmatch(self._text, last.end, mention.start):
+        if (
+            mention.end == token.end()
+            or last.rival
+            or not _LINK.fullmatch(self._text, last.end, mention.start)
+        ):
             return False
         return bool(self._text[last.end - 1].isdigit() and 0 < last.value < self._unscaled(token)[0])
 
@@ -136,7 +160,8 @@ class Numbers:
         for digits in self._written:
             if TIGHT in digits or regex.search(r" 0\d\d", digits):
                 shown.add(True)
-            elif regex.search(r"\d[.,']\d{3}[.,]\d|\d{4}[.,]\d\d$", digits):
+            # Polish writes 1234,56 beside 12 345,60.
+            elif regex.search(r"\d[.,']\d{3}[.,]\d|(?:\d{4}\.|\d{5},)\d\d$", digits):
                 shown.add(False)
         return shown
 
@@ -167,17 +192,26 @@ class Numbers:
             number = cjk_number(token[0].replace(" ", ""))
             return [] if number is None else [number]
         if token["vulgar"] or token["over"]:
-            over, under = map(int, regex.findall(r"\d+", unicodedata.normalize("NFKC", token["vulgar"] or token[0]))[-2:])
+            over, under = map(
+                int, regex.findall(r"\d+", unicodedata.normalize("NFKC", token["vulgar"] or token[0]))[-2:]
+            )
             # Others are more often pages, scores or days.
-            is_fraction = 0 < over < under and (token["vulgar"] or "⁄" in token[0] or under in (2, 3, 4, 8, 16))
-            return [int(token["whole"] or 0) + Decimal(over) / under] if is_fraction else []
+            is_fraction = (
+                "/" not in token[0] or under in (2, 3, 4, 8, 16) or _SHARE.match(self._text, token.end())
+            )
+            if not (is_fraction and 0 < over < under):
+                return []
+            return [int(token["whole"] or 0) + Context(prec=20).divide(over, under)]
         readings = _readings(token["digits"])
         if len(set(readings.values())) > 1:
-            group = "," if "," in token["digits"] else "."
-            as_group = "." if group == "," else ","
+            group, as_group = (",", ".") if "," in token["digits"] else (".", ",")
             mark = self._document.conventions.decimal_mark or self._decimal_mark
             is_price = group == "," and self._text[token.start() - 1 : token.start()] in tuple("$£¥₹")
-            if token["cents"] or (not mark and (is_price or self._document.number_symbols("group") == {group})):
+            # German and Spanish have a decimal point in some countries, so it takes a currency too.
+            is_local = self._document.number_symbols("group") == {group} and (
+                group == "," or self._document.countries
+            )
+            if token["cents"] or token["no_cents"] or (not mark and (is_price or is_local)):
                 mark = as_group
             readings = {mark: readings[mark]} if mark else readings
         numbers = list(dict.fromkeys(readings.values()))
@@ -202,17 +236,25 @@ class Numbers:
             numbers, end = [plain(number.scaleb(min(powers))) for number in numbers], scale_end
         if len(numbers) > 1:
             return Mention(token.start(), end, numbers[0], numbers[1], "decimal_mark")
-        return Mention(token.start(), end, numbers[0]) if numbers else None
+        is_metres = regex.match(r"m\b(?![²³/])", self._text[end : end + 2])
+        note = f"the m after {token[0]!r} was read as a unit, and not as millions" if is_metres else None
+        return Mention(token.start(), end, numbers[0], note=note) if numbers else None
 
     def _powers(self, token: regex.Match[str], scale: regex.Match[str]) -> tuple[set[int], int]:
-        """The powers of ten that the word after a number may stand for, and its end. 0 is for no scale."""
+        """The powers of ten that the next word may stand for, and its end. Several mean a doubt."""
         languages, word, end = self._document.languages, locales.key(scale["word"]), scale.end("word")
         own, common = locales.scale_words(languages), locales.scale_words(locales.COMMON)
         if (pair := f"{word} {locales.key(scale['next'] or '')}") in own or pair in common:
             return own.get(pair) or common[pair], scale.end()
         english = locales.scale_words(("en",)).get(word.removesuffix("s") if len(word) > 4 else word)
         extra = _ENGLISH_SCALES.get(word.removesuffix("s"))
+        if word == "tn" and scale["gap"] == TIGHT and not languages:
+            return {3, 12}, end
+        if word == "l" and not scale["gap"] and self._before(_RUPEES, token.start()):
+            return {5}, end
         known = own.get(word) or english or ({extra} if extra else set())
+        if word in ("kcr", "lcr"):
+            return {10 if word == "kcr" else 12}, end
         if not known and word not in common and word != "cr":
             return set(), end
         is_money = bool(self._before(_MONEY_BEFORE, token.start()) or _MONEY_AFTER.match(self._text, end))
@@ -220,19 +262,23 @@ class Numbers:
         is_compact = scale["gap"] == TIGHT or bool(regex.search(r"[.,]\d$", token[0]))
         if word == "cr":
             return {7} if scale["word"] == "Cr" and not has_cents else set(), end
+        if len(word) == 2 and scale["word"].isupper() and not (scale["gap"] or is_money or is_compact):
+            return set(), end
         if len(word) > 2 or (len(word) == 2 and (known or not word.isascii())):
             is_believed = len(word) > 4 or not word.isascii() or (not languages and (is_money or is_compact))
-            return known or (common[word] if is_believed else set() if languages else {0, *common[word]}), end
+            return known or (common[word] if is_believed else set() if languages else _DOUBT), end
         # What is left is as often a unit, a size or a tax class.
-        if scale["gap"] in ("\n", "-") or (has_cents and (scale["gap"] == " " or word == "t" or self._has_tax_classes)):
+        if scale["gap"] in ("\n", "-") or (
+            has_cents and (scale["gap"] == " " or word == "t" or self._has_tax_classes)
+        ):
             return set(), end
         if scale["gap"] == TIGHT and not own.get(word) and word not in "k":
-            return ({0, 1} if scale["word"] != "m" or is_money else set()), end
+            return (_DOUBT if scale["word"] != "m" or is_money else set()), end
         if is_money or scale["gap"] == TIGHT:
             return known, end
         if word == "k" or scale["word"] == "M":
             return known if not scale["gap"] or is_compact else set(), end
-        return {0, 1} if scale["word"] in "BT" and not scale["gap"] and not has_cents else set(), end
+        return _DOUBT if scale["word"] in "BT" and not scale["gap"] and not has_cents else set(), end
 
     @cached_property
     def _has_tax_classes(self) -> bool:
@@ -243,7 +289,8 @@ class Numbers:
         return bool(_ACCOUNTING.search(self._text))
 
     def _signed(self, mention: Mention) -> Mention:
-        text, start, end, doubt = self._text, mention.start, mention.end, None
+        text, start, end = self._text, mention.start, mention.end
+        doubt: str | None = None
         is_amount = bool(regex.search(rf"\d[.,٫' {TIGHT}]\d", text[start:end]))
         is_last = _CELL_END.match(text, end)
         if sign := self._before(_SIGN, start) or _SIGN_AFTER_MONEY.match(text, max(start - 1, 0)):
@@ -256,9 +303,13 @@ class Numbers:
                 note = f"{text[start:end]!r} was read as positive, though it stands in brackets"
                 return mention._replace(note=note) if is_cell and end - start in (2, 3) else mention
             start, end = opening.start(), closing.end()
-            doubt = "the brackets may only be an aside" if is_money and regex.match(r" \p{Ll}{3}", after) else None
+            doubt = (
+                "the brackets may only be an aside"
+                if is_money and regex.match(r" \p{Ll}{3}", after)
+                else None
+            )
         elif (sign := _TRAILING_SIGN.match(text, end)) and (is_amount or _CELL_END.match(text, sign.end())):
-            end, doubt = sign.end(), sign["credit"] and "a credit may count either way"
+            end, doubt = sign.end(), "a credit may count either way" if sign["credit"] else None
         elif is_amount and is_last and (sign := self._before(_LOOSE_SIGN, start)):
             start, doubt = sign.start(), "the dash may be a bullet"
         else:
@@ -271,7 +322,9 @@ class Numbers:
 def _readings(digits: str) -> dict[str, Decimal]:
     """By decimal mark."""
     return {
-        mark: Decimal(regex.sub(r"[^\d.]", "", digits.replace("." if mark == "," else ",", "").translate(_POINT)))
+        mark: Decimal(
+            regex.sub(r"[^\d.]", "", digits.replace("." if mark == "," else ",", "").translate(_POINT))
+        )
         for mark, shape in _SHAPES.items()
         if shape.fullmatch(digits)
     }

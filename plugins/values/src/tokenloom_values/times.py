@@ -14,24 +14,30 @@ from .mentions import Mention
 
 _OFFSETS: dict[str, int] = dict(timezone_info_list[1]["timezones"])
 # Most of the library's other names are words, are out of use, or mean several zones.
-_NAME = r"(?-i:[ECMP][SD]T|AK[SD]T|[CEW]ES?T|MES?Z|[BHJK]ST|MSK|A[CEW][SD]T|NZ[SD]T|SGT|HKT|MYT|SAST|WIB|Z)\b"
+_NAME = r"(?-i:[ECMP][SD]T|AK[SD]T|[CEW]ES?T|MES?Z|[BHJK]ST|MSK|A[CEW][SD]T|NZ[SD]T|SGT|HKT|MYT|SAST|WIB|Z)"
+_UTC = locales.any_of(locales.names_of_utc())
+_ZONE_END = rf"(?![^\W{UNSPACED}])"
 _OFFSET = r"[-+−–](?:0\d|1[0-4]):?(?:00|30|45)(?![\d:]|[.,]\d|\s?[ap]\.?m\b)"
 _ZONE = (
-    rf"(?:\s?\(?(?P<zone>(?:UTC|GMT)(?: ?[-+−–](?:1[0-4]|0?\d)(?::?[0-5]\d)?)?\b|{_NAME})(?:(?<=\(\S+)\))?"
+    rf"(?:\s?\(?(?P<zone>(?:UTC|GMT)(?: ?[-+−–](?:1[0-4]|0?\d)(?::?[0-5]\d)?)?"
+    rf"|{_NAME}|(?-i:{_UTC})){_ZONE_END}(?:(?<=\(\S+)\))?"
     # A hyphen before 11:00 makes a range, except in a timestamp.
     rf"|(?:\s|(?=\+|.\d{{4}})|(?<=T[\d:.]+|:\d\d:[\d.]+))(?P<zone>{_OFFSET}))"
 )
 _UNREAD_ZONE = regex.compile(r"\s\(?(?:(?:[AIS]ST|[ECMP]T)\b|(?:\p{Lu}\p{Ll}+ ){1,3}Time\b|Eastern|Pacific)")
 _LINK = regex.compile(rf"(?i)\s?{RANGE}\s?")
 _JOINT = regex.compile(
-    rf"T|(?:[\s.,،@|(/)–-]{{0,6}}(?!{RANGE}\b)(?:(?P<word>{WORD})|Time ?:|TIME ?:)){{0,3}}[\s.,،@|(/)–-]{{0,12}}"
+    rf"T|(?:[\s.,،@|(/)–-]{{0,6}}(?!{RANGE}\b)(?:(?P<word>{WORD})|Time ?:|TIME ?:)){{0,3}}"
+    rf"[\s.,،@|(/)–-]{{0,12}}"
 )
 _UNREAD_TIME = regex.compile(r"[.,]? (?:[01]?\d|2[0-3])(?:\.[0-5]\d\b(?! ?\p{Sc})| นาฬิกา)")
 
 
 @lru_cache(maxsize=64)
 def _form(languages: tuple[str, ...]) -> tuple[regex.Pattern[str], locales.Table]:
-    foreign = {word: hours for word, hours in locales.day_periods(locales.COMMON).items() if not word.isascii()}
+    foreign = {
+        word: hours for word, hours in locales.day_periods(locales.COMMON).items() if not word.isascii()
+    }
     periods = {**foreign, **locales.day_periods(("en",)), **locales.day_periods(languages)}
     leading = {word for word in periods if regex.match(r"[\p{Han}\p{Hangul}\p{Devanagari}]|ö[ös]$", word)}
     trailing = locales.any_of(word for word in periods if not regex.match(rf"[{UNSPACED}]|[ap]\W*m$", word))
@@ -48,13 +54,20 @@ def _form(languages: tuple[str, ...]) -> tuple[regex.Pattern[str], locales.Table
         rf"{loose}\s?(?:Uhr\b|o'clock{period})",
         rf"(?P<is_bare>){loose}(?=\s?{RANGE}\s?\d\d?(?:[.:]\d\d)?\s?(?:[ap]\.?m|Uhr)\b)",
         rf"{hour}(?:h|{'[ ]h[ ]' if 'fr' in languages else 'h'}){minute}\b(?!\s?m)|(?<=\bà ){hour} ?h\b",
-        rf"{hour}[時时点點시](?![間间간])(?: ?(?P<minute>\d\d?)[分분](?: ?(?P<second>\d\d?)[秒초])?|(?P<half> ?[半반]))?(?!\d)",
-        rf"(?<={BLANK},? (?=[\d.]{{{5 if has_dots else 8}}})|\b(?:kl\.?|klo) ){hour}\.{minute}(?:\.{second})?(?![.,]?\d)",
+        rf"{hour}[時时点點시](?![間间간])"
+        r"(?: ?(?P<minute>\d\d?)[分분](?: ?(?P<second>\d\d?)[秒초])?|(?P<half> ?[半반]))?(?!\d)",
+        rf"(?<={BLANK},? (?=[\d.]{{{5 if has_dots else 8}}})|\b(?:kl\.?|klo|pukul) )"
+        rf"{hour}\.{minute}(?:\.{second})?(?![.,]?\d)",
+        rf"{hour}\.{minute}\.{second}(?= (?:UTC|GMT|{_OFFSET}))",
         r"(?:12 )?(?P<name>noon|midday|midnight)\b",
     )
-    lead = rf"(?:(?<=[{UNSPACED}{BLANK}] )(?P<zone>(?:GMT)?{_OFFSET}) )?(?:(?P<period>{locales.any_of(leading)})\s?)?"
+    lead = (
+        rf"(?:(?<=^|\p{{Han}} ?|{BLANK} (?=[+UG]|-\d{{4}}))(?P<zone>(?:GMT)?{_OFFSET}|UTC) )?"
+        rf"(?:(?P<period>{locales.any_of(leading)})\s?)?"
+    )
     start = rf"(?<![^\W{UNSPACED}T]|\p{{L}}T|\d[.:]|(?<!{BLANK})\d,|[+\p{{Sc}}])"
-    first = r"(?=[\d+−G\P{ASCII}-]|noon|mid)"
+    # Most places fail at their first character.
+    first = r"(?=[\d+−GU\P{ASCII}-]|noon|mid)"
     return regex.compile(rf"(?i){first}{start}{lead}(?:{'|'.join(forms)}){_ZONE}?"), periods
 
 
@@ -110,9 +123,11 @@ def _time(match: regex.Match[str], hour: int | None, zone: str | None) -> time |
     if zone and (shift := regex.search(r"([-+−–])(\d\d??):?(\d\d)?$", zone)):
         offset = (int(shift[2]) * 3600 + int(shift[3] or 0) * 60) * (1 if shift[1] == "+" else -1)
     elif zone:
-        offset = _OFFSETS.get(zone.upper())
+        offset = _OFFSETS[zone] if regex.fullmatch(_NAME, zone) else 0
     microsecond = int((match["fraction"] or "").ljust(6, "0")[:6])
-    return time(hour, minute, second, microsecond, None if offset is None else timezone(timedelta(seconds=offset)))
+    return time(
+        hour, minute, second, microsecond, None if offset is None else timezone(timedelta(seconds=offset))
+    )
 
 
 def with_times(document: Document, dates: list[Mention], times: list[Mention]) -> Iterator[Mention]:

@@ -22,10 +22,11 @@ _WORD = regex.compile(WORD)
 _LEAD = regex.compile(r"(?ri)\b(?:(?P<half>half(?: an?)?[ -])|(?P<quarter>(?:a )?quarter (?:of )?a )|an? )")
 _HALF = regex.compile(r"(?i) and a half\b(?: (?P<scale>\p{L}+))?")
 # Fractions, which number-parser does not read.
-_PART_BEFORE = regex.compile(r"(?ri)\b(?:सा\u095d?ढ?\u093c?े|सवा|पौने|point|punto|coma)[ -]")
+_PART_BEFORE = regex.compile(r"(?ri)\b(?:सा(?:\u095d|ढ\u093c?)े|सवा|पौने|point|punto|coma)[ -]")
 _PART_AFTER = regex.compile(
-    r"(?i)[ -](?:half|halves|quarters?|thirds?|\p{L}+(?<!mon|pa|clo|leng|dea|bir|ba|mou|boo)ths|and an? (?:quarter|third)"
-    r"|y medi[oa]|coma|punto|с половиной|з половиною|цел[аы]\p{L}+|o'clock)\b"
+    r"(?i)[ -](?:half|halves|quarters?|thirds?|\p{L}+(?<!mon|pa|clo|leng|dea|bir|ba|mou|boo)ths"
+    r"|and an? (?:quarter|third)|y medi[oa]"
+    r"|coma|punto|с половиной|з половиною|цел[аы]\p{L}+|o'clock)\b"
 )
 
 
@@ -41,7 +42,9 @@ def cjk_number(phrase: str) -> Decimal | None:
         if worth < 10:
             digits += "." if character == "." else str(worth)
             continue
-        if digits.count(".") > 1 or not (digits or parts or worth == 10 or (len(phrase) > 1 and worth < 10**4)):
+        if digits.count(".") > 1 or not (
+            digits or parts or worth == 10 or (len(phrase) > 1 and worth < 10**4)
+        ):
             return None
         amount = Decimal(digits or 0)
         while parts and parts[-1][1] <= worth:
@@ -63,7 +66,9 @@ def plain(number: Decimal) -> Decimal:
 @lru_cache(maxsize=4096)
 def spelled(phrase: str, language: str) -> int | None:
     """The value of a phrase that is made of number words."""
-    if language not in SUPPORTED_LANGUAGES or not all(word in _vocabulary(language) for word in phrase.split()):
+    if language not in SUPPORTED_LANGUAGES or not all(
+        word in _vocabulary(language) for word in phrase.split()
+    ):
         return None
     number: int | None = parse_number(phrase, language)
     return number if number is not None and number < 10**24 else None
@@ -75,7 +80,9 @@ def _vocabulary(language: str) -> dict[str, int | None]:
     info = import_module(f"number_parser.data.{language}").info
     groups = [group for group in info.values() if isinstance(group, dict)]
     words = {locales.key(word): value for group in groups for word, value in group.items()}
-    bare = {regex.sub("\u0301", "", unicodedata.normalize("NFD", word)): value for word, value in words.items()}
+    bare = {
+        regex.sub("\u0301", "", unicodedata.normalize("NFD", word)): value for word, value in words.items()
+    }
     return {**dict.fromkeys(info["SKIP_TOKENS"]), **bare, **words}
 
 
@@ -112,7 +119,9 @@ def _read_run(
     share = Decimal(1)
     if (vocabulary.get(words[0]) or 0) >= 1000 and text[max(start - 2, 0) : start].rstrip().isdigit():
         return
-    if language != "es" and (words[0] == "dozen" or vocabulary.get(words[0]) in (100, *(10**n for n in range(3, 22)))):
+    if language != "es" and (
+        words[0] == "dozen" or vocabulary.get(words[0]) in (100, *(10**n for n in range(3, 22)))
+    ):
         if language == "en" and (lead := _LEAD.match(text, max(start - 20, 0), start)):
             start, words = lead.start(), ["one", *words]
             share /= 2 if lead["half"] else 4 if lead["quarter"] else 1
@@ -127,7 +136,9 @@ def _read_run(
         return
     value, end = with_half(text, end, number * share)
     following = regex.compile(rf"-({WORD})").match(text, end)
-    is_ordinal = following and language == "en" and len(following[1]) < 12 and parse_ordinal(following[1], "en")
+    is_ordinal = (
+        following and language == "en" and len(following[1]) < 12 and parse_ordinal(following[1], "en")
+    )
     if not (is_ordinal or _PART_BEFORE.match(text, max(start - 9, 0), start) or _PART_AFTER.match(text, end)):
         yield start, end, plain(value)
 
