@@ -138,3 +138,9 @@ def test_broken_files(saved):
         read_document(saved(docx.Document())[:2000], name="a.docx")
     with pytest.raises(DocumentError, match=r"^a\.xlsx: the Excel file is broken"):
         read_document(rewritten(saved(workbook([1])), b"</sheetData>", b""), name="a.xlsx")
+
+
+def test_excel_formatting_far_below_the_data(saved):
+    book = workbook(["Tea"])
+    book.active["A1048576"].number_format = "0.00"
+    assert read_document(saved(book)).text == "Sheet: Bill\nTea"

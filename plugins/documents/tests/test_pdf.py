@@ -160,3 +160,16 @@ def test_public_invoices(corpus):
         words = [document.text[word.start : word.end] for word in document.words]
         assert words == re.findall(r"[^ \t\n]+", document.text)
         assert len(words) > 50
+
+
+def test_a_form_on_a_page_that_inherits_its_size(pdf, box_of):
+    def draw(canvas):
+        canvas.drawString(50, 900, "Name")
+        canvas.acroForm.textfield(name="name", value="Ada", x=150, y=895, height=16, fontSize=10)
+
+    size = b"/MediaBox [ 0 0 600 1000 ]"
+    data = pdf(draw, pagesize=(600, 1000))
+    assert size in data
+    document = read_document(data.replace(size, b"").replace(b"/Type /Pages", b"/Type /Pages " + size))
+    assert document.text == "Name\tAda"
+    assert box_of(document, "Name").bottom == pytest.approx(102, abs=1)

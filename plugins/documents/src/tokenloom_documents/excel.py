@@ -40,13 +40,15 @@ def _lines(data: bytes) -> Iterator[str]:
         openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=cached, keep_links=False)
         for cached in (True, False)
     )
-    cells = 0
+    filled = cells = 0
     with closing(values), closing(formulas):
         for sheet, written in zip(values.worksheets, formulas.worksheets, strict=True):
             yield f"\nSheet: {sheet.title}"
             for row, written_row in zip(_rows(sheet), _rows(written), strict=True):
                 cells += len(row) or 1
-                limits.check(cells, limits.MAX_CELLS, "cells")
+                filled += sum(cell.value is not None for cell in written_row)
+                limits.check(filled, limits.MAX_CELLS, "cells")
+                limits.check(cells, limits.MAX_GRID_CELLS, "cells, with the empty ones")
                 yield row_of(map(_text, row, written_row))
 
 

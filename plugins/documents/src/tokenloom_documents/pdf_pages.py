@@ -54,6 +54,10 @@ def _flatten(page: pdfium.PdfPage) -> list[Piece]:
             ticks.append(Piece(mark, box, box.left, box.bottom - size / 5, width, size, ends_word=True))
             raw.FPDFAnnot_SetFlags(annotation, raw.FPDF_ANNOT_FLAG_HIDDEN)
         raw.FPDFPage_CloseAnnot(annotation)
+    # Flattening takes a page that inherits its size for US Letter, and cuts off the rest.
+    shown = page.get_bbox()
+    page.set_mediabox(*shown)
+    page.set_cropbox(*shown)
     if raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY) == raw.FLATTEN_FAIL:
         raise DocumentError("the PDF is broken: its form fields cannot be read")
     return ticks
