@@ -32,6 +32,19 @@ PARTIAL = """
 from tokenloom_json_schema.partial import partial_value
 assert partial_value('["Ali') == ["Ali"]
 """
+DOCUMENTS = """
+import pypdfium2
+from tokenloom_documents import read_document
+pdf = pypdfium2.PdfDocument.new()
+pdf.new_page(595, 842)
+pdf.save("blank.pdf")
+assert read_document("blank.pdf").text == ""
+assert read_document(b"<html><table><tr><td>Tea<td>3.50").text == "Tea\\t3.50"
+"""
+VALUES = """
+from tokenloom_values import Conventions, Values
+assert Values("12.50", Conventions()).find("decimal")
+"""
 SERVER = f"""
 import socket, subprocess, sys, time, urllib.request
 with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -59,6 +72,7 @@ finally:
 USES = {
     "tokenloom-batch": ["tokenloom", "batch", "rows.jsonl", "-o", "out.jsonl", "-m", FILE, "-t", 1, "-n", 4],
     "tokenloom-chat": [*GENERATE, "--chat"],
+    "tokenloom-documents": ["python", "-c", DOCUMENTS],
     "tokenloom-extract": [
         *("tokenloom", "extract", "note.txt", "-o", "found.jsonl", "--overwrite", "-m", FILE, "-t", 1),
         *("-j", '{"type": "object", "properties": {"city": {"type": "string"}}}'),
@@ -83,6 +97,7 @@ USES = {
     "tokenloom-server": ["python", "-c", SERVER],
     "tokenloom-speculative": [*GENERATE, "--drafter", "longest_match"],
     "tokenloom-typed": ["python", "-c", TYPED],
+    "tokenloom-values": ["python", "-c", VALUES],
 }
 IMPORT_EVERYTHING = """
 import importlib, pkgutil, sys
@@ -95,11 +110,15 @@ for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
 NOT_IMPORTED = ["tokenloom.__main__", "tokenloom.testing.conformance", "tokenloom_extract.routes"]
 # The first adds to the second where both are installed.
 EXTENDS = [("tokenloom-extract", "tokenloom-server")]
+PROJECTS = [
+    tomllib.loads(path.read_text())["project"] for path in sorted(ROOT.glob("plugins/*/pyproject.toml"))
+]
 PLUGINS = {
     project["name"]: re.findall(r"tokenloom-[a-z-]+", " ".join(project["dependencies"]))
-    for path in sorted(ROOT.glob("plugins/*/pyproject.toml"))
-    for project in [tomllib.loads(path.read_text())["project"]]
+    for project in PROJECTS
 }
+# These have no hooks, so `tokenloom plugins` does not list them.
+UNLISTED = {"tokenloom-native", *(project["name"] for project in PROJECTS if "entry-points" not in project)}
 
 
 class Environment:
@@ -138,9 +157,7 @@ def needs(name: str) -> set[str]:
 def check_alone(name: str, environment: Environment) -> None:
     environment.install(name)
     installed = environment.plugins().keys()
-    require(
-        installed == (needs(name) | {"tokenloom-core"}) - {"tokenloom-native"}, f"{name} gave {installed}"
-    )
+    require(installed == (needs(name) | {"tokenloom-core"}) - UNLISTED, f"{name} gave {installed}")
     environment.run("tokenloom", "doctor")
     package = name.removesuffix("-core").replace("-", "_")
     environment.run("python", "-c", IMPORT_EVERYTHING, package, *NOT_IMPORTED)
@@ -163,7 +180,8 @@ def check_removals(environment: Environment) -> None:
         apart = [other for other in everything if name not in needs(other) and (other, name) not in EXTENDS]
         changed = [other for other in apart if left[other] != everything[other]]
         require(name not in left and not changed, f"removing {name} changed {changed}")
-        environment.run(*USES[name], status=1 if USES[name][-1] in (LAZY, PARTIAL, TYPED) else 2)
+        is_library = USES[name][-1] in (DOCUMENTS, LAZY, PARTIAL, TYPED, VALUES)
+        environment.run(*USES[name], status=1 if is_library else 2)
         answer = environment.run(*GENERATE, "-j", '{"type": "boolean"}')
         require(answer.strip() in ("true", "false"), f"without {name}, a schema gave {answer!r}")
         environment.install(name)
