@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import pytest
@@ -63,6 +64,12 @@ def test_the_pages_of_a_tiff(receipt, saved, with_ocr):
 
 def test_a_picture_without_words(with_ocr):
     assert read_document(Image.linear_gradient("L")) == Document("")
+
+
+def test_ocr_turns_telemetry_off(with_ocr, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    ocr._engine.__wrapped__()
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
 def test_a_blank_picture_needs_no_ocr(without_ocr):

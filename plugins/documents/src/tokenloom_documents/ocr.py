@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
 from collections.abc import Iterator
 from functools import cache
@@ -48,6 +49,8 @@ def is_installed() -> bool:
 
 @cache
 def _engine() -> Any:
+    # ONNX Runtime reports its use to Microsoft, unless this is set before it is imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     from rapidocr import RapidOCR
 
     # Its classifier turns single lines over, and with them a 6 into a 9. `_words` turns the whole page.
