@@ -20,7 +20,7 @@ _WRAP = rf"{_SPACE}{{0,2}}(?:\n{_SPACE}{{0,8}})?"
 _FILLER = rf"(?:(?:{locales.any_of(locales.date_fillers())})\.?{_WRAP})"
 _GAP = rf"{_SPACE}?[.,/-]?,?{_WRAP}{_FILLER}?"
 _START = rf"(?<![^\W{UNSPACED}]|\d[.,:/]|[\p{{Sc}}#])"
-_END = r"(?!\d|[.,:]\d\d?(?!\d?[./-]\d)|,\d{3}\b|\s?[%\p{Sc}])"
+_END = r"(?!\d|[.,:](?![12]\d{3}\b)\d\d?(?!\d?[./-]\d)|,\d{3}\b|\s?[%\p{Sc}])"
 _ORDINAL = r"(?:st|nd|rd|th|er|\.?[º°]|-?го|-?е)"
 _MONTH = rf"(?P<month>(?<!{BLANK}){BLANK}++)"
 _YEAR = rf"(?P<year>[12]\d{{3}}){_END}"
@@ -30,7 +30,8 @@ _DAY = rf"(?P<day>\d\d?)(?:{_ORDINAL}|{_END})"
 _LAST_DAY = rf"{_TO}(?P<other>\d\d?)(?:{_ORDINAL}|{_END})(?!{_SPACE}?(?:{BLANK}|[ap]\.?m\b))"
 _MONTH_FIRST = rf"{_MONTH}[./-]?{_WRAP}(?:the )?{_DAY}(?:{_LAST_DAY})?"
 # Before a noun, two digits are a count.
-_SHORT_YEAR = rf"(?P<year>\d\d){_END}(?!\p{{L}}|{_SPACE}(?:{BLANK}|[ap]\.?m\b|h\b|uhr|(?-i:\p{{Ll}}{{4}})))"
+_NOUN = r"(?-i:(?<![4-9]\d.)\p{Ll}{4}|\p{Ll}{3,}s\b|people|children)"
+_SHORT_YEAR = rf"(?P<year>\d\d){_END}(?!\p{{L}}|{_SPACE}(?:{BLANK}|[ap]\.?m\b|h\b|uhr|{_NOUN}))"
 _NUMERAL = rf"[\d{NUMERALS}]"
 # Fullest first. A month's name is blanked, so that one set of forms serves every language.
 _NAMED = [
@@ -278,6 +279,9 @@ def _relative_forms(language: str) -> list[tuple[regex.Pattern[str], set[int]]]:
     """Longest first, each with the days that it adds."""
     phrases, forms = locales.phrases(language), defaultdict(set)
     counted = {**phrases.get("relative-type", {}), **phrases.get("relative-type-regex", {})}
+    if language == "en":
+        for unit in ("day", "week"):
+            counted[rf"in \1 {unit}"] = [*counted[rf"in \1 {unit}"], rf"(\d+) {unit}s? from (?:now|today)"]
     for meaning, spellings in counted.items():
         match = regex.fullmatch(r"(in )?(?:(\d) day|\\1 (day|week))(?: ago)?", meaning)
         for spelling in spellings if match else ():

@@ -39,11 +39,11 @@ _POINT = str.maketrans(",٫", "..")
 _SPACE = rf"[ {TIGHT}]?"
 _LETTER = rf"[^\W\d_{UNSPACED}]"
 _PIECE_BEFORE = regex.compile(r"(?r)\d[.,:/⁄^']|\d-\d+-|_")
-_PIECE_AFTER = regex.compile(rf"[:/⁄^']\d|-\d+-\d|_|[⁰¹²³⁴-⁹]|(?![x×]\d){_LETTER}++\d")
+_PIECE_AFTER = regex.compile(rf"[:⁄^']\d|(?<![.,]\d\d)/\d|-\d+-\d|_|[⁰¹²³⁴-⁹]|(?![x×]\d){_LETTER}++\d")
 _CHAIN = regex.compile(r"(?<=\d-)[\d.,]+-\d")
 _LETTERS_BEFORE = regex.compile(rf"(?r)(?P<digit>\d)?(?P<letters>{_LETTER}+)")
 _MONEY_BEFORE = regex.compile(rf"(?r)(?<!\d{_SPACE}(?={CURRENCY}[ {TIGHT}-])){CURRENCY}{_SPACE}-?")
-_MONEY_AFTER = regex.compile(rf"{_SPACE}{CURRENCY}")
+_MONEY_AFTER = regex.compile(rf"\.?{_SPACE}{CURRENCY}")
 _SIGN = regex.compile(
     rf"(?r)(?:(?<![^\s(\[=:;,|*~≈<>{UNSPACED}])[-–−]|(?<![\d)]{_SPACE})−{_SPACE}|[负負]|マイナス"
     rf"|(?<![\d%]{_SPACE})\b(?i:minus|negative|menos|moins|минус|мінус) )(?:{CURRENCY}{_SPACE})?"
@@ -236,8 +236,9 @@ class Numbers:
             numbers, end = [plain(number.scaleb(min(powers))) for number in numbers], scale_end
         if len(numbers) > 1:
             return Mention(token.start(), end, numbers[0], numbers[1], "decimal_mark")
-        is_metres = regex.match(r"m\b(?![²³/])", self._text[end : end + 2])
-        note = f"the m after {token[0]!r} was read as a unit, and not as millions" if is_metres else None
+        letter = regex.match(r"[mB]\b(?![²³/])", self._text[end : end + 2])
+        is_sure = not letter or (letter[0] == "B" and self._has_tax_classes)
+        note = None if is_sure else f"the letter after {token[0]!r} was not read as a scale"
         return Mention(token.start(), end, numbers[0], note=note) if numbers else None
 
     def _powers(self, token: regex.Match[str], scale: regex.Match[str]) -> tuple[set[int], int]:
@@ -315,8 +316,8 @@ class Numbers:
         else:
             return mention
         value, rival = (each and each.copy_negate() for each in (mention.value, mention.rival))
-        note = doubt and f"{text[start:end]!r} was read as negative, but {doubt}"
-        return Mention(start, end, value, rival, mention.option, note)
+        reason = doubt and f"{text[start:end]!r} was read as negative, but {doubt}"
+        return Mention(start, end, value, rival, mention.option, reason)
 
 
 def _readings(digits: str) -> dict[str, Decimal]:

@@ -22,9 +22,10 @@ _ZONE = (
     rf"(?:\s?\(?(?P<zone>(?:UTC|GMT)(?: ?[-+−–](?:1[0-4]|0?\d)(?::?[0-5]\d)?)?"
     rf"|{_NAME}|(?-i:{_UTC})){_ZONE_END}(?:(?<=\(\S+)\))?"
     # A hyphen before 11:00 makes a range, except in a timestamp.
-    rf"|(?:\s|(?=\+|.\d{{4}})|(?<=T[\d:.]+|:\d\d:[\d.]+))(?P<zone>{_OFFSET}))"
+    rf"|(?:\s(?![-–]1[1-4]:)|(?=\+|.\d{{4}})|(?<=T[\d:.]+|:\d\d:[\d.]+))(?P<zone>{_OFFSET}))"
 )
 _UNREAD_ZONE = regex.compile(r"\s\(?(?:(?:[AIS]ST|[ECMP]T)\b|(?:\p{Lu}\p{Ll}+ ){1,3}Time\b|Eastern|Pacific)")
+_MINUTES_BEFORE = regex.compile(r"(?ri)\b(?:past|(?:quarter|minutes) (?:to|after|before)) ")
 _LINK = regex.compile(rf"(?i)\s?{RANGE}\s?")
 _JOINT = regex.compile(
     rf"T|(?:[\s.,،@|(/)–-]{{0,6}}(?!{RANGE}\b)(?:(?P<word>{WORD})|Time ?:|TIME ?:)){{0,3}}"
@@ -39,6 +40,8 @@ def _form(languages: tuple[str, ...]) -> tuple[regex.Pattern[str], locales.Table
         word: hours for word, hours in locales.day_periods(locales.COMMON).items() if not word.isascii()
     }
     periods = {**foreign, **locales.day_periods(("en",)), **locales.day_periods(languages)}
+    periods |= {f"this {part}": periods[f"in the {part}"] for part in ("morning", "afternoon", "evening")}
+    periods["tonight"] = {*range(17, 24), 0, 1, 2}
     leading = {word for word in periods if regex.match(r"[\p{Han}\p{Hangul}\p{Devanagari}]|ö[ös]$", word)}
     trailing = locales.any_of(word for word in periods if not regex.match(rf"[{UNSPACED}]|[ap]\W*m$", word))
     trailing = trailing.replace(" ", r"\s")
@@ -49,7 +52,8 @@ def _form(languages: tuple[str, ...]) -> tuple[regex.Pattern[str], locales.Table
     hour, minute, second = r"(?P<hour>\d\d?)", r"(?P<minute>\d\d)", r"(?P<second>\d\d)"
     loose = rf"{hour}(?:[.:]{minute})?"
     forms = (
-        rf"{hour}:{minute}(?::{second}(?:[.,](?P<fraction>\d{{1,9}}))?)?(?![:.,]?\d)(?:{period}|\s(?:Uhr|ч\.))?",
+        rf"{hour}:{minute}(?::{second}(?:[.,](?P<fraction>\d{{1,9}}))?)?(?![:.]?\d|,\d++(?!:))"
+        rf"(?:{period}|\s(?:Uhr|ч\.))?",
         rf"{loose}(?=\s?[ap]|(?<!\.\d\d)\s\w+\s\w){period}",
         rf"{loose}\s?(?:Uhr\b|o'clock{period})",
         rf"(?P<is_bare>){loose}(?=\s?{RANGE}\s?\d\d?(?:[.:]\d\d)?\s?(?:[ap]\.?m|Uhr)\b)",
@@ -65,7 +69,7 @@ def _form(languages: tuple[str, ...]) -> tuple[regex.Pattern[str], locales.Table
         rf"(?:(?<=^|\p{{Han}} ?|{BLANK} (?=[+UG]|-\d{{4}}))(?P<zone>(?:GMT)?{_OFFSET}|UTC) )?"
         rf"(?:(?P<period>{locales.any_of(leading)})\s?)?"
     )
-    start = rf"(?<![^\W{UNSPACED}T]|\p{{L}}T|\d[.:]|(?<!{BLANK})\d,|[+\p{{Sc}}])"
+    start = rf"(?<![^\W{UNSPACED}T]|\p{{L}}T|\d[.:]|(?<!:\d)\d,|[+\p{{Sc}}])"
     # Most places fail at their first character.
     first = r"(?=[\d+−GU\P{ASCII}-]|noon|mid)"
     return regex.compile(rf"(?i){first}{start}{lead}(?:{'|'.join(forms)}){_ZONE}?"), periods
@@ -96,7 +100,8 @@ def find_times(document: Document, date_spans: list[tuple[int, int]]) -> list[Me
             note = f"the zone after {match[0]!r} has no single offset, and was left out"
         elif zone == "CST":
             note = f"the zone of {match[0]!r} was read as that of the central United States"
-        found.append(Mention(*match.span(), _time(match, hour, zone), note=note))
+        is_part = _MINUTES_BEFORE.match(text, max(match.start() - 20, 0), match.start())
+        found.append(Mention(*match.span(), None if is_part else _time(match, hour, zone), note=note))
     return found
 
 

@@ -35,6 +35,8 @@ def cjk_number(phrase: str) -> Decimal | None:
     # In 三万五, the last digit may count thousands or ones.
     if regex.search(r"[百千万萬亿億][1-9一二三四五六七八九]$", phrase):
         return None
+    if regex.search(rf"[.点][十百千万萬亿億兆拾佰仟{HANGUL_SCALES}]", phrase):
+        return None
     parts: list[tuple[Decimal, int]] = []
     digits = ""
     for character in phrase.replace(",", "").replace("点", "."):
