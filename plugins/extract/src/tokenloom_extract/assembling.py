@@ -2,30 +2,14 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import tokenloom
 
 from .deciding import Finding, assign, overlap
-from .parsing import Span
 from .reading import Found, Reading, findings_in
+from .results import Extraction
 from .shapes import Node, Path, Shape
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Extraction(Generic[T]):
-    """The keys are JSON pointers, such as `/city` or `/items/0/price`. An absent field has none."""
-
-    value: T
-    spans: dict[str, Span]
-    """`text[start:end]` is what the value was read from. Labels and ungrounded fields have no span."""
-    confidence: dict[str, float]
-    """From 0 to 1."""
-    notes: dict[str, str]
-    """For each form that could be read in two ways, which was taken. For a picture, `""` says so."""
 
 
 class Assembly:

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import tokenloom
 
-from .assembling import Assembly, Extraction
+from .assembling import Assembly
 from .options import ExtractOptions
 from .parsing import check_languages
 from .pictures import Picture, PictureReading, is_picture
 from .pieces import pieces_of
 from .prompting import Prompter
 from .reading import Reading
+from .results import Extraction
 from .shapes import Node, Shape
 from .writing import value_grammar
 

@@ -11,11 +11,11 @@ from typing import Any
 import tokenloom
 from tokenloom_batch import Answerer, Reading, Record, Row, Summary, file_errors, run_task, take_job_options
 
-from .assembling import Extraction
 from .extraction import extract_many
 from .options import ExtractOptions
 from .records import fields_of
 from .report import PAGE_START, write_report
+from .results import Extraction
 from .spreadsheet import DELIMITERS, write_table
 
 File = str | os.PathLike[str]

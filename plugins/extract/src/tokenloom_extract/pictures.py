@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 import tokenloom
 
-from .assembling import Extraction
 from .deciding import LEAST_SCORE
 from .options import ExtractOptions
 from .parsing import find
+from .results import Extraction
 from .shapes import Node, Path, Schema, Shape
 
 _COPIED = {"integer", "number", "decimal", "date", "time", "date-time"}

@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 import tokenloom
 from tokenloom_batch import Record, file_errors
 
-from .assembling import Extraction
+from .results import Extraction
 
 
 def fields_of(found: Extraction[Any]) -> Record:
