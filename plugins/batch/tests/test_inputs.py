@@ -1,13 +1,15 @@
+import datetime
 import io
 import json
 import logging
 import sys
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import tokenloom
-from tokenloom_batch import Reading, run_job, run_task
+from tokenloom_batch import Reading, progress, run_job, run_task
 
 
 class Echo:
@@ -96,17 +98,113 @@ def test_a_table_that_cannot_be_read_is_refused_whole(desk, read, data, options,
 
 def test_folders_files_and_stdin_make_one_job(desk, read, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b'{"text": "piped"}')))
-    files = {"d/b.txt": "\ufeffb\r\n", "d/a/c.csv": "text\nc\n", "d/.hidden": "", "d/z.png": b"\x89\0"}
+    files = {"d/b.txt": "\ufeffb\r\n", "d/a/c.csv": "text\nc\n", "d/.hidden": "", "d/z.bin": b"\x89\0"}
     records = read({**files, "mail.eml": "{ hi }"}, "d", "-", "mail.eml")
     assert [(each["file"], each["line"], each.get("got")) for each in records] == [
         ("d/a/c.csv", 2, {"text": "c"}),
         ("d/b.txt", 1, {"text": "b"}),
-        ("d/z.png", 1, None),
+        ("d/z.bin", 1, None),
         ("-", 1, {"text": "piped"}),
         ("mail.eml", 1, {"text": "{ hi }"}),
     ]
-    assert desk.summary.first_error.startswith("d/z.png: the file is not UTF-8 text")
+    assert desk.summary.first_error.startswith("d/z.bin: the file is not UTF-8 text")
     assert desk.names() == ["d", "mail.eml", "out.jsonl"]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def test_documents_are_read_or_refused_by_name_and_clutter_is_skipped(read):
+    files = {
+        "d/a.html": "<p>Caf&eacute;</p>",
+        "d/b.eml": "Content-Transfer-Encoding: quoted-printable\n\nCaf=C3=A9",
+        "d/c.csv": workbook(Bill=[["Total", 7]]),
+        "d/d.txt": r"{\rtf1 hi}",
+        "d/e.xlsx": workbook(Rows=[["text"], ["a"]])[:-40],
+    }
+    clutter = ["Desktop.ini", "Thumbs.db", "a.txt~", "~$a.docx", "a.bak", "__MACOSX/a.txt"]
+    *good, rich, torn = read(files | {f"d/{name}": "clutter" for name in clutter}, "d")
+    assert [each["got"]["text"] for each in good] == ["Café", "Café", "Sheet: Bill\nTotal\t7"]
+    assert "d/d.txt: it is RTF" in rich["error"] and "d/e.xlsx: the Excel file is broken" in torn["error"]
+    markup, named = read({}, "d/a.html", "d/a.bak", input_format="text", overwrite=True)
+    assert (markup["got"]["text"], named["got"]["text"]) == (files["d/a.html"], "clutter")
+
+
+def test_a_document_may_come_through_stdin(read, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(workbook(Bill=[["Total"]]))))
+    assert read({}, "-")[0]["got"] == {"text": "Sheet: Bill\nTotal"}
+
+
+def test_a_workbook_with_the_column_is_a_table(read):
+    rows = [["ID", "Text", "due"], [7, "two\nlines", datetime.date(2026, 3, 4)], [], [8.5, "b"]]
+    first, second, more, notes = read(
+        {"a.xlsx": workbook(May=rows, Empty=[], June=[["text"], ["c"]], Notes=[["x"]])}
+    )
+    assert (first["line"], first["id"], first["got"]["text"], first["got"]["due"]) == (
+        2,
+        "7",
+        "two\nlines",
+        "2026-03-04",
+    )
+    assert (second["line"], second["id"], more["file"], more["got"]) == (
+        4,
+        "8.5",
+        "a.xlsx#June",
+        {"text": "c"},
+    )
+    assert "the sheet Notes is not read" in notes["error"]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "texts"),
+    [
+        ("a.txt", "id\tText\r\n1\ta, b\r\n2\tc\r\n", ["a, b", "c"]),
+        ("a.txt", "Pos\tText\nThanks\nBye", ["Pos\tText\nThanks\nBye"]),
+        ("a.csv", 'text\nSumme 84,20\n"a, b"\nc, d; e\n', ["Summe 84,20", "a, b", "c, d; e"]),
+        ("a.jsonl", '{"Text": "a"}\n{"TEXT": "b", "text": "c"}', ["a", "c"]),
+    ],
+)
+def test_tables_that_do_not_look_like_one(read, name, data, texts):
+    assert [record["got"]["text"] for record in read({name: data})] == texts
+
+
+def test_an_encoding_leaves_utf8_files_whole(read):
+    texts = {"txt": "Café", "csv": "text\nCafé", "jsonl": '{"text": "Café"}', "html": "<p>Café"}
+    codecs = ("cp1252", "utf-8", "utf-8-sig")
+    files = {f"d/{codec}.{suffix}": text.encode(codec) for suffix, text in texts.items() for codec in codecs}
+    files["d/odd.txt"] = "Ã©¤¦§\x07 ĳ🙂ǅ".encode()
+    found = [record["got"]["text"] for record in read(files, "d", encoding="cp1252")]
+    assert sorted(found) == ["Café"] * 12 + [files["d/odd.txt"].decode()]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.TSV", "out.xlsx"])
+def test_json_lines_never_go_under_a_tables_name(desk, name):
+    desk.output = desk.folder / name
+    with pytest.raises(tokenloom.OptionError, match=r"name the output out\.jsonl"):
+        desk.run([{"prompt": "a"}])
+    assert desk.names() == ["in.jsonl"]
+
+
+@pytest.mark.parametrize(("shown", "lines"), [(None, 2), (False, 0)])
+def test_progress_shows_as_lines_off_a_terminal(read, monkeypatch, capsys, shown, lines):
+    monkeypatch.setattr(progress, "LINE_SECONDS", 0)
+    read({"a.csv": "text\na\nb"}, progress=shown)
+    starts = [line[:22] for line in capsys.readouterr().err.splitlines()]
+    assert starts == ["tokenloom: 1 of 2 rows", "tokenloom: 2 of 2 rows"][:lines]
+
+
+def test_an_edited_file_is_not_a_dropped_row(desk, read):
+    read({"d/a.txt": "a", "d/b.txt": "b"}, "d")
+    assert len(read({"d/a.txt": "A", "d/b.txt": "B"}, "d", update=True)) == 2
+    with pytest.raises(tokenloom.OptionError, match="drop 2 of the 2"):
+        read({"e/a.txt": "c", "e/b.txt": "d"}, "e", update=True)
 
 
 def test_an_update_runs_only_a_folders_new_files(desk, read):

@@ -1,15 +1,20 @@
 import ipaddress
 import json
 import os
+import pickle
+import shutil
 import signal
 
 import psutil
 import pytest
 
 import tokenloom
-from tokenloom_batch import RowMapper, local_ray, run_job
+from tokenloom_batch import Reading, RowMapper, local_ray, run_job
+from tokenloom_batch.inputs import Inputs
+from tokenloom_batch.pending import Pending
 from tokenloom_batch.ray_cluster import RayOptions
-from tokenloom_batch.ray_job import _pool
+from tokenloom_batch.ray_job import _pool, _read_chunks
+from tokenloom_batch.sources import InputOptions
 
 ray = pytest.importorskip("ray")
 pandas, pyarrow = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
@@ -30,6 +35,16 @@ def test_every_row_comes_out_once_when_one_of_two_actors_is_killed(desk, coins):
     assert [record["id"] for record in desk.read()] == list(range(100))
     assert desk.command(*coins, "-o", "here.jsonl").returncode == 0
     assert desk.read() == desk.read("here.jsonl")
+
+
+def test_documents_travel_to_the_actors_in_small_chunks(desk):
+    (desk.folder / "d").mkdir()
+    for name in "abc":
+        (desk.folder / "d" / f"{name}.html").write_text(f"<p>{name}<!--{' ' * 200_000}-->")
+    inputs = Inputs.of([str(desk.folder / "d")], desk.input, InputOptions(), Reading())
+    chunks = [pickle.loads(each["chunk"][0]) for each in _read_chunks({}, Pending(inputs, "", 0, []), 8)]
+    shutil.rmtree(desk.folder / "d")
+    assert [[line.document.read().text for line in chunk] for chunk in chunks] == [["a", "b"], ["c"]]
 
 
 def addresses_in_use(processes):

@@ -38,3 +38,10 @@ def test_what_the_first_release_wrote_resumes(desk, name):
     for field in ("line", "seed", "fingerprint"):
         old = [json.loads(line).get(field) for line in before.splitlines()]
         assert [record.get(field) for record in desk.read(begun.name)] == old
+
+
+@pytest.mark.parametrize(("name", "reused"), [("lines.csv", 4), ("lines-begun.csv", 2)])
+def test_a_job_under_a_tables_name_resumes(desk, name, reused):
+    shutil.copytree(RELEASED, desk.folder, dirs_exist_ok=True)
+    assert run_job(desk.input, desk.folder / name, desk.model(), max_tokens=4).reused == reused
+    assert len(desk.read(name)) == 4

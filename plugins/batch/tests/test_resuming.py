@@ -83,6 +83,19 @@ def test_a_shorter_or_longer_input_is_not_taken_for_finished(desk, rows, count, 
         desk.run(rows[:count])
 
 
+@pytest.mark.parametrize(("others", "lost"), [(slice(0), 10), (slice(10, 30), 10), (slice(9, 19), 9)])
+@pytest.mark.parametrize("finished", [False, True])
+def test_an_update_does_not_drop_most_rows_unless_told_to(desk, rows, others, lost, finished):
+    desk.run(rows[:10])
+    if not finished:
+        desk.partial.parent.mkdir()
+        desk.output.rename(desk.partial)
+    with pytest.raises(tokenloom.OptionError, match=f"drop {lost} of the 10 answered rows"):
+        desk.run(rows[others], update=True)
+    assert (desk.output if finished else desk.partial).read_bytes().count(b"\n") == 10
+    assert len(desk.run(update=True, drop_rows=True)) == len(rows[others])
+
+
 def test_update_tries_failed_rows_again(desk):
     rows = [{"prompt": "short"}, {"prompt": "long" * 20}]
     assert "too long" in desk.run(rows, model=desk.model(n_ctx=64))[1]["error"]

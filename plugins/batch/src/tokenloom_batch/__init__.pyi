@@ -2,11 +2,14 @@ from .arguments import add_job_arguments as add_job_arguments
 from .arguments import check_files as check_files
 from .arguments import imported_class as imported_class
 from .arguments import run_command as run_command
-from .inputs import file_errors as file_errors
+from .errors import file_errors as file_errors
+from .output import is_job_output as is_job_output
+from .output import unfinished_records as unfinished_records
 from .ray_cluster import local_ray as local_ray
 from .ray_mapper import RowMapper as RowMapper
 from .records import Record as Record
 from .records import Summary as Summary
+from .rows import DocumentFile as DocumentFile
 from .rows import Reading as Reading
 from .rows import Row as Row
 from .rows import place_of as place_of

@@ -12,12 +12,12 @@ from typing import Any
 import tokenloom
 from tokenloom.cli import arguments as shared
 
-from .inputs import InputOptions
 from .job import KeepOptions
 from .output import refuse_to_replace
 from .ray_cluster import RayOptions
 from .records import Summary
 from .runner import JOB_OPTIONS
+from .sources import InputOptions
 
 SOME_ROWS_FAILED = 1
 
@@ -25,13 +25,17 @@ SOME_ROWS_FAILED = 1
 def add_job_arguments(parser: ArgumentParser, *, output: str) -> None:
     """Inputs, the output with its help text, resuming, Ray and the model."""
     parser.add_argument(
-        "input", nargs="+", metavar="INPUT", help="JSON Lines, CSV, TSV, a text file or a folder; - for stdin"
+        "input", nargs="+", metavar="INPUT", help="JSON Lines, a table, a document or a folder; - for stdin"
     )
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help=output)
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument("--update", action="store_true", help="redo only the rows that changed or failed")
     earlier.add_argument("--overwrite", action="store_true", help="replace an output that exists")
-    parser.add_argument("--progress", action=BooleanOptionalAction, help="shown on a terminal if absent")
+    parser.add_argument(
+        "--progress",
+        action=BooleanOptionalAction,
+        help="a bar; if absent, off a terminal a line now and then",
+    )
     parser.add_argument(
         "--ray",
         nargs="?",

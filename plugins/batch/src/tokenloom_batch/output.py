@@ -7,18 +7,21 @@ import shutil
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, BinaryIO, Self
 
 import tokenloom
 
+from .folders import is_clutter
 from .identity import short_hash
 from .inputs import Inputs
 from .pending import Pending
-from .records import RECORD_START, Summary, decode, fingerprint
-from .rows import place_of
+from .records import RECORD_START, Record, Summary, decode, fingerprint
+from .rows import Line, place_of
 
 _SYNC_SECONDS = 5
+_MOST_ROWS = 2 / 3
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
 _START_AGAIN = "--overwrite to start again"
 _UPDATE = f"use --update to redo only the rows that changed or failed, or {_START_AGAIN}"
 
@@ -36,11 +39,16 @@ class Output:
         self.path = Path(os.path.realpath(path))
         if str(path) == "-" or (path.exists() and not path.is_file()):
             raise tokenloom.OptionError(f"the output must be a regular file, and {path} is none")
-        self.folder = self.path.with_name(f"{self.path.name}.partial")
+        self._records = unfinished_records(path)
+        self.folder = self._records.parent
         self.spool = self.folder / "input.jsonl"
-        self._records = self.folder / "records.jsonl"
         self._kept = self.folder / "kept.jsonl"
         self._settings_file = self.folder / "settings.json"
+        is_begun = _has_data(self._records) or _has_data(self._kept)
+        if path.suffix.lower() in _TABLE_SUFFIXES and not is_begun and (overwrite or not is_job_output(path)):
+            raise tokenloom.OptionError(
+                f"this job writes JSON Lines, and no {path.suffix} table: name the output {path.stem}.jsonl"
+            )
         self._settings, self._job_id = settings, short_hash(settings)
         self._update, self._overwrite = update, overwrite
         self._good_bytes = 0
@@ -85,21 +93,29 @@ class Output:
         if self._update:
             for path in earlier:
                 self._check_origin(path)
-            return Pending(inputs, self._job_id, 0, earlier)
+            pending = Pending(inputs, self._job_id, 0, earlier)
+            lost, answered = (0, 0) if inputs.options.drop_rows else pending.losses()
+            if lost > _MOST_ROWS * answered and (lost > 1 or not total):
+                raise Mismatch(
+                    f"--update would drop {lost} of the {answered} answered rows of {self.path}, as they are "
+                    f"not among the input's {total}: name the earlier inputs too, or another output, "
+                    "or add --drop-rows"
+                )
+            return pending
         if self.path in earlier and not self._overwrite:
-            self._take_up(self.path, inputs)
-            if self.summary.rows < total:
-                raise Mismatch(f"{self.path} has {self.summary.rows} of the input's {total} rows: {_UPDATE}")
+            if (done := self._take_up(self.path, inputs)) < total:
+                raise Mismatch(f"{self.path} has {done} of the input's {total} rows: {_UPDATE}")
             return None
+        done = 0
         if self._records in earlier:
             try:
-                self._take_up(self._records, inputs)
+                done = self._take_up(self._records, inputs)
             except Mismatch:
                 if not self._overwrite:
                     raise
                 self.summary, self._good_bytes = Summary(), 0
         kept = [self._kept] if self._kept in earlier and not self._overwrite else []
-        return Pending(inputs, self._job_id, self.summary.rows, kept)
+        return Pending(inputs, self._job_id, done, kept)
 
     def write(self, data: bytes, *, reused: bool) -> None:
         file = self._file or self._begin()
@@ -133,33 +149,50 @@ class Output:
         print(json.dumps(self._settings, indent=2), file=self._lock, flush=True)
         return self._file
 
-    def _take_up(self, path: Path, inputs: Inputs) -> None:
-        """Counts a file's records, each of which must be that of the input's next row."""
+    def _take_up(self, path: Path, inputs: Inputs) -> int:
+        """Counts a file's records, each of which must be that of the input's next row, and gives the rows."""
         self._check_origin(path)
-        lines = inputs.lines()
+        paths = {source.name: source.path for source in inputs.sources}
+        lines, done = inputs.lines(), 0
+        line = next(lines, None)
         with path.open("rb") as file:
             for number, data in enumerate(file, start=1):
                 if path == self._records and not data.endswith(b"\n"):
                     break
                 if (record := decode(data)) is None:
                     raise Mismatch(f"line {number} of {path} is damaged: {_UPDATE}")
-                if (line := next(lines, None)) is None:
+                name = record.get("file", "")
+                # Records of the first release may be of clutter, or of any file taken as one plain text.
+                if name not in paths and is_clutter(PurePath(name)):
+                    pass
+                elif line is None:
                     raise Mismatch(f"{path} has more records than the input has rows: {_UPDATE}")
-                if (record["line"], record.get("file"), record["fingerprint"]) != (
-                    line.number,
-                    line.file,
-                    fingerprint(self._job_id, line),
-                ):
+                elif self._is_of(record, line):
+                    line, done = next(lines, None), done + 1
+                elif _is_in(line, name) and self._is_of_text(record, inputs, paths.get(name)):
+                    while line and _is_in(line, name):
+                        line, done = next(lines, None), done + 1
+                else:
                     raise Mismatch(
                         f"the input has changed at {place_of(line.place)} since {path} was written: {_UPDATE}"
                     )
                 self.summary.count(record, reused=True)
                 self._good_bytes += len(data)
+        return done
+
+    def _is_of(self, record: Record, line: Line) -> bool:
+        forms = [line, line._replace(data=line.former)] if line.former else [line]
+        return (record["line"], record.get("file")) == (line.number, line.file) and any(
+            record["fingerprint"] == fingerprint(self._job_id, form) for form in forms
+        )
+
+    def _is_of_text(self, record: Record, inputs: Inputs, path: Path | None) -> bool:
+        return path is not None and self._is_of(
+            record, inputs.whole_text(path, inputs.options.codec)._replace(file=record["file"])
+        )
 
     def _check_origin(self, path: Path) -> None:
-        with path.open("rb") as file:
-            start = file.read(len(RECORD_START))
-            first = decode(start + file.readline()) if start == RECORD_START else None
+        first = _first_record(path)
         if first is None and path == self.path:
             raise Mismatch(f"{path} exists, and is no job's output: name another file, or use --overwrite")
         if first is not None and not first["fingerprint"].startswith(self._job_id):
@@ -182,6 +215,26 @@ class Output:
             if short_hash(before.get(name)) != short_hash(now.get(name))
         ]
         return f" ({', '.join(changed)}; see {self._settings_file})"
+
+
+def unfinished_records(output: Path) -> Path:
+    """Where a job's records are until it is finished. The last line may be torn."""
+    return Path(f"{os.path.realpath(output)}.partial", "records.jsonl")
+
+
+def is_job_output(path: Path) -> bool:
+    return path.is_file() and _first_record(path) is not None
+
+
+def _is_in(line: Line, file: str) -> bool:
+    """A workbook's later sheets have their names after the file's."""
+    return f"{line.file}#".startswith(f"{file}#")
+
+
+def _first_record(path: Path) -> Record | None:
+    with path.open("rb") as file:
+        start = file.read(len(RECORD_START))
+        return decode(start + file.readline()) if start == RECORD_START else None
 
 
 def refuse_to_replace(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

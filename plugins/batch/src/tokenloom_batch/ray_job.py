@@ -6,9 +6,8 @@ import os
 import pickle
 import warnings
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ import tokenloom
 from .pending import Pending
 from .ray_cluster import RayOptions, connected
 from .records import Written
+from .rows import Line
 from .worker import Work, Worker
 
 Batch = dict[str, Any]
@@ -26,6 +26,9 @@ Batch = dict[str, Any]
 # An actor's slots drain at the end of each chunk, so it should fill them several times.
 _ROWS_PER_SLOT = 8
 _CHUNKS_PER_ACTOR = 4
+# A chunk is saved only when all of it is answered, so it holds few documents.
+_CHUNK_DOCUMENT_BYTES = 256 << 10
+_MAX_SENT_BYTES = 256 << 20
 # A chunk that kills each actor that takes it must end the job, and not go round for ever.
 _RETRIES = 5
 
@@ -119,8 +122,20 @@ def _data_context() -> Iterator[None]:
 
 
 def _read_chunks(_: Batch, pending: Pending, size: int) -> Iterator[Batch]:
-    lines = pending.lines()
-    while chunk := list(islice(lines, size)):
+    chunk: list[Line] = []
+    weight = 0
+    for line in pending.lines():
+        if line.document and not line.kept and isinstance(path := line.document.content, Path):
+            # Only this node has the files. For one that cannot be sent, the actor's reader gives the error.
+            with suppress(OSError):
+                if path.stat().st_size <= _MAX_SENT_BYTES:
+                    weight += len(content := path.read_bytes())
+                    line = line._replace(document=line.document._replace(content=content))
+        chunk.append(line)
+        if len(chunk) == size or weight > _CHUNK_DOCUMENT_BYTES:
+            yield {"chunk": [pickle.dumps(chunk)]}
+            chunk, weight = [], 0
+    if chunk:
         yield {"chunk": [pickle.dumps(chunk)]}
 
 

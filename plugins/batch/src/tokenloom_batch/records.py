@@ -27,7 +27,7 @@ def encode(record: Record) -> bytes:
         text = json.dumps(record, ensure_ascii=False, allow_nan=False)
     except ValueError:
         text = json.dumps(json.loads(json.dumps(record), parse_constant=lambda _: None), ensure_ascii=False)
-    return _LINE_BREAKS.sub(lambda mark: f"\\u{ord(mark[0]):04x}", text).encode() + b"\n"
+    return _LINE_BREAKS.sub(lambda mark: f"\\u{ord(mark[0]):04x}", text).encode(errors="replace") + b"\n"
 
 
 def decode(data: bytes) -> Record | None:
@@ -64,7 +64,8 @@ class Summary:
         self.reused += reused
         if "error" in record:
             self.failed += 1
-            self.first_error = self.first_error or f"{place_of(record)}: {record['error']}"
+            place = f"{place_of(record)}: "
+            self.first_error = self.first_error or place + record["error"].removeprefix(place)
         else:
             self.incomplete += not record.get("complete", True)
         if record.get("doubtful"):

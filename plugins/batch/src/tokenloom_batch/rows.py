@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 
 import tokenloom
+import tokenloom_documents
 
 Row = dict[str, Any]
 
@@ -29,6 +30,19 @@ class Reading(NamedTuple):
     advice: str = "Rename a column"
     """What to do about a table that lacks one."""
     empty_cell: str | None = ""
+    reads_documents: bool = False
+    """Whether a document's row has a `DocumentFile` in place of its text."""
+
+
+class DocumentFile(NamedTuple):
+    """An input such as a PDF. No JSON gives one, so no row can name a file to be read."""
+
+    name: str
+    content: Path | bytes
+    encoding: str
+
+    def read(self) -> tokenloom_documents.Document:
+        return tokenloom_documents.read_document(self.content, name=self.name, encoding=self.encoding)
 
 
 class Line(NamedTuple):
@@ -41,6 +55,10 @@ class Line(NamedTuple):
     """The record that an earlier run made for the same row."""
     file: str | None = None
     """None if the job has one file of rows."""
+    document: DocumentFile | None = None
+    """With one, `data` is the digest of its bytes."""
+    former: bytes | None = None
+    """The data by which records of the first release know this row, if that differs."""
 
     @property
     def place(self) -> dict[str, Any]:
@@ -98,9 +116,22 @@ def check_format(path: Path, name: str, encoding: str) -> None:
         )
 
 
-def parse_row(line: Line) -> Row | tokenloom.Error:
+def aliases(names: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
+    """For each wanted name that is missing, the one that differs from it only in case."""
+    names = list(names)
+    missing = [each for each in wanted if each not in names]
+    alike = {each: [name for name in names if name.casefold() == each.casefold()] for each in missing}
+    return {each: found[0] for each, found in alike.items() if len(found) == 1}
+
+
+def parse_row(line: Line, reading: Reading) -> Row | tokenloom.Error:
     if line.fault:
         return tokenloom.OptionError(line.fault)
+    if document := line.document:
+        try:
+            return {reading.text_field: document if reading.reads_documents else document.read().text}
+        except tokenloom.Error as error:
+            return error
     try:
         row = from_json(line.data.decode(), cache_strings=False)
     except UnicodeDecodeError as error:
@@ -115,7 +146,9 @@ def parse_row(line: Line) -> Row | tokenloom.Error:
         return tokenloom.OptionError(
             f"a row must be a JSON object, not {_JSON_NAMES.get(type(row), 'a number')}"
         )
-    return row
+    # A conversation needs no prompt, so beside one a field such as `Prompt` is data.
+    wanted = [name for name in reading.columns if name != "prompt" or "messages" not in row]
+    return row | {each: row[name] for each, name in aliases(row, wanted).items()}
 
 
 def is_absent(value: Any) -> bool:

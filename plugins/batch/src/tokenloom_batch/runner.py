@@ -2,24 +2,26 @@
 
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 import tokenloom
 
+from .errors import file_errors
+from .folders import files_of
 from .generation import Generation
 from .identity import described, model_identity
-from .inputs import InputOptions, Inputs, file_errors, files_of
+from .inputs import Inputs
 from .job import KeepOptions, given
 from .output import Output, refuse_to_replace
 from .pending import Pending
+from .progress import progress_of
 from .ray_cluster import RayOptions
 from .ray_job import records_on_ray
 from .records import Summary, Written
+from .sources import InputOptions
 from .task import Task
 from .worker import Work, Worker
 
@@ -79,8 +81,9 @@ def run_task(
 ) -> Summary:
     """Runs any kind of job. `also_writes` names files that the caller will write, which no input may be.
 
-    The keywords are `input_format`, `encoding`, `delimiter`, `header_line` and `quotes`; `keep`; `ray`,
-    `actors` and `actor_gpus`; and those of `load`. `progress=None` shows a bar if stderr is a terminal.
+    The keywords are `input_format`, `encoding`, `delimiter`, `header_line`, `quotes` and `drop_rows`;
+    `keep`; `ray`, `actors` and `actor_gpus`; and those of `load`. `progress=None` shows a bar if stderr is a
+    terminal, and otherwise a line now and then.
     """
     began = time.perf_counter()
     on_ray = RayOptions(**RayOptions.take_from(options))
@@ -119,8 +122,10 @@ def run_task(
                 records = records_on_ray(model, work, pending, total, on_ray)
             else:
                 records = _records_here(model, work, pending, registry)
-            with closing(records):
-                _write_all(records, out, total, progress)
+            with closing(records), progress_of(out.summary, total - pending.done, progress) as advance:
+                for data, reused in records:
+                    out.write(data, reused=reused)
+                    advance()
             for name, version in inputs.versions().items():
                 if version != versions[name]:
                     raise tokenloom.OptionError(
@@ -149,13 +154,3 @@ def _records_here(
     )
     with nullcontext() if is_loaded else loaded:
         yield from Worker(loaded, work).records(pending.lines(), pending.job_id)
-
-
-def _write_all(records: Iterator[Written], out: Output, total: int, progress: bool | None) -> None:
-    hidden = None if progress is None else not progress
-    with tqdm(total=total, initial=out.summary.rows, unit="row", disable=hidden, smoothing=0.02) as bar:
-        for data, reused in records:
-            out.write(data, reused=reused)
-            if out.summary.failed:
-                bar.set_postfix(failed=out.summary.failed, refresh=False)
-            bar.update()

@@ -1,20 +1,80 @@
-"""A CSV or TSV file with a header, as lines."""
+"""A table with a header, as lines."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import tokenloom
 
-from .rows import MAX_LINE_CHARACTERS, Line, Reading, line_of
+from .rows import MAX_LINE_CHARACTERS, Line, Reading, aliases, line_of
 
 _EXCEL_HINT = re.compile(r"sep=.?")
+_SAMPLED_ROWS = 20
+
+
+class Cells(NamedTuple):
+    number: int
+    """The line where the row starts."""
+    texts: list[str]
+    uncut: str | None = None
+    """The row as it stands in the file, if it may be a single cell."""
+
+
+def has_columns(header: list[str], reading: Reading) -> bool:
+    names = [cell.strip() for cell in header]
+    return {*names, *aliases(names, reading.columns)} >= set(reading.columns)
+
+
+def table_lines(rows: Iterator[Cells], file: str, reading: Reading) -> Iterator[Line]:
+    if (header := next(rows, None)) is None:
+        return
+    names = [cell.strip() for cell in header.texts]
+    alike = aliases(names, ["id", *reading.columns])
+    _check_header(file, header.number, [*names, *alike], reading)
+
+    def named(number: int, cells: list[str]) -> Line:
+        padded = zip(names, cells + [""] * len(names), strict=False)
+        row = {name: cell or reading.empty_cell for name, cell in padded if name}
+        row |= {wanted: row[name] for wanted, name in alike.items()}
+        return line_of(number, row | ({"": cells[0]} if not names[0] else {}))
+
+    for number, cells, uncut in rows:
+        unnamed = [cell for at, cell in enumerate(cells) if not (at < len(names) and names[at])]
+        # pandas writes its index as a first column without a name.
+        if not any(map(str.strip, unnamed[not names[0] :])):
+            yield named(number, cells)
+            continue
+        too_wide = line_of(number, {"cells": cells})
+        if len(names) == 1 and uncut:
+            # One column has no delimiter, and Excel quotes a comma only where that is its delimiter.
+            yield named(number, [uncut])._replace(former=too_wide.data)
+        else:
+            advice = "name each column, and in CSV put quotes around texts"
+            yield too_wide._replace(fault=f"the row has more cells than the header has names: {advice}")
+
+
+def _check_header(file: str, number: int, names: list[str], reading: Reading) -> None:
+    place = f"{file}, line {number}"
+    if any("\0" in name for name in names):
+        raise tokenloom.OptionError(f"{file} is not UTF-8 text: save it so, or give --encoding")
+    if twice := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+        raise tokenloom.OptionError(f"{place}: the header has two columns named {twice[0]!r:.80}")
+    for column in reading.columns:
+        if column not in names:
+            known = [name[:40] for name in names[:50] if name]
+            raise tokenloom.OptionError(
+                f"{place}: {tokenloom.unknown_name('column', column, known)}. "
+                f"{reading.advice}, or give --header-line if the header is further down"
+            )
 
 
 class Table(NamedTuple):
+    """A CSV or TSV file."""
+
     path: Path
     name: str
     encoding: str
@@ -24,62 +84,44 @@ class Table(NamedTuple):
     quotes: bool
 
     def lines(self, reading: Reading) -> Iterator[Line]:
-        rows = self._rows(max(self.delimiters, key=lambda mark: self._header_fit(mark, reading)))
-        number, header = next(rows, (0, None))
-        if header is None:
-            return
-        names = [cell.strip() for cell in header]
-        aliases = _aliases(names, reading)
-        self._check_header(number, [*names, *aliases], reading)
-        for number, cells in rows:
-            unnamed = [cell for at, cell in enumerate(cells) if not (at < len(names) and names[at])]
-            # pandas writes its index as a first column without a name.
-            if any(map(str.strip, unnamed[not names[0] :])):
-                fault = "the row has more cells than the header has names: put quotes around its texts"
-                yield line_of(number, {"cells": cells})._replace(fault=fault)
-                continue
-            padded = zip(names, cells + [""] * len(names), strict=False)
-            row = {name: cell or reading.empty_cell for name, cell in padded if name}
-            row |= {wanted: row[name] for wanted, name in aliases.items()}
-            yield line_of(number, row | ({"": cells[0]} if not names[0] else {}))
+        delimiter = max(self.delimiters, key=lambda mark: self._header_fit(mark, reading))
+        return table_lines(self._rows(delimiter), self.name, reading)
 
-    def _check_header(self, number: int, names: list[str], reading: Reading) -> None:
-        place = f"{self.name}, line {number}"
-        if any("\0" in name for name in names):
-            raise tokenloom.OptionError(f"{self.name} is not UTF-8 text: save it so, or give --encoding")
-        if twice := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
-            raise tokenloom.OptionError(f"{place}: the header has two columns named {twice[0]!r:.80}")
-        for column in reading.columns:
-            if column not in names:
-                known = [name[:40] for name in names[:50] if name]
-                raise tokenloom.OptionError(
-                    f"{place}: {tokenloom.unknown_name('column', column, known)}. "
-                    f"{reading.advice}, or give --header-line if the header is further down"
-                )
+    def is_plainly_one(self, reading: Reading) -> bool:
+        """For a file whose name does not say so: the header has the job's columns, and the rows fit it."""
+        try:
+            rows = [row.texts for row in islice(self._rows(self.delimiters[0]), _SAMPLED_ROWS)]
+        except (tokenloom.OptionError, UnicodeError):
+            return False
+        if len(rows) < 2 or len(rows[0]) < 2 or not reading.columns or not has_columns(rows[0], reading):
+            return False
+        return 2 * sum(len(row) == len(rows[0]) for row in rows) > len(rows)
 
     def _header_fit(self, delimiter: str, reading: Reading) -> tuple[bool, int]:
         try:
-            names = [cell.strip() for cell in next(self._rows(delimiter), (0, list[str]()))[1]]
+            header = next(self._rows(delimiter), Cells(0, [])).texts
         except tokenloom.OptionError:
             return False, 0
-        return {*names, *_aliases(names, reading)} >= set(reading.columns), len(names)
+        return has_columns(header, reading), len(header)
 
-    def _rows(self, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-        """The rows that are not blank, each with the line where it starts."""
+    def _rows(self, delimiter: str) -> Iterator[Cells]:
+        """The rows that are not blank."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
         with self.path.open(encoding=self.encoding, errors="surrogateescape", newline="") as file:
             for _ in zip(range(1, self.header_line), file, strict=False):
                 pass
             quoting: Any = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
+            parsed, raw = tee(file)
             reader = csv.reader(
-                file, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
+                parsed, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
             )
             start = self.header_line
             try:
                 for cells in reader:
+                    uncut = "".join(islice(raw, self.header_line + reader.line_num - start)).strip()
                     is_hint = start == 1 and _EXCEL_HINT.fullmatch(delimiter.join(cells))
                     if any(map(str.strip, cells)) and not is_hint:
-                        yield start, cells
+                        yield Cells(start, cells, None if self.quotes and uncut[0] == '"' else uncut)
                     start = self.header_line + reader.line_num
             except csv.Error as error:
                 # After a stray quote, nobody can tell where the next row starts.
@@ -88,10 +130,3 @@ class Table(NamedTuple):
                     'a cell that starts with " must end with one, and have each " inside it doubled; '
                     "--no-quotes takes quotes as text"
                 ) from None
-
-
-def _aliases(names: list[str], reading: Reading) -> dict[str, str]:
-    """For each column that the job looks for, the one whose name differs from it only in case."""
-    missing = [wanted for wanted in ("id", *reading.columns) if wanted not in names]
-    alike = {wanted: [name for name in names if name.casefold() == wanted.casefold()] for wanted in missing}
-    return {wanted: found[0] for wanted, found in alike.items() if len(found) == 1}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import tokenloom
 
 from .records import Record, Written, encode, fingerprint
-from .rows import Line, Row, parse_row
+from .rows import DocumentFile, Line, Row, aliases, parse_row
 from .task import Task
 
 SKIPPED = tokenloom.Error("this row is answered elsewhere")
@@ -22,11 +22,13 @@ class Work(NamedTuple):
 
 class Worker:
     def __init__(self, model: tokenloom.Model, work: Work) -> None:
-        self._answers, self._keep = work.task.start(model), work.keep
+        self._answers, self._reading, self._keep = work.task.start(model), work.task.reading, work.keep
 
     def records(self, lines: Iterable[Line], job_id: str) -> Iterator[Written]:
         """A line of output for each line of input, lazily and in order."""
-        ahead, behind = tee((line, SKIPPED if line.kept else parse_row(line)) for line in lines)
+        ahead, behind = tee(
+            (line, SKIPPED if line.kept else parse_row(line, self._reading)) for line in lines
+        )
         for answer, (line, row) in zip(self._answers(row for _, row in ahead), behind, strict=True):
             if line.kept:
                 kept = json.loads(line.kept)
@@ -42,7 +44,9 @@ class Worker:
 
     def _carried(self, row: Row) -> Record:
         keep = self._keep
-        carried = {"id": row["id"]} if "id" in row else {}
+        row = {name: value for name, value in row.items() if not isinstance(value, DocumentFile)}
+        id_field = aliases(row, ["id"]).get("id", "id")
+        carried = {"id": row[id_field]} if id_field in row else {}
         if keep:
             carried["row"] = row if "*" in keep else {name: row[name] for name in keep if name in row}
         return carried
