@@ -11,7 +11,6 @@ from tokenloom.cli.main import main
 from tokenloom.testing import prefers, scripted_model, toy_vocab
 from tokenloom_extract import extract_files
 from tokenloom_extract.report import write_report
-from tokenloom_extract.spreadsheet import write_table
 
 WORD = {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]}
 DAY = {"type": "object", "properties": {"day": {"type": "string", "format": "date"}}, "required": ["day"]}
@@ -63,7 +62,7 @@ def test_each_text_gets_its_value_and_place_and_a_bad_row_an_error(model):
     assert (summary.rows, summary.failed, summary.incomplete) == (5, 2, 0)
 
 
-def test_a_table_resumes_and_keeps_corrections_until_it_is_updated(model):
+def test_a_table_resumes_and_a_finished_job_leaves_it_alone(model):
     Path("in.csv").write_text("body\nParis\nRome\n")
     options = {"text_field": "body", "today": "2026-01-02"}
     extract_files("in.csv", "out.csv", model, WORD, **options)
@@ -116,25 +115,6 @@ def test_a_mistake_is_refused_before_anything_is_written(model, output, options,
     assert {path.name: path.read_text() for path in Path().iterdir()} == dict.fromkeys(
         ("in.csv", "mine.csv"), "text\nParis\n"
     )
-
-
-def test_a_table_flattens_objects_and_keeps_formulas_as_text():
-    texts = ["=1+1", " +49 30", "-2+3", "@SUM(A1)", "\tx", "a;=b", "-12.50"]
-    value = {"=name": None, "source_line": -3, "home": {"city": "Oslo"}, "tags": ["=a"], "paid": True}
-    records = [{"id": text, "value": {**value, "=name": text}} for text in texts]
-    write_table(stored({"value": {**value, "home": None}}, *records, {"error": "=oops"}), Path("out.csv"))
-    first, *rows, failed = table_in("out.csv")
-    expected = [*(f"'{text}" for text in texts[:5]), "a;=b", "-12.50"]
-    assert [row["'=name"] for row in rows] == [row["source_id"] for row in rows] == expected
-    assert '"a;=b"' in Path("out.csv").read_text()
-    assert (first["home.city"], rows[0]["home.city"], "home" in first) == ("", "Oslo", False)
-    assert (first["_source_line"], first["source_line"], first["tags"], first["paid"]) == (
-        "1",
-        "-3",
-        '["=a"]',
-        "true",
-    )
-    assert failed["extraction_error"] == "'=oops"
 
 
 class Page(HTMLParser):

@@ -8,8 +8,9 @@ import tokenloom
 from tokenloom.cli import arguments as shared
 from tokenloom_batch import add_job_arguments, check_files, imported_class, run_command
 
-from .job import FileOptions, extract_files
+from .job import extract_files, write_finished_rows
 from .options import ExtractOptions
+from .task import FileOptions
 
 
 class Example(BaseModel):
@@ -25,9 +26,12 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
     parser.set_defaults(grammar_text=None, grammar_file=None)
     parser.add_argument("--examples-file", metavar="F", help="JSON Lines, each with a text and its value")
     parser.add_argument("--html", metavar="PAGE", help="also write a page with each text's values marked")
+    parser.add_argument(
+        "--so-far", action="store_true", help="only write a table of the rows that an unfinished job has"
+    )
     shared.add_options(parser, "texts", FileOptions)
     shared.add_options(parser, "extraction", ExtractOptions)
-    add_job_arguments(parser, output="a table if it ends in .csv or .tsv, and else JSON Lines")
+    add_job_arguments(parser, output="a table if it ends in .xlsx, .csv or .tsv, and else JSON Lines")
 
 
 def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
@@ -37,6 +41,9 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     else:
         shape, module_file = imported_class(arguments.type_name)
         check_files(arguments, [module_file], arguments.html)
+    if arguments.so_far:
+        write_finished_rows(arguments.output, shape)
+        return 0
     options = shared.given_options(arguments, FileOptions, ExtractOptions)
     if arguments.examples_file is not None:
         options["examples"] = _examples(arguments.examples_file)

@@ -29,7 +29,11 @@ _DOUBTFUL, _FAILED, _SURE = range(3)
 
 
 def write_report(records: Path, path: Path) -> None:
-    with records.open("rb") as source, replacing(path) as page:
+    with (
+        records.open("rb") as source,
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8", newline="") as page,
+    ):
         # Only the order is held in memory, and not the texts.
         order, offset = [], 0
         for data in source:
@@ -52,11 +56,10 @@ def _rank(record: Record) -> tuple[int, float]:
 
 def _article(record: Record, anchor: str) -> str:
     title = place_of(record) + (f" (id {_shown(record['id'])})" if "id" in record else "")
-    if "error" in record:
-        findings = f'<p class="error">{escape(record["error"])}</p>'
-    else:
+    findings = f'<p class="error">{escape(record["error"])}</p>' if "error" in record else ""
+    if "value" in record:
         head = "<thead><tr><th>Field<th>Value<th>Confidence</thead>"
-        findings = f"<table>{head}{''.join(_rows(record, anchor))}</table>"
+        findings += f"<table>{head}{''.join(_rows(record, anchor))}</table>"
     text = f'<div class="text" dir="auto">{"".join(_marked(record, anchor))}</div>'
     return f"<article><h2>{escape(title)}</h2>{text}<div>{findings}</div></article>\n"
 
@@ -82,11 +85,18 @@ def _marked(record: Record, anchor: str) -> Iterator[str]:
 def _rows(record: Record, anchor: str) -> Iterator[str]:
     doubtful, confidence = set(record["doubtful"]), record["confidence"]
     leaves = dict(_leaves((), record["value"]))
-    for pointer in sorted(leaves, key=lambda each: confidence.get(each, 0) if each in doubtful else 2):
-        value = leaves[pointer]
-        cell = '<span class="absent">none</span>' if value in (None, [], {}) else escape(_shown(value))
+    # A doubt may be about a whole list or object, or about a field that the value leaves out.
+    pointers = dict.fromkeys([*leaves, *record["doubtful"]])
+    for pointer in sorted(pointers, key=lambda each: confidence.get(each, 0) if each in doubtful else 2):
+        value = leaves.get(pointer)
+        if any(leaf.startswith(f"{pointer}/") for leaf in (() if pointer in leaves else leaves)):
+            cell = '<span class="absent">as a whole</span>'
+        else:
+            cell = '<span class="absent">none</span>' if value in (None, [], {}) else escape(_shown(value))
         if span := record["spans"].get(pointer):
             cell = f'<a href="#{anchor}-{span[0]}">{cell}</a>'
+        if place := record.get("places", {}).get(pointer):
+            cell += f' <span class="absent">page {place["page"]}</span>'
         if note := record["notes"].get(pointer):
             cell += f'<div class="note">{escape(note)}</div>'
         figure = f"{confidence[pointer]:.0%}" if pointer in confidence else ""

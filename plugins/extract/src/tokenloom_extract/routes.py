@@ -1,7 +1,9 @@
 """`POST /v1/extract`. It is imported only where the server is installed."""
 
 import asyncio
+import base64
 import codecs
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -9,18 +11,31 @@ from pydantic import Field
 from pydantic_core import from_json, to_json
 
 import tokenloom
+from tokenloom_batch import DocumentFile
 from tokenloom_server import model_for
 
 from .extraction import aextract
 from .options import ExtractOptions
 from .records import fields_of
+from .results import AmbiguousValueError, ExtractionError
+from .task import Source, source_in
+
+DOCUMENTS_AT_ONCE = 2
 
 router = APIRouter()
+# Threads of their own, so that documents that wait hold up no other request.
+_readers = ThreadPoolExecutor(DOCUMENTS_AT_ONCE, "tokenloom-documents")
+
+
+class File(tokenloom.Options):
+    filename: str = Field("the document", min_length=1, max_length=1000)
+    file_data: str
 
 
 class Body(tokenloom.Options):
     model: str | None = None
-    text: str
+    text: str | None = None
+    file: File | None = None
     shape: dict[str, Any] = Field(alias="schema")
 
 
@@ -28,11 +43,16 @@ class Body(tokenloom.Options):
 async def extract_from_text(request: Request) -> Response:
     body, options = await asyncio.to_thread(_parsed, request.state.body)
     model = await model_for(request, body.model)
+    source: Source = body.text or ""
+    if body.file:
+        source = await asyncio.get_running_loop().run_in_executor(_readers, _document, body.file)
     try:
-        found = await aextract(model, body.text, body.shape, **options)
+        status, reply = 200, fields_of(await aextract(model, source, body.shape, **options))
+    except ExtractionError as error:
+        status, reply = 422, {"error": _refusal(error), **fields_of(error.found)}
     except tokenloom.InvalidValueError as error:
         raise HTTPException(422, str(error)) from None
-    return Response(to_json(fields_of(found)), media_type="application/json")
+    return Response(to_json(reply), status, media_type="application/json")
 
 
 def _parsed(data: bytes) -> tuple[Body, dict[str, Any]]:
@@ -43,7 +63,36 @@ def _parsed(data: bytes) -> tuple[Body, dict[str, Any]]:
     if not isinstance(fields, dict):
         raise tokenloom.OptionError("the body must be a JSON object")
     options = {name: value for name, value in fields.items() if value is not None}
-    own = {name: options.pop(name) for name in ("model", "text", "schema") if name in options}
+    own = {name: options.pop(name) for name in ("model", "text", "file", "schema") if name in options}
     with tokenloom.untrusted():
         ExtractOptions(**options)
+    if ("text" in own) == ("file" in own):
+        raise tokenloom.OptionError("give either a text or a file", option="text")
     return Body(**own), options
+
+
+def _document(file: File) -> Source:
+    data = file.file_data.partition(";base64,")[2] if file.file_data.startswith("data:") else file.file_data
+    try:
+        content = base64.b64decode("".join(data.split()), validate=True)
+    except ValueError:
+        content = b""
+    if not content:
+        raise tokenloom.OptionError(
+            "file_data must be the file's bytes in base64, or a data URL; no path or address is opened",
+            option="file",
+        )
+    return source_in(DocumentFile(file.filename, content, "utf-8"))
+
+
+def _refusal(error: ExtractionError) -> dict[str, Any]:
+    """The server's error object, with what a client needs to ask a person or to try again."""
+    refusal = {"message": str(error), "type": "invalid_request_error", "param": None, "code": "refused_value"}
+    details = {"pointer": error.pointer, "pointers": error.pointers}
+    if isinstance(error, AmbiguousValueError):
+        return (
+            refusal
+            | details
+            | {"code": "ambiguous_value", "readings": error.readings, "option": error.option}
+        )
+    return refusal | details
