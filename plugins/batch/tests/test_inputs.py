@@ -142,9 +142,9 @@ def test_a_document_may_come_through_stdin(read, monkeypatch):
     assert read({}, "-")[0]["got"] == {"text": "Sheet: Bill\nTotal"}
 
 
-def test_a_workbook_with_the_column_is_a_table(read):
+def test_a_workbook_with_the_column_is_a_table(read, caplog):
     rows = [["ID", "Text", "due"], [7, "two\nlines", datetime.date(2026, 3, 4)], [], [8.5, "b"]]
-    first, second, more, notes = read(
+    first, second, more = read(
         {"a.xlsx": workbook(May=rows, Empty=[], June=[["text"], ["c"]], Notes=[["x"]])}
     )
     assert (first["line"], first["id"], first["got"]["text"], first["got"]["due"]) == (
@@ -159,13 +159,22 @@ def test_a_workbook_with_the_column_is_a_table(read):
         "a.xlsx#June",
         {"text": "c"},
     )
-    assert "the sheet Notes is not read" in notes["error"]
+    assert len(caplog.messages) == 1 and "the sheet Notes is skipped" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.xlsx"])
+def test_a_header_under_a_title_is_pointed_out(read, caplog, name):
+    data = workbook(A=[["May"], ["id", "text"], [1, "a"]]) if name == "a.xlsx" else "May\nid\ttext\n1\ta"
+    assert read({name: data})[0]["line"] == 1
+    assert f"{name} is read as one text; --header-line 2" in caplog.text
+    assert read({}, name, header_line=2, overwrite=True)[0]["got"] == {"id": "1", "text": "a"}
 
 
 @pytest.mark.parametrize(
     ("name", "data", "texts"),
     [
         ("a.txt", "id\tText\r\n1\ta, b\r\n2\tc\r\n", ["a, b", "c"]),
+        ("a.txt", "id;text\n1;a\n2;b", ["a", "b"]),
         ("a.txt", "Pos\tText\nThanks\nBye", ["Pos\tText\nThanks\nBye"]),
         ("a.csv", 'text\nSumme 84,20\n"a, b"\nc, d; e\n', ["Summe 84,20", "a, b", "c, d; e"]),
         ("a.jsonl", '{"Text": "a"}\n{"TEXT": "b", "text": "c"}', ["a", "c"]),

@@ -75,7 +75,9 @@ class Inputs(NamedTuple):
             case "text":
                 return iter([self.whole_text(source.path, source.codec)])
             case "workbook":
-                return workbook_lines(source.path, source.name, self.options.header_line, self.reading)
+                return workbook_lines(
+                    source.path, source.name, source.sheets, self.options.header_line, self.reading
+                )
             case "document":
                 document = DocumentFile(source.name, source.path, source.codec)
                 return iter([Line(1, source.digest.encode(), document=document)])

@@ -14,7 +14,7 @@ import tokenloom_documents
 
 from .rows import MAX_LINE_CHARACTERS, Reading, read_lines
 from .tables import Table
-from .workbooks import has_table
+from .workbooks import tables_in
 
 Format = Literal["auto", "jsonl", "csv", "tsv", "text"]
 
@@ -62,18 +62,19 @@ class InputOptions(tokenloom.Options):
 class Source(NamedTuple):
     path: Path
     name: str
-    format: Format | Literal["tabbed text", "workbook", "document"]
+    format: Format | Literal["delimited text", "workbook", "document"]
     codec: str
     digest: str = ""
     """Of a document's bytes."""
+    sheets: tuple[str, ...] = ()
+    """Those of a workbook that are tables."""
 
     @property
     def always_has_rows(self) -> bool:
         return self.format in ("jsonl", "csv", "tsv")
 
     def table(self, options: InputOptions) -> Table:
-        usual = {"csv": ",;\t|", "tsv": "\t,;|"}.get(self.format, "\t")
-        delimiters = options.delimiter or usual
+        delimiters = options.delimiter or (",;\t|" if self.format == "csv" else "\t,;|")
         return Table(self.path, self.name, self.codec, delimiters, options.header_line, options.quotes)
 
 
@@ -95,10 +96,14 @@ def source_of(path: Path, name: str, options: InputOptions, reading: Reading, *,
             return text._replace(format="jsonl")
         if kind == "text":
             is_table = not named and text.table(options).is_plainly_one(reading)
-            return text._replace(format="tabbed text" if is_table else named or "text")
+            return text._replace(format="delimited text" if is_table else named or "text")
         document = document._replace(codec=text.codec)
-    elif kind == "excel" and chosen != "text" and has_table(path, options.header_line, reading):
-        return document._replace(format="workbook")
+    elif (
+        kind == "excel"
+        and chosen != "text"
+        and (sheets := tables_in(path, name, options.header_line, reading))
+    ):
+        return document._replace(format="workbook", sheets=sheets)
     with path.open("rb") as file:
         return document._replace(digest=hashlib.file_digest(file, "sha256").hexdigest())
 

@@ -1,6 +1,7 @@
 """A table with a header, as lines."""
 
 import csv
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +14,9 @@ import tokenloom
 from .rows import MAX_LINE_CHARACTERS, Line, Reading, aliases, line_of
 
 _EXCEL_HINT = re.compile(r"sep=.?")
-_SAMPLED_ROWS = 20
+SAMPLED_ROWS = 20
+
+_log = logging.getLogger("tokenloom")
 
 
 class Cells(NamedTuple):
@@ -27,6 +30,16 @@ class Cells(NamedTuple):
 def has_columns(header: list[str], reading: Reading) -> bool:
     names = [cell.strip() for cell in header]
     return {*names, *aliases(names, reading.columns)} >= set(reading.columns)
+
+
+def header_among(rows: list[Cells], reading: Reading) -> int | None:
+    found = (at for at, row in enumerate(rows) if has_columns(row.texts, reading))
+    return next(found, None) if reading.columns else None
+
+
+def warn_of_header(file: str, header: Cells) -> None:
+    """Under a title it may be a table of rows, or an invoice with a column of that name."""
+    _log.warning("%s is read as one text; --header-line %d reads it as a table of rows", file, header.number)
 
 
 def table_lines(rows: Iterator[Cells], file: str, reading: Reading) -> Iterator[Line]:
@@ -89,13 +102,19 @@ class Table(NamedTuple):
 
     def is_plainly_one(self, reading: Reading) -> bool:
         """For a file whose name does not say so: the header has the job's columns, and the rows fit it."""
-        try:
-            rows = [row.texts for row in islice(self._rows(self.delimiters[0]), _SAMPLED_ROWS)]
-        except (tokenloom.OptionError, UnicodeError):
-            return False
-        if len(rows) < 2 or len(rows[0]) < 2 or not reading.columns or not has_columns(rows[0], reading):
-            return False
-        return 2 * sum(len(row) == len(rows[0]) for row in rows) > len(rows)
+        for delimiter in self.delimiters:
+            try:
+                rows = list(islice(self._rows(delimiter), SAMPLED_ROWS))
+            except (tokenloom.OptionError, UnicodeError):
+                continue
+            if (at := header_among(rows, reading)) is None:
+                continue
+            widths = [len(row.texts) for row in rows[at:]]
+            if widths[0] > 1 and len(widths) > 1 and 2 * widths.count(widths[0]) > len(widths):
+                if at:
+                    warn_of_header(self.name, rows[at])
+                return not at
+        return False
 
     def _header_fit(self, delimiter: str, reading: Reading) -> tuple[bool, int]:
         try:

@@ -1,34 +1,47 @@
 """An Excel file whose sheets are tables of rows, as lines."""
 
 import datetime
+import logging
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import tokenloom
 
 from .rows import Line, Reading
-from .tables import Cells, has_columns, table_lines
+from .tables import SAMPLED_ROWS, Cells, header_among, table_lines, warn_of_header
 
 MAX_UNPACKED_BYTES = 512 << 20
 
+_log = logging.getLogger("tokenloom")
 
-def has_table(path: Path, header_line: int, reading: Reading) -> bool:
-    """Any other workbook is one document. So is a broken one, whose record will have the cause."""
+
+def tables_in(path: Path, name: str, header_line: int, reading: Reading) -> tuple[str, ...]:
+    """The sheets that are tables. A workbook without one is a document, and so is a broken one."""
     try:
         with _sheets(path) as sheets:
-            headers = [next(_rows(sheet, header_line), Cells(0, [])).texts for sheet in sheets]
+            starts = {each.title: list(islice(_rows(each, header_line), SAMPLED_ROWS)) for each in sheets}
     except tokenloom.OptionError:
-        return False
-    return bool(reading.columns) and any(has_columns(header, reading) for header in headers)
+        return ()
+    headers = {title: header_among(rows, reading) for title, rows in starts.items() if rows}
+    tables = tuple(title for title, at in headers.items() if at == 0)
+    for title, at in headers.items():
+        if tables and at != 0:
+            _log.warning("%s: the sheet %s is skipped, as its header lacks the job's columns", name, title)
+        elif at:
+            warn_of_header(name, starts[title][at])
+    return tables
 
 
-def workbook_lines(path: Path, name: str, header_line: int, reading: Reading) -> Iterator[Line]:
-    """The rows of a sheet after the first have `FILE#SHEET` as their file."""
+def workbook_lines(
+    path: Path, name: str, tables: tuple[str, ...], header_line: int, reading: Reading
+) -> Iterator[Line]:
+    """The rows of a table after the first have `FILE#SHEET` as their file."""
     with _sheets(path) as sheets:
-        for index, sheet in enumerate(sheets):
+        for index, sheet in enumerate(each for each in sheets if each.title in tables):
             file, number = f"{name}#{sheet.title}" if index else name, 0
             try:
                 with _parsing():
