@@ -34,7 +34,7 @@ async function extract() {
   fill(mistake);
   try {
     const body = writeJson({ model: settings.model, text, schema: schemaText(schema) });
-    const found = await postJson(ROUTE, body, running.signal);
+    const found = await postJson(ROUTE, body, running.signal).catch(foundAnyway);
     fill(result, findings(text, JSON.parse(schema), found));
     result.classList.toggle("stale", text !== inputs.text.value || schema !== inputs.schema.value);
     result.scrollIntoView({ block: "nearest" });
@@ -43,6 +43,13 @@ async function extract() {
     if (!running.signal.aborted && !noteAbsence(error)) showFailure(error);
   }
   setRunning(null);
+}
+
+/** A refusal for a missing or ambiguous value comes with all that was read. */
+function foundAnyway(error) {
+  if (!error.reply?.spans) throw error;
+  showFailure(error);
+  return error.reply;
 }
 
 function showFailure(error) {

@@ -11,9 +11,11 @@ export function findings(text, schema, { value, spans, confidence, notes }) {
   const missing = Object.keys(schema.properties ?? {}).filter((name) => value && !Object.hasOwn(value, name));
   const values = new Map([...leaves(value, ""), ...missing.flatMap((name) => leaves({ [name]: null }, ""))]);
   const pointers = new Set([...values.keys(), ...Object.keys({ ...spans, ...confidence, ...notes })]);
+  const isContainer = (pointer) => [...values.keys()].some((each) => each.startsWith(`${pointer}/`));
   const fields = [...pointers].map((pointer) => ({
     pointer,
     value: values.get(pointer),
+    isContainer: !values.has(pointer) && isContainer(pointer),
     span: spans[pointer],
     confidence: confidence[pointer],
     note: notes[pointer],
@@ -68,12 +70,11 @@ const labelOf = (field) =>
   field.confidence === undefined ? nameOf(field) : `${nameOf(field)} ${Math.round(field.confidence * 100)}%`;
 
 function row(field) {
-  const { value, confidence, note } = field;
+  const { value, isContainer, confidence, note } = field;
   const shown =
     value == null ? h("span.absent", {}, "not found") : typeof value === "string" ? value : writeJson(value);
   const share = h("td.share", {}, confidence === undefined ? "–" : percent(confidence));
   share.style.setProperty("--share", confidence ?? 0);
-  const isContainer = value === undefined && field.span;
   const cell = h("td", {}, !isContainer && h("bdi", {}, shown), note && h("p.hint", {}, note));
   return linked(h("tr", { tabIndex: 0 }, h("th", { scope: "row" }, nameOf(field)), cell, share), [field]);
 }
