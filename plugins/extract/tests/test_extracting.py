@@ -1,67 +1,23 @@
 """Extraction from a scripted model, which gives the answers that a test tells it to."""
 
 import asyncio
-import json
 import random
 from dataclasses import dataclass
-from datetime import date, datetime, time
+from datetime import date
 from decimal import Decimal
 from enum import Enum
 from itertools import pairwise
 from typing import Annotated, Any, Literal
 
-import numpy as np
 import pytest
 from pydantic import BaseModel, Field, create_model, field_validator
+from scripted_extraction import VOCAB, answering, model_of, quoted
 from typing_extensions import TypedDict
 
 import tokenloom
-from tokenloom.testing import random_logits, scripted_model, toy_vocab
-from tokenloom_extract import ExtractOptions, Overlapping, Ungrounded, aextract, extract, extract_many
-from tokenloom_extract.parsing import find
-from tokenloom_extract.pieces import pieces_of
-
-VOCAB = toy_vocab()
-TEMPLATE = "{% for m in messages %}{{ m.content }}\x01{% endfor %}"
-
-
-def model_of(script, **backend):
-    backend = {"n_ctx": 8192, "metadata": {"tokenizer.chat_template": TEMPLATE}, **backend}
-    return scripted_model(VOCAB, script, **backend)
-
-
-def answering(*answers, **backend):
-    """Each answer is a dict, or a dict and its weight, or a function from the text to a dict."""
-
-    def script(tokens):
-        *_, question, written = b"".join([VOCAB.pieces[token] for token in tokens]).split(b"\x01")
-        chances = np.full(VOCAB.size, 1e-12)
-        for answer in answers:
-            values, weight = answer if isinstance(answer, tuple) else (answer, 1)
-            values = values(question.decode().partition("Text:\n")[2]) if callable(values) else values
-            for text in map(str.encode, alone(values)):
-                if text.startswith(written) and text != written:
-                    chances[VOCAB.tokenize(text[len(written) :][:20])[0]] += weight
-        if chances.max() < 1e-9 and written.endswith(b" "):
-            chances[ord("n")] = 1
-            chances[VOCAB.tokenize("null")[0]] = 1
-        return np.log(chances).astype(np.float32)
-
-    def script_or_noise(tokens):
-        return script(tokens) if tokens.count(1) > 1 else np.zeros(VOCAB.size, np.float32)
-
-    return model_of(script_or_noise, **backend)
-
-
-def alone(values):
-    """The answer for each field by itself."""
-    for name, value in values.items():
-        for text in alone(value) if isinstance(value, dict) else [json.dumps(value, ensure_ascii=False)]:
-            yield f'{{"{name}": {text}}}'
-
-
-def quoted(found, text):
-    return {pointer: text[start:end] for pointer, (start, end) in found.spans.items()}
+from tokenloom.testing import random_logits
+from tokenloom_extract import Overlapping, Ungrounded, aextract, extract, extract_many
+from tokenloom_extract.page.pieces import pieces_of
 
 
 class Trip(BaseModel):
@@ -77,8 +33,8 @@ def test_values_are_copied_then_parsed():
     found = extract(model, text, Trip)
     assert found.value == Trip(goal="São Paulo", day=date(2018, 12, 25), seats=21)
     assert quoted(found, text) == {"/goal": "São Paulo", "/day": "25/12/2018", "/seats": "twenty-one"}
-    assert found.confidence == pytest.approx(dict.fromkeys(found.spans, 1), abs=1e-3)
-    assert found.notes == {}
+    assert found.confidence == pytest.approx(dict.fromkeys(["/origin", *found.spans], 1), abs=0.1)
+    assert (found.notes, found.places, found.text) == ({}, {}, text)
     assert asyncio.run(aextract(model, text, Trip)) == found
 
 
@@ -91,7 +47,8 @@ def test_the_loser_of_an_overlap_gets_its_second_choice():
     found = extract(model, "from Oslo to Rome", Trip)
     assert found.value == Trip(origin="Oslo", goal="Rome")
     assert found.confidence["/origin"] < found.confidence["/goal"] < 1
-    assert extract(model, "from Oslo to Rome", Trip, min_confidence=0.5).value == Trip(goal="Rome")
+    between = (found.confidence["/origin"] + found.confidence["/goal"]) / 2
+    assert extract(model, "from Oslo to Rome", Trip, min_confidence=between).value == Trip(goal="Rome")
 
 
 @pytest.mark.parametrize(("kind", "city"), [(str | None, None), (Annotated[str | None, Overlapping], "Rome")])
@@ -168,7 +125,8 @@ def test_nested_objects_lists_and_labels(backend):
     rest = {"tags": ["red", "blue"], "gifts": [], "speed": Speed.SLOWER, "paid": False, "stars": 2}
     assert found.value == Order(buyer=Person(name="Ann"), items=items, **rest)
     assert (found.spans["/items/0/price"], found.spans["/items/1/price"]) == ((21, 25), (30, 34))
-    assert found.confidence.keys() - found.spans.keys() == {"/speed", "/paid", "/stars"}
+    absent = {"/buyer/phone", "/seller", "/items/1/count", "/gifts"}
+    assert found.confidence.keys() - found.spans.keys() == {"/speed", "/paid", "/stars", *absent}
 
 
 @dataclass
@@ -191,7 +149,10 @@ SCHEMA = {
     [(Plain, Plain("Rome")), (Typed, {"goal": "Rome"}), (SCHEMA, {"goal": "Rome"}), (list[int], [4, 5])],
 )
 def test_other_shapes(shape, value):
-    assert extract(answering({"goal": "Rome", "items": ["4", "5"]}), "Rome 4 5", shape).value == value
+    assert (
+        extract(answering({"goal": "Rome", "day": None, "items": ["4", "5"]}), "Rome 4 5", shape).value
+        == value
+    )
 
 
 def test_an_ungrounded_field_is_written_freely():
@@ -204,12 +165,15 @@ def test_an_ungrounded_field_is_written_freely():
     values = {"gist": 'a "b", c', "score": 12.5, "topics": ["x", "y"], "title": None}
     found = extract(answering(values, ({"topics": ["x", "y", "y"]}, 0.1)), "—", Note)
     assert dict(found.value) == values
-    assert (found.spans, list(found.confidence)) == ({}, ["/gist", "/score", "/topics/0", "/topics/1"])
+    assert (found.spans, list(found.confidence)) == (
+        {},
+        ["/gist", "/score", "/topics/0", "/topics/1", "/title"],
+    )
 
 
-def test_limits_choose_among_the_runs():
+def test_a_pattern_says_what_to_look_for_and_bounds_decide_between_close_rivals():
     shape = create_model("Code", code=(str, Field(pattern="^K")), size=(int, Field(lt=10)))
-    model = answering({"code": "AB", "size": "40"}, ({"code": "KX", "size": "7"}, 0.01))
+    model = answering({"code": "AB", "size": "40"}, ({"code": "KX"}, 0.01), ({"size": "7"}, 0.9))
     assert dict(extract(model, "AB KX 40 7", shape).value) == {"code": "KX", "size": 7}
 
 
@@ -259,7 +223,7 @@ def test_examples_come_before_the_text_and_are_computed_once():
     assert b'"goal": "Lima"' in VOCAB.detokenize([t for batch in model.backend.batches for t in batch.tokens])
     model.backend.batches.clear()
     extract(model, "see Rome", Trip, examples=examples)
-    assert sum(len(batch.tokens) for batch in model.backend.batches) < 70
+    assert sum(len(batch.tokens) for batch in model.backend.batches) < 100
     with pytest.raises(tokenloom.OptionError, match="example 0"):
         extract(model, "", Trip, examples=[("a", {"gaol": "a"})])
 
@@ -299,50 +263,6 @@ def test_any_model_gives_runs_of_the_text(seed):
     shape = create_model("Two", a=(str, ...), b=(str, ...), c=(list[str], Field(min_length=0)))
     found = extract(model_of(random_logits(VOCAB, seed)), text, shape)
     assert list(quoted(found, text).values()) == [found.value.a, found.value.b, *found.value.c]
-
-
-@pytest.mark.parametrize(
-    ("kind", "text", "options", "value", "is_flagged"),
-    [
-        ("date", "25/12/2018", {}, date(2018, 12, 25), False),
-        ("date", "12/25/18", {}, date(2018, 12, 25), False),
-        ("date", "03/04/2026", {}, date(2026, 4, 3), True),
-        ("date", "03/04/2026", {"date_order": "MDY"}, date(2026, 3, 4), False),
-        ("date", "25/04/2026", {"date_order": "MDY"}, date(2026, 4, 25), True),
-        ("date", "26.04.03", {"date_order": "YMD"}, date(2026, 4, 3), False),
-        ("date", "2026-04-03", {"date_order": "DMY"}, date(2026, 4, 3), False),
-        ("date", "05 MAR 2018", {}, date(2018, 3, 5), False),
-        ("date", "05-Mar-18", {}, date(2018, 3, 5), False),
-        ("date", "March 3rd, 2027", {}, date(2027, 3, 3), False),
-        ("date", "3. März 2027", {"languages": ["de"]}, date(2027, 3, 3), False),
-        ("date", "2027年3月4日", {}, date(2027, 3, 4), False),
-        ("date", "14 March", {"today": "2020-01-01"}, date(2020, 3, 14), False),
-        ("date", "tomorrow", {"today": "2020-01-01"}, date(2020, 1, 2), False),
-        ("time", "8:13 PM", {}, time(20, 13), False),
-        ("date-time", "25/12/2018 8:13:39 PM", {}, datetime(2018, 12, 25, 20, 13, 39), False),
-        ("decimal", "1,250", {}, "1250", True),
-        ("decimal", "1,250", {"decimal_mark": ","}, "1.250", False),
-        ("decimal", "1.250", {"decimal_mark": ","}, "1250", False),
-        ("decimal", "1.234,50", {}, "1234.50", False),
-        ("decimal", "1,234,567", {}, "1234567", False),
-        ("decimal", "1 234,50", {}, "1234.50", False),
-        ("decimal", "-$0.125", {}, "-0.125", False),
-        ("number", "3.14159", {}, 3.14159, False),
-        ("integer", "two hundred and five", {}, 205, False),
-    ],
-)
-def test_parsing(kind, text, options, value, is_flagged):
-    parsed = find(kind, f"is {text} ok", ExtractOptions(**options))[3, 3 + len(text)]
-    assert parsed.value == (value.isoformat() if isinstance(value, date | time) else value)
-    assert bool(parsed.note) == is_flagged
-
-
-@pytest.mark.parametrize(
-    ("kind", "text"),
-    [("date", "31/02/2026 or 12 apples at 3.50"), ("integer", "2.5 and a"), ("number", "1.2.3")],
-)
-def test_what_is_no_value(kind, text):
-    assert find(kind, text, ExtractOptions()) == {}
 
 
 def test_a_schema_from_pydantic_gives_numbers():

@@ -3,33 +3,25 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
-from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import tokenloom
+from tokenloom_documents import Document, NeedsOcrError, format_of, read_document
 
-from .assembling import Assembly
-from .options import ExtractOptions
-from .parsing import check_languages
-from .pictures import Picture, PictureReading, is_picture
-from .pieces import pieces_of
-from .prompting import Prompter
-from .reading import Reading
+from .reading.brief import Brief
+from .reading.document import Reading
+from .reading.pictures import File, PictureReading, is_file
 from .results import Extraction
-from .shapes import Node, Shape
-from .writing import value_grammar
+from .weighing.weights import fitted_weights
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 T = TypeVar("T")
-Source = str | Picture
+Source = str | Document | File
 
-_ANSWER_TOKENS, _LEAST_PIECE_TOKENS = 128, 32
-# A list of objects repeats its keys, so its JSON is several times as long as its text.
-_LIST_GROWTH = 4
+# Short texts share their passes. A longer one fills them by itself, and would only hold the others up.
+_MOST_CHARACTERS_AT_ONCE = 1000
 
 
 @overload
@@ -39,8 +31,11 @@ def extract(
 @overload
 def extract(model: tokenloom.Model, text: Source, shape: "TypeForm[T]", **options: Any) -> Extraction[T]: ...
 def extract(model: tokenloom.Model, text: Source, shape: Any, **options: Any) -> Extraction[Any]:
-    """Fills a class or a JSON Schema from a text or a picture. The keywords are `ExtractOptions`."""
-    (outcome,) = _Extractor(model, shape, options).each([text])
+    """Fills a class or a JSON Schema from a text, or from a file's path or bytes.
+
+    The keywords are `ExtractOptions`.
+    """
+    (outcome,) = _each_of(Brief(model, shape, options, fitted_weights()), [text])
     if isinstance(outcome, tokenloom.Error):
         raise outcome
     return outcome
@@ -63,7 +58,7 @@ def extract_many(
     """An extraction or an error for each text, lazily and in order. An `Error` is passed on in its place."""
     if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
         raise tokenloom.OptionError("expected an iterable of texts", option="texts")
-    return _Extractor(model, shape, options).each(texts)
+    return _each_of(Brief(model, shape, options, fitted_weights()), texts)
 
 
 @overload
@@ -76,121 +71,74 @@ async def aextract(
 ) -> Extraction[T]: ...
 async def aextract(model: tokenloom.Model, text: Source, shape: Any, **options: Any) -> Extraction[Any]:
     """`extract` for asyncio. Cancelling the task cancels the work."""
-    extractor = await asyncio.to_thread(_Extractor, model, shape, options)
-    if is_picture(text):
-        looking = extractor.looking(text)
-        reply = await model.achat(looking.messages, **looking.request)
-        return await asyncio.to_thread(looking.finish, reply)
-    assembly, readings = extractor.assembly(), extractor.readings(text)
-    while reading := await asyncio.to_thread(lambda: next(readings, None)):
+    brief = await asyncio.to_thread(lambda: Brief(model, shape, options, fitted_weights()))
+    reading = await asyncio.to_thread(_reading_of, brief, text)
+    if isinstance(reading, PictureReading):
+        return await asyncio.to_thread(reading.finish, await model.achat(reading.messages, **reading.request))
+    if reading.prompt:
         await model.agenerate(reading.prompt, **reading.request)
-        assembly.add(reading)
-    return await asyncio.to_thread(assembly.finish)
+    return await asyncio.to_thread(reading.finish)
 
 
-@dataclass
+def _each_of(brief: Brief, sources: Iterable[Any]) -> Iterator[Extraction[Any] | tokenloom.Error]:
+    # More texts than the slots can serve would push each other's prompts out of the cache.
+    width = brief.model.backend.n_slots // len([*brief.shape.root.parts()]) + 1
+    window: deque[_Begun] = deque()
+    try:
+        for source in sources:
+            window.append(_Begun(brief, source))
+            while len(window) >= width or sum(each.size for each in window) > _MOST_CHARACTERS_AT_ONCE:
+                yield window.popleft().outcome()
+        while window:
+            yield window.popleft().outcome()
+    finally:
+        for each in window:
+            each.close()
+
+
 class _Begun:
-    reading: Reading
-    stream: tokenloom.Stream[Any]
-
-
-class _Extractor:
-    def __init__(self, model: tokenloom.Model, shape: Any, options: Mapping[str, Any]) -> None:
-        self._model, self._options, self._shape = model, ExtractOptions(**options), Shape(shape)
-        check_languages(self._options)
-        self._prompter = Prompter(model, self._shape.root, self._options)
-        self._grammars = dict(self._free_grammars(self._shape.root))
-        parts = [node for _, node in self._shape.root.parts()]
-        # More texts than the slots can serve would push each other's prompts out of the cache.
-        self._width = model.backend.n_slots // len(parts) + 1
-        fixed = max(len(self._prompter.prompt(text)) for text in ("", "a\nb"))
-        room = (model.n_ctx - fixed - _ANSWER_TOKENS) // (
-            _LIST_GROWTH if any(node.item for node in parts) else 1
-        )
-        if room < _LEAST_PIECE_TOKENS:
-            raise tokenloom.OptionError(
-                f"the instructions, fields and examples take {fixed} tokens, which leaves no room for "
-                f"a text in a context of {model.n_ctx}: raise n_ctx"
-            )
-        self._piece_tokens = min(self._options.piece_tokens, room)
-
-    def assembly(self) -> Assembly:
-        return Assembly(self._shape, self._options.min_confidence)
-
-    def readings(self, text: Any) -> Iterator[Reading]:
-        if isinstance(text, tokenloom.Error):
-            raise text
-        if not isinstance(text, str):
-            raise tokenloom.OptionError(
-                f"expected text or a picture, got {type(text).__name__}", option="text"
-            )
-        model, root = self._model, self._shape.root
-        for start, end in pieces_of(text, model.vocab, self._piece_tokens):
-            if (piece := text[start:end]).strip():
-                yield Reading(model, root, self._prompter, self._grammars, self._options, piece, start)
-
-    def looking(self, picture: Any) -> PictureReading:
-        return PictureReading(self._shape, self._options, picture)
-
-    def each(self, sources: Iterable[Any]) -> Iterator[Extraction[Any] | tokenloom.Error]:
-        for are_pictures, run in groupby(sources, is_picture):
-            yield from (partial(map, self._from_picture) if are_pictures else self._from_texts)(run)
-
-    def _from_picture(self, picture: Any) -> Extraction[Any] | tokenloom.Error:
+    def __init__(self, brief: Brief, source: Any) -> None:
+        self._model, self.size = brief.model, 0
+        self._stream: tokenloom.Stream[Any] | None = None
+        self._reading: Reading | PictureReading | tokenloom.Error
         try:
-            looking = self.looking(picture)
-            return looking.finish(self._model.chat(looking.messages, **looking.request))
+            self._reading = reading = _reading_of(brief, source)
+            if isinstance(reading, Reading) and reading.prompt:
+                self._stream = brief.model.stream(reading.prompt, **reading.request)
+                self.size = len(reading.source.text)
+        except tokenloom.Error as error:
+            self._reading = error
+
+    def outcome(self) -> Extraction[Any] | tokenloom.Error:
+        reading = self._reading
+        try:
+            if isinstance(reading, PictureReading):
+                return reading.finish(self._model.chat(reading.messages, **reading.request))
+            if self._stream is not None:
+                with self._stream as stream:
+                    _ = stream.result
+            return reading if isinstance(reading, tokenloom.Error) else reading.finish()
         except tokenloom.Error as error:
             return error
 
-    def _from_texts(self, texts: Iterable[Any]) -> Iterator[Extraction[Any] | tokenloom.Error]:
-        steps = self._begin(texts)
-        window: deque[_Begun | tokenloom.Error | None] = deque()
-        assembly, failure = self.assembly(), None
-        outcome: Extraction[Any] | tokenloom.Error | None
-        try:
-            while True:
-                while sum(step is not None for step in window) < self._width and (
-                    more := [*islice(steps, 1)]
-                ):
-                    window += more
-                    if len(window) > 2 * self._width:
-                        break
-                if not window:
-                    return
-                step, outcome = window.popleft(), None
-                try:
-                    if isinstance(step, _Begun):
-                        with step.stream as stream:
-                            if failure is None and stream.result:
-                                assembly.add(step.reading)
-                    elif step is None:
-                        outcome = failure or assembly.finish()
-                    else:
-                        raise step
-                except tokenloom.Error as error:
-                    outcome = failure = failure or error
-                if step is None and outcome is not None:
-                    yield outcome
-                    assembly, failure = self.assembly(), None
-        finally:
-            for step in window:
-                if isinstance(step, _Begun):
-                    step.stream.close()
+    def close(self) -> None:
+        if self._stream is not None:
+            self._stream.close()
 
-    def _begin(self, texts: Iterable[Any]) -> Iterator[_Begun | tokenloom.Error | None]:
-        """Starts each piece of each text. None marks a text's end."""
-        for text in texts:
-            try:
-                for reading in self.readings(text):
-                    yield _Begun(reading, self._model.stream(reading.prompt, **reading.request))
-            except tokenloom.Error as error:
-                yield error
-            yield None
 
-    def _free_grammars(self, parent: Node) -> Iterator[tuple[Node, tokenloom.Grammar[Any]]]:
-        for _, node in parent.parts():
-            if node.item:
-                yield from self._free_grammars(node.item)
-            elif node.kind == "free":
-                yield node, value_grammar(self._model, node.schema)
+def _reading_of(brief: Brief, source: Any) -> Reading | PictureReading:
+    if isinstance(source, tokenloom.Error):
+        raise source
+    if isinstance(source, str | Document):
+        return Reading(brief, Document(source) if isinstance(source, str) else source)
+    if not is_file(source):
+        raise tokenloom.OptionError(f"expected a text or a file, got {type(source).__name__}", option="text")
+    projector = getattr(brief.model.backend, "loaded_projector", None)
+    is_in_sight = projector is not None and projector.sees and format_of(source) == "picture"
+    try:
+        document = read_document(source)
+    except NeedsOcrError:
+        if not is_in_sight:
+            raise
+        document = Document("")
+    return PictureReading(brief, source) if is_in_sight and not document.text else Reading(brief, document)

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import jsonschema_rs
+import regex
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -15,7 +17,9 @@ Schema = dict[str, Any]
 Path = tuple[str | int, ...]
 
 MAX_FIELDS = 500
+NUMBER_KINDS = ("integer", "number", "decimal")
 _MAX_DEPTH = 16
+_BOUND = regex.compile("(min|max)(imum|Length)|exclusiveM(in|ax)imum|multipleOf")
 _PARSED_FORMATS = {"date", "time", "date-time", "decimal"}
 _UNREADABLE_FORMATS = {"duration", "binary", "base64", "base64url"}
 
@@ -47,12 +51,35 @@ class Node:
     item: "Node | None" = None
     labels: dict[str, Any] = field(default_factory=dict)
     """Each value of an enum, under the text that the model writes for it."""
+    name: str = ""
+    """As words. A list's item has that of the list."""
     is_certain: bool = False
     """Whether it is needed, and so is each object around it, up to the root or a list's item."""
 
     @property
     def needed(self) -> bool:
         return self.required and not self.nullable
+
+    @property
+    def is_parsed(self) -> bool:
+        return self.kind in {*NUMBER_KINDS, *_PARSED_FORMATS}
+
+    @property
+    def is_copied(self) -> bool:
+        return self.kind == "string" or self.is_parsed
+
+    @cached_property
+    def form(self) -> jsonschema_rs.Validator | None:
+        """Checks a string's pattern and format, if it has any."""
+        form: Schema = {name: self.schema[name] for name in ("pattern", "format") if name in self.schema}
+        return checker_of(form, formats=True) if form and self.kind == "string" else None
+
+    @cached_property
+    def _bounds(self) -> jsonschema_rs.Validator:
+        return checker_of({name: value for name, value in self.schema.items() if _BOUND.fullmatch(name)})
+
+    def is_within_bounds(self, value: Any) -> bool:
+        return self._bounds.is_valid(float(value) if self.kind == "decimal" else value)
 
     def mark_certain(self, is_certain: bool) -> None:
         self.is_certain = is_certain
@@ -85,26 +112,22 @@ class Shape:
             raise tokenloom.OptionError(
                 f"expected a class or a JSON Schema, got {shape!r:.80}", option="shape"
             )
-        self._count = self._visits = 0
+        self._count, self._visits = -1, 0
         self.root = self._node(self._schema, (), True, {})
         self.root.mark_certain(self.root.needed)
 
-    def validate(self, data: Any) -> Any:
-        text = json.dumps(data, ensure_ascii=False)
+    def validate(self, data: Any) -> tuple[Any, dict[str, str]]:
+        """The value, and the reason for each pointer that is refused."""
         if self._adapter is None:
-            if error := next(self._checker.iter_errors(data), None):
-                pointer = tokenloom.json_pointer(error.instance_path)
-                raise tokenloom.InvalidValueError(error.message, text=text, pointer=pointer)
-            return data
+            errors = self._checker.iter_errors(data)
+            return data, {tokenloom.json_pointer(error.instance_path): error.message for error in errors}
         try:
-            return self._adapter.validate_json(text)
+            return self._adapter.validate_json(json.dumps(data, ensure_ascii=False)), {}
         except ValidationError as refusal:
-            problem = refusal.errors()[0]
-            pointer = tokenloom.json_pointer(problem["loc"])
-            raise tokenloom.InvalidValueError(problem["msg"], text=text, pointer=pointer) from refusal
+            return data, {tokenloom.json_pointer(each["loc"]): each["msg"] for each in refusal.errors()}
 
     def _node(self, given: Any, path: Path, required: bool, inherited: Schema) -> Node:
-        self._count += 1
+        self._count += not path or isinstance(path[-1], str)
         if len(path) > _MAX_DEPTH:
             raise _refusal(path[:3], f"a recursive type, or one more than {_MAX_DEPTH} levels deep,")
         if self._count > MAX_FIELDS:
@@ -115,6 +138,7 @@ class Shape:
             mark.keyword: schema[mark.keyword] for mark in (Ungrounded, Overlapping) if mark.keyword in schema
         }
         node = Node(_kind(schema, path), schema, required, nullable, bool(marks.get(Overlapping.keyword)))
+        node.name = words_of(next((step for step in reversed(path) if isinstance(step, str)), ""))
         if node.kind == "object":
             for name, member in schema["properties"].items():
                 node.members[name] = self._node(
@@ -170,10 +194,16 @@ class Shape:
         return target
 
 
-def checker_of(schema: Schema) -> jsonschema_rs.Validator:
+def words_of(name: str) -> str:
+    """A small model knows `due date` better than `due_date` or `dueDate`."""
+    words = regex.sub(r"(?<=\p{Ll})(?=\p{Lu})|_+", " ", name).split()
+    return " ".join(word if word.isupper() else word.lower() for word in words) or name
+
+
+def checker_of(schema: Schema, *, formats: bool = False) -> jsonschema_rs.Validator:
     """It fetches no reference, and no pattern can keep it busy for long."""
     try:
-        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=formats)
     except (ValueError, TypeError, RecursionError, jsonschema_rs.ReferencingError) as error:
         pointer = tokenloom.json_pointer(getattr(error, "instance_path", ()))
         raise tokenloom.GrammarError(str(getattr(error, "message", error)), pointer=pointer) from None

@@ -51,6 +51,22 @@ def test_values_are_marked_where_they_were_read(visit, echo):
     expect(page.locator("#prompt")).to_be_visible()
 
 
+def test_a_refusal_shows_its_reason_and_the_values_that_were_found(visit, echo):
+    page = visit(echo)
+    refused = FOUND | {
+        "error": {"message": "/city: nothing fitted"},
+        "confidence": {"/city": 0.5, "/phone": 0.75, "/a~1b": 0.6},
+    }
+    page.route("**/v1/extract", lambda route: route.fulfill(status=422, body=json.dumps(refused)))
+    button(page, "Extraction").click()
+    page.fill("#extract-text", TEXT)
+    page.fill("#extract-schema", json.dumps(SCHEMA))
+    page.click("#extract")
+    expect(page.locator("#extract-mistake")).to_have_text("/city: nothing fitted")
+    rows = ["debt1234567890123456789", "citynot foundnothing fitted50.0%", "phonenot found75.0%", "a~1b60.0%"]
+    expect(page.locator("#findings tbody tr")).to_contain_text(rows)
+
+
 def test_the_plugins_own_answer_is_shown(visit, echo):
     pytest.importorskip("tokenloom_extract")
     page = visit(echo)

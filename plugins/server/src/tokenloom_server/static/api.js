@@ -65,7 +65,10 @@ async function call(path, request = {}) {
 }
 
 async function errorOf(response) {
-  const body = await response.json().catch(() => null);
+  const body = await response
+    .text()
+    .then(parseJson)
+    .catch(() => null);
   const error = body?.error?.message ? body.error : { message: `The server answered ${response.status}.` };
-  return new ServerError(error, response.status);
+  return Object.assign(new ServerError(error, response.status), { reply: body });
 }

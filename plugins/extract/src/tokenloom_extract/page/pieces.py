@@ -6,7 +6,7 @@ import regex
 
 import tokenloom
 
-from .parsing import Span
+from .layout import Span
 
 _OVERLAP = 1 / 8
 _MOST_CHARACTERS_A_TOKEN = 8

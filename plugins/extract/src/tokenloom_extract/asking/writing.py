@@ -5,7 +5,7 @@ from typing import Any
 
 import tokenloom
 
-from .shapes import Schema
+from ..shapes import Schema
 
 
 def value_grammar(model: tokenloom.Model, schema: Schema) -> tokenloom.Grammar[Any]:

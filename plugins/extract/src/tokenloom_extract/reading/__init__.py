@@ -1,0 +1,1 @@
+"""From a document and a shape to values: single fields, lists and tables."""

@@ -1,0 +1,88 @@
+"""From cues to chances. Each question is a multinomial logit, fitted by `benchmarks/extraction_fit.py`."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from tokenloom_values import Mention
+
+from ..asking.probing import Score
+from ..page.layout import Parts, Span
+from ..shapes import Node
+
+Cues = dict[str, float]
+
+
+@dataclass(eq=False)
+class Candidate:
+    """What a field may be."""
+
+    value: Any
+    """As JSON data."""
+    places: list[Parts] = field(default_factory=list)
+    """Where it stands, the likeliest first."""
+    score: Score | None = None
+    """None if the model did not come to it."""
+    mentions: dict[Parts, Mention] = field(default_factory=dict)
+    cues: Cues = field(default_factory=dict)
+    chance: float = 0.0
+
+    @property
+    def logprob(self) -> float:
+        return self.score.logprob if self.score else -math.inf
+
+    def add_logprob(self, change: float) -> None:
+        self.score = self.score and self.score._replace(start=self.score.start + change)
+
+
+def missed(cues: Cues) -> Candidate:
+    """Stands for a value that the text has, and that is none of the other candidates."""
+    return Candidate(None, cues={"missed": 1, **{f"missed {name}": size for name, size in cues.items()}})
+
+
+class Question(NamedTuple):
+    """At most one of its candidates is right."""
+
+    groups: tuple[str, ...]
+    """A cue's weight is the sum of its weights in these, from the general to the special."""
+    nodes: Sequence[Node]
+    """The field that each candidate is for."""
+    candidates: Sequence[Candidate]
+    row: Span | None = None
+    """For a part of an item: its row's line, or else the item's first value."""
+
+
+class Weights:
+    def __init__(self, table: Mapping[str, Mapping[str, float]]) -> None:
+        self._table = table
+
+    def weigh(self, question: Question) -> float:
+        """Gives each candidate its chance, and returns the chance that none is right."""
+        groups = [self._table.get(group, {}) for group in question.groups]
+        scores = [
+            sum(size * group.get(name, 0.0) for group in groups for name, size in candidate.cues.items())
+            for candidate in question.candidates
+        ]
+        top = max([0.0, *scores])
+        total = math.exp(-top) + sum(math.exp(score - top) for score in scores)
+        for candidate, score in zip(question.candidates, scores, strict=True):
+            candidate.chance = math.exp(score - top) / total
+        return math.exp(-top) / total
+
+
+@cache
+def fitted_weights() -> Weights:
+    return Weights(json.loads(files(__package__).joinpath("weights.json").read_bytes()))
+
+
+def clipped(value: float, bound: float = 10.0) -> float:
+    """Models differ most in how sure they sound when they are sure."""
+    return max(-bound, min(value, bound))
+
+
+def logit(chance: float) -> float:
+    return clipped(math.log(max(chance, 1e-9) / max(1 - chance, 1e-9)))
