@@ -1,154 +1,183 @@
-"""Slot F1 from field names alone: `extract`, the same class through `chat`, and through xllamacpp."""
+"""F1 and calibration from field names alone: `extract`, the same shape through `chat`, and LangExtract."""
 
 import argparse
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from typing import Any, get_args, get_origin
 
-from harness import GRANITE, corpus, print_table
-from pydantic import BaseModel, ValidationError, create_model
-from receipts import PURCHASES, RECEIPTS
+from extraction_cases import SETS, Case, marks, spread, values_of
+from harness import GRANITE, print_table
+from pydantic import create_model
+from pydantic_core import to_jsonable_python
 
 import tokenloom
-from tokenloom_extract import extract
+from tokenloom_documents import read_document
+from tokenloom_extract import ExtractionError, extract
 
-N_CTX, MAX_TOKENS = 4096, 300
-Case = tuple[str, BaseModel]
-Way = Callable[[str, type[BaseModel]], tuple[BaseModel | None, dict[str, float]]]
-
-
-@cache
-def class_of(names: tuple[str, ...]) -> type[BaseModel]:
-    return create_model("Request", **dict.fromkeys(names, (str | None, None)))
+N_CTX, MAX_TOKENS, BINS = 8192, 700, 5
+Answer = tuple[Any, dict[str, float]]
+"""JSON data, and the confidence of each pointer."""
 
 
-def snips(part: str, count: int | None) -> list[Case]:
-    """Every fourth row was used in development. A smaller count is spread evenly over the part."""
-    rows = map(json.loads, (corpus() / "answers" / "snips.jsonl").read_text().splitlines())
-    rows = [row for i, row in enumerate(rows) if part == "all" or (i % 4 == 0) == (part == "development")]
-    count = min(count or len(rows), len(rows))
-    rows = [rows[i * len(rows) // count] for i in range(count)]
-    return [(row["text"], class_of(tuple(row["fields"]))(**row["expect"])) for row in rows]
+def by_extract(model: tokenloom.Model, case: Case) -> Answer:
+    """A refused value, such as a date with two readings, counts as missing."""
+    try:
+        found = extract(model, case.source, case.shape)
+    except ExtractionError as error:
+        found = error.found
+    return to_jsonable_python(found.value), found.confidence
 
 
-def question(text: str, shape: type[BaseModel]) -> list[dict[str, str]]:
-    names = ", ".join(shape.model_fields)
-    task = f"Extract these fields as JSON, with null for those that the text does not give: {names}"
-    return [{"role": "user", "content": f"{task}\n\n{text}"}]
+def by_chat(model: tokenloom.Model, case: Case) -> Answer:
+    """It gets a PDF's text from our reader, and must write every field, if only as null."""
+    names = list(schema_of(case)["properties"])
+    task = "Extract these fields as JSON, with null or [] for those that the text does not give"
+    messages = [{"role": "user", "content": f"{task}: {', '.join(names)}\n\n{text_of(case)}"}]
+    shape = case.shape | {"required": names} if isinstance(case.shape, dict) else all_required(case.shape)
+    try:
+        reply = model.chat(messages, grammar=shape, **GREEDY, **CONFIDENT)
+    except tokenloom.InvalidValueError as error:
+        return json.loads(error.text), {}
+    scores = {key: each["confidence"] for key, each in reply.result.notes.get("confidence", {}).items()}
+    return to_jsonable_python(reply.value) if reply.complete else {}, scores
 
 
-def ways(path: str, threads: int, names: list[str]) -> dict[str, Way]:
-    """Each has a model of its own, so that none pushes another's prompt out of the cache."""
-    ours, plain = (tokenloom.load(path, n_ctx=N_CTX, n_threads=threads) for _ in range(2))
-    settings = {"temperature": 0, "max_tokens": MAX_TOKENS}
-
-    def by_extract(text, shape):
-        found = extract(ours, text, shape)
-        return found.value, found.confidence
-
-    def by_chat(text, shape):
-        reply = plain.chat(
-            question(text, shape),
-            grammar=shape,
-            enable_thinking=False,
-            confidence=True,
-            confidence_threshold=0,
-            **settings,
-        )
-        return reply.value, {
-            key: each["confidence"] for key, each in reply.result.notes["confidence"].items()
-        }
-
-    def by_peer(text, shape):
-        prompt = plain.chat_prompt(question(text, shape), enable_thinking=False)
-        reply = peer.handle_completions(
-            {"prompt": prompt, "json_schema": shape.model_json_schema(), **settings}
-        )
-        return shape.model_validate_json(reply["choices"][0]["text"]), {}
-
-    if "xllamacpp" in names:
-        import xllamacpp
-
-        params = xllamacpp.CommonParams()
-        params.model.path, params.n_ctx, params.verbosity = path, N_CTX, 0
-        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
-        peer = xllamacpp.Server(params)
-    every = {"extract": by_extract, "chat": by_chat, "xllamacpp": by_peer}
-    return {name: every[name] for name in names}
+def all_required(kind: Any) -> Any:
+    if get_origin(kind) is list:
+        return list[all_required(*get_args(kind))]
+    if not hasattr(kind, "model_fields"):
+        return kind
+    fields = {name: (all_required(each.annotation), ...) for name, each in kind.model_fields.items()}
+    return create_model(kind.__name__, **fields)
 
 
-def leaves(data: Any, pointer: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(data, dict | list):
-        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
-            yield from leaves(value, f"{pointer}/{key}")
-    elif data not in (None, ""):
-        yield pointer, folded(data) if isinstance(data, str) else data
+def by_langextract(model: tokenloom.Model, case: Case) -> Answer:
+    """It needs an example, and gets one on another subject. A grammar holds the model to its format."""
+    import langextract
+    from langextract.core.base_model import BaseLanguageModel
+    from langextract.core.types import ScoredOutput
+
+    names = list(schema_of(case)["properties"])
+    item = [
+        {"properties": {name: {"type": "string"}}, "required": [name], "additionalProperties": False}
+        for name in names
+    ]
+    items = {"type": "array", "items": {"type": "object", "anyOf": item}, "maxItems": len(names)}
+    grammar = {
+        "type": "object",
+        "properties": {"extractions": items},
+        "required": ["extractions"],
+        "additionalProperties": False,
+    }
+
+    class Local(BaseLanguageModel):
+        def infer(self, batch_prompts, **_):
+            for prompt in batch_prompts:
+                reply = model.chat([{"role": "user", "content": prompt}], grammar=grammar, **GREEDY)
+                yield [ScoredOutput(score=1.0, output=reply.content)]
+
+    shown = {"quantity": "two", "size": "large", "product_type": "jackets", "recipient": "Ines Okafor"}
+    example = langextract.data.ExampleData(
+        "please send two large jackets to Ines Okafor",
+        [langextract.data.Extraction(*each) for each in shown.items()],
+    )
+    found = langextract.extract(
+        text_of(case),
+        f"Extract those of these fields that the text gives, in its exact words: {', '.join(names)}",
+        [example],
+        model=Local(),
+        fence_output=False,
+        use_schema_constraints=False,
+        show_progress=False,
+        resolver_params={"suppress_parse_errors": True},
+    )
+    # It marks what it could not find in the text, and those are left out.
+    grounded = [each for each in found.extractions or () if each.char_interval]
+    return {each.extraction_class: each.extraction_text for each in reversed(grounded)}, {}
 
 
-def folded(text: str) -> str:
-    return " ".join(text.casefold().split())
+GREEDY = {"temperature": 0, "max_tokens": MAX_TOKENS, "enable_thinking": False}
+CONFIDENT = {"confidence": True, "confidence_threshold": 0, "end_loops": True}
+WAYS: dict[str, Callable[[tokenloom.Model, Case], Answer]] = {
+    "extract": by_extract,
+    "chat": by_chat,
+    "langextract": by_langextract,
+}
+
+
+def schema_of(case: Case) -> dict[str, Any]:
+    return case.shape if isinstance(case.shape, dict) else case.shape.model_json_schema()
+
+
+def text_of(case: Case) -> str:
+    return case.source if isinstance(case.source, str) else read_document(case.source).text
+
+
+def calibration_error(said: list[tuple[float | None, bool]]) -> str:
+    """The mean distance between confidence and the share that is right, over bins of equal width."""
+    rated = [(chance, is_right) for chance, is_right in said if chance is not None]
+    gaps: Counter[int] = Counter()
+    for chance, is_right in rated:
+        gaps[min(int(chance * BINS), BINS - 1)] += chance - is_right
+    return f"{sum(map(abs, gaps.values())) / len(rated):.2f}" if rated else ""
 
 
 @dataclass
 class Tally:
-    due: int = 0
-    invented: int = 0
+    missing: int = 0
     seconds: float = 0
     said: list[tuple[float | None, bool]] = field(default_factory=list)
+    absent: list[tuple[float | None, bool]] = field(default_factory=list)
 
-    def add(self, way: Way, text: str, expected: BaseModel) -> dict[str, Any]:
-        began = time.perf_counter()
-        try:
-            value, confidence = way(text, type(expected))
-        except (tokenloom.InvalidValueError, ValidationError):
-            value, confidence = None, {}
-        self.seconds += time.perf_counter() - began
-        got, wanted = dict(leaves(value and value.model_dump())), dict(leaves(expected.model_dump()))
-        self.due += len(wanted)
-        self.invented += sum(isinstance(each, str) and each not in folded(text) for each in got.values())
-        self.said += [(confidence.get(key), wanted.get(key) == each) for key, each in got.items()]
-        return {key: each for key in got | wanted if (each := got.get(key)) != wanted.get(key)}
+    def add(self, case: Case, data: Any, confidence: dict[str, float]) -> list[Any]:
+        """Returns the mistakes."""
+        marked, missing = marks(case, data)
+        self.missing += missing.total()
+        self.said += [(confidence.get(pointer), is_right) for pointer, is_right in marked.items()]
+        empty = [
+            name
+            for name in schema_of(case)["properties"]
+            if data.get(name) in (None, []) and case.scored(name)
+        ]
+        self.absent += [(confidence.get(f"/{name}"), case.expect.get(name) in (None, [])) for name in empty]
+        wrong = [(pointer, value) for pointer, _, value in values_of(data) if marked.get(pointer) is False]
+        return wrong + [("missing", *each) for each in missing]
 
     def row(self) -> list[object]:
         right = sum(is_right for _, is_right in self.said)
-        rated = sorted((each for each in self.said if each[0] is not None), key=lambda each: each[0])
-        wrong = [not is_right for _, is_right in rated]
-        caught = f"{sum(wrong[: len(wrong) // 5]) / sum(wrong):.0%}" if any(wrong) else ""
-        f1 = 2 * right / (len(self.said) + self.due)
-        return [f"{f1:.2f}", right, len(self.said), self.due, self.invented, caught, f"{self.seconds:.1f}"]
+        f1 = 2 * right / (len(self.said) + right + self.missing)
+        errors = map(calibration_error, (self.said, self.absent))
+        return [f"{f1:.2f}", right, len(self.said), right + self.missing, *errors, f"{self.seconds:.0f}"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=GRANITE)
-    parser.add_argument("--rows", type=int, help="the most rows of each set")
-    parser.add_argument("--part", choices=["held-out", "development", "all"], default="held-out")
-    parser.add_argument("--sets", default="snips,receipts,items")
-    parser.add_argument("--ways", default="extract,chat,xllamacpp")
+    parser.add_argument("--rows", type=int, help="the most rows of each set, spread evenly")
+    parser.add_argument("--sets", default="invoices,receipts,names,snips", help=f"of {', '.join(SETS)}")
+    parser.add_argument("--ways", default=",".join(WAYS), help="LangExtract runs on snips alone")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--mistakes", action="store_true", help="print each wrong value")
     given = parser.parse_args()
-    contenders = ways(str(tokenloom.model_path(given.model)), given.threads, given.ways.split(","))
+    # Each has a model of its own, so that none pushes another's prompt out of the cache.
+    models = {
+        way: tokenloom.load(given.model, n_ctx=N_CTX, n_threads=given.threads)
+        for way in given.ways.split(",")
+    }
     for name in given.sets.split(","):
-        written = {"receipts": RECEIPTS, "items": PURCHASES}
-        cases = snips(given.part, given.rows) if name == "snips" else written[name][: given.rows]
-        tallies = {way: Tally() for way in contenders}
-        for text, expected in cases:
+        cases = spread(list(SETS[name]("judge")), given.rows)
+        tallies = {way: Tally() for way in models if way != "langextract" or name == "snips"}
+        for case in cases:
             for way, tally in tallies.items():
-                if (mistakes := tally.add(contenders[way], text, expected)) and given.mistakes:
-                    print(f"{way}: {text[:60]!r}: {mistakes}")
-        header = [
-            "F1",
-            "right",
-            "given",
-            "due",
-            "not in the text",
-            "mistakes in the least sure fifth",
-            "seconds",
-        ]
+                began = time.perf_counter()
+                answer = WAYS[way](models[way], case)
+                tally.seconds += time.perf_counter() - began
+                if (mistakes := tally.add(case, *answer)) and given.mistakes:
+                    print(f"{way}: {str(case.source)[-40:]!r}: {mistakes}")
+        header = ["F1", "right", "given", "due", "calibration error", "the same of absent values", "seconds"]
         print_table(
             [f"{name}, {len(cases)} texts", *header], [[way, *each.row()] for way, each in tallies.items()]
         )

@@ -1,7 +1,8 @@
-"""Takes a typed record out of a text, and shows where each value came from."""
+"""Takes a typed record out of a PDF, and shows where on the page each value stands."""
 
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -9,22 +10,25 @@ import tokenloom
 from tokenloom_extract import extract
 
 
-class Shipment(BaseModel):
-    order_number: str
-    customer_name: str
-    destination_city: str
-    parcel_count: int
-    delivery_date: date
-    price: Decimal
-    phone_number: str | None = None
+class Line(BaseModel):
+    description: str
+    quantity: int
+    amount: Decimal
 
 
-TEXT = "Order KX-4471 for Amara Lindqvist: three parcels to Rotterdam on 25/12/2026, for €1.249,50."
+class Invoice(BaseModel):
+    seller: str
+    number: str
+    date: date
+    total: Decimal
+    lines: list[Line]
+
 
 with tokenloom.load("hf:HuggingFaceTB/SmolLM2-360M-Instruct") as model:
-    found = extract(model, TEXT, Shipment)
+    found = extract(model, Path(__file__).with_name("invoice.pdf"), Invoice)
 
-print(TEXT)
-for pointer, (start, end) in sorted(found.spans.items(), key=lambda item: item[1]):
-    print(f"{' ' * start}{'^' * (end - start)} {pointer[1:]}, {found.confidence[pointer]:.0%}")
+for pointer, (start, end) in found.spans.items():
+    place, words = found.places[pointer], found.text[start:end]
+    where = f"page {place.page} at {place.box.left:.0f}, {place.box.top:.0f}"
+    print(f"{pointer:22}{words:24}{found.confidence[pointer]:5.0%}  {where}")
 print(f"\n{found.value!r}")

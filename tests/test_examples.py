@@ -24,11 +24,11 @@ def test_each_example_is_short_and_listed_and_hides_no_module():
         assert path.is_dir() or len(path.read_text().splitlines()) <= 35
 
 
-def test_extract_points_at_each_value():
-    text, *marks, _, record = output_of("extract")
-    quoted = {line.split()[1]: text[line.index("^") : line.rindex("^") + 1] for line in marks}
-    assert (quoted["order_number,"], quoted["destination_city,"]) == ("KX-4471", "Rotterdam")
-    assert "parcel_count=3, delivery_date=datetime.date(2026, 12, 25)" in record
+def test_extract_reads_a_pdf_and_places_each_value():
+    *values, _, record = output_of("extract")
+    assert len(values) == 13 and all("page 1 at" in line for line in values)
+    assert "number='BG-2041', date=datetime.date(2026, 3, 14), total=Decimal('1172.40')" in record
+    assert "Line(description='Returned frame', quantity=1, amount=Decimal('-120.00'))])" in record
 
 
 def test_typed_reply():

@@ -289,5 +289,5 @@ def test_extraction_from_a_picture_says_that_it_has_no_spans(load):
     assert isinstance(found.value, Ticket) and not found.spans and "no spans" in found.notes[""]
     assert 0 <= found.confidence["/paid"] <= 1
     assert asyncio.run(aextract(model, noise(0), Ticket)).value == found.value
-    first, broken = extract_many(model, [noise(0), b"no picture"], Ticket)
+    first, broken = extract_many(model, [noise(0), saved(noise(0))[:60]], Ticket)
     assert first.value == found.value and isinstance(broken, tokenloom.OptionError)

@@ -4,9 +4,10 @@ from datetime import date
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from pydantic import BaseModel
+import pytest
+from pydantic import BaseModel, Field, create_model
 
-from tokenloom_extract import Ungrounded, extract
+from tokenloom_extract import ExtractionError, Ungrounded, extract
 
 
 class Line(BaseModel):
@@ -43,3 +44,32 @@ def test_an_order(granite):
     }
     assert text[slice(*found.spans["/lines/1/price"])] == "1,089.00"
     assert found.value.summary and "/summary" not in found.spans
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "refused"),
+    [
+        ("The weather is nice today.", {"customer_name": (str, ...)}, "/customer_name"),
+        ("Thanks for your order 4471", {"total": (Decimal, ...)}, "/total"),
+        ("Age 150, room 7", {"age": (int, Field(le=120))}, "/age"),
+    ],
+)
+def test_no_value_that_is_not_there(granite, text, fields, refused):
+    with pytest.raises(ExtractionError, match=refused):
+        extract(granite, text, create_model("Note", **fields))
+
+
+def test_a_receipts_address_comes_whole_and_its_total_is_not_the_cash(granite):
+    address = "NO 14, JALAN MERANTI 3,\nTAMAN SRI BAYU,\n81200 JOHOR BAHRU"
+    text = (
+        f"GOLDEN FERN HARDWARE SDN BHD\n(482913-K)\n{address}\nTEL: 07-555 0182\nDATE: 25/11/2018\n"
+        "PVC ELBOW 4 6.40\nMASKING TAPE 2 9.00\nSUB TOTAL 15.40\nGST 6% 0.92\nROUNDING -0.02\n"
+        "TOTAL RM 16.30\nCASH 20.00\nCHANGE 3.70"
+    )
+    shape = create_model("Receipt", address=(str, ...), total=(Decimal, ...), items=(list[Line], ...))
+    found = extract(granite, text, shape).value
+    assert (found.address, found.total) == (address, Decimal("16.30"))
+    assert [(each.product, str(each.price)) for each in found.items] == [
+        ("PVC ELBOW", "6.40"),
+        ("MASKING TAPE", "9.00"),
+    ]

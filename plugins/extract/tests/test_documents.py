@@ -1,7 +1,9 @@
 """Documents, forms and tables. The scripted model copies by a row's headers, and knows nothing else."""
 
 import io
+import random
 import re
+from datetime import date
 from decimal import Decimal
 from importlib.util import find_spec
 
@@ -9,11 +11,12 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 from pydantic import BaseModel, create_model
 from reportlab.pdfgen.canvas import Canvas
-from scripted_extraction import answering, quoted
+from scripted_extraction import VOCAB, answering, model_of, quoted
 
 import tokenloom
+from tokenloom.testing import random_logits
 from tokenloom_documents import Document, NeedsOcrError, ocr
-from tokenloom_extract import extract, extract_many
+from tokenloom_extract import ExtractionError, extract, extract_many
 from tokenloom_extract.page.source import Source
 from tokenloom_extract.shapes import Shape
 from tokenloom_extract.weighing.roles import roles_of
@@ -207,3 +210,42 @@ def test_a_long_document_is_done_before_the_next_begins():
         )
     )
     assert taken == [0]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_model_and_any_page_give_values_of_the_text_or_a_refusal(seed):
+    chance = random.Random(seed)
+    bits = [
+        "Net",
+        "a,",
+        "Ltd",
+        "3",
+        "4.50",
+        "9.00",
+        "(1.250)",
+        "1e99",
+        "0.00",
+        "19%",
+        "14.03.2026",
+        "9:30",
+        "東",
+    ]
+    gaps = [" ", " ", "\t", "\t\t", "  ", " | ", "\n", "\n", "\r\n", "\n\n", "\f", "\u2028", ":", "\xa0"]
+    text = "".join(chance.choice(bits) + chance.choice(gaps) for _ in range(chance.choice([3, 40, 80])))
+    kinds = {
+        "number": str,
+        "date": str,
+        "total": float,
+        "tax": str,
+        "vendor": str,
+        "address": str,
+        "due": date,
+    }
+    fields = {name: (kind, ...) for name, kind in kinds.items()}
+    shape = create_model("Invoice", **fields, lines=(list[Line], ...), sums=(list[Decimal], ...))
+    (outcome,) = extract_many(model_of(random_logits(VOCAB, seed)), [text], shape, piece_tokens=200)
+    found = outcome.found if isinstance(outcome, ExtractionError) else outcome
+    assert found.spans and all(0 <= each <= 1 for each in found.confidence.values())
+    for name, kind in kinds.items():
+        if kind is str and (value := dict(found.value)[name]):
+            assert all(line in quoted(found, text)[f"/{name}"] for line in value.split("\n"))

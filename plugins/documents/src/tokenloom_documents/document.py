@@ -1,6 +1,7 @@
 """A document's text, and where its words stand."""
 
 from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,11 +15,23 @@ class Box(NamedTuple):
     bottom: float
 
 
+def around(boxes: Iterable[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return Box(min(lefts), min(tops), max(rights), max(bottoms))
+
+
 @dataclass(frozen=True)
 class Place:
     page: int
     """From 1."""
     box: Box
+
+    @classmethod
+    def around(cls, places: Sequence["Place"]) -> "Place | None":
+        """The box around those that are on the first one's page."""
+        if not places:
+            return None
+        return cls(places[0].page, around(each.box for each in places if each.page == places[0].page))
 
 
 class Word(NamedTuple):
@@ -38,10 +51,4 @@ class Document:
         """The box around `text[start:end]`, on the page where it begins."""
         first = bisect_right(self.words, start, key=lambda word: word.end)
         last = bisect_right(self.words, end - 1, key=lambda word: word.start)
-        places = [word.place for word in self.words[first:last]]
-        if not places:
-            return None
-        lefts, tops, rights, bottoms = zip(
-            *(each.box for each in places if each.page == places[0].page), strict=True
-        )
-        return Place(places[0].page, Box(min(lefts), min(tops), max(rights), max(bottoms)))
+        return Place.around([word.place for word in self.words[first:last]])

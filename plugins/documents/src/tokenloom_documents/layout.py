@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median, median_low
 from typing import NamedTuple
 
-from .document import Box, Document, Place, Word
+from .document import Box, Document, Place, Word, around
 
 # Gaps in ems. A space is about 0.28 wide, and 0.6 on a typewriter.
 WORD_GAP = 0.12
@@ -49,11 +49,6 @@ class _Level(NamedTuple):
     right: float
     baseline: float
     piece: Piece
-
-
-def around(boxes: Iterable[Box]) -> Box:
-    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
-    return Box(min(lefts), min(tops), max(rights), max(bottoms))
 
 
 def page_document(pieces: Iterable[Piece], page: int) -> Document:

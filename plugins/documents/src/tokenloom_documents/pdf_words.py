@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from .document import Box
-from .layout import CELL_GAP, KERNING, WORD_GAP, Piece, around
+from .document import Box, around
+from .layout import CELL_GAP, KERNING, WORD_GAP, Piece
 
 _SPACES_IN_NUMBERS = "\xa0\u2007\u2009\u202f"
 # PDFium reports a hyphen at the end of a line as U+0002, and some fonts call theirs a soft hyphen.

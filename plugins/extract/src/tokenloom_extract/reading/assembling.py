@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import tokenloom
-from tokenloom_documents import Box, Document, Place
+from tokenloom_documents import Document, Place
 
 from ..page.layout import Parts
 from ..results import AmbiguousValueError, Extraction, ExtractionError
@@ -16,12 +16,8 @@ from .findings import Finding, Found
 
 class Assembly:
     def __init__(self, brief: Brief, document: Document, notes: Mapping[str, str] | None = None) -> None:
-        self._notes = dict(notes or {})
-        self._shape, self._min_confidence, self._document = (
-            brief.shape,
-            brief.options.min_confidence,
-            document,
-        )
+        self._shape, self._min_confidence = brief.shape, brief.options.min_confidence
+        self._document, self._notes = document, dict(notes or {})
         self._kept: dict[str, Finding] = {}
         self._refusals: dict[str, str] = {}
         self._ambiguities: dict[str, tuple[tuple[Any, Any], str]] = {}
@@ -52,14 +48,7 @@ class Assembly:
         return extraction
 
     def _place(self, parts: Parts) -> Place | None:
-        """The box around the parts that are on the first one's page."""
-        places = [place for span in parts if (place := self._document.place(*span))]
-        if not places:
-            return None
-        lefts, tops, rights, bottoms = zip(
-            *(each.box for each in places if each.page == places[0].page), strict=True
-        )
-        return Place(places[0].page, Box(min(lefts), min(tops), max(rights), max(bottoms)))
+        return Place.around([place for span in parts if (place := self._document.place(*span))])
 
     def _is_explained(self, pointer: str) -> bool:
         """Whether the shape may refuse this only because we left a value out."""
