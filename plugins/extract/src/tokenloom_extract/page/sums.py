@@ -104,6 +104,7 @@ class Sums:
             if abs(column[first].value) > 0.7 * abs(total.value) and last - first < 4:
                 self.of[column[first].cents]["major part"] = 1
         if runs:
+            # The items' own sum: of those that start highest on the page, the longest.
             column, first, last, total = max(
                 runs, key=lambda run: (-run[0][run[1]].line // 2, run[2] - run[1], -run[3].line)
             )
@@ -112,6 +113,7 @@ class Sums:
             self.at[number.span]["in first run"] = 1
 
     def _columns(self, layout: Layout) -> Iterator[list[Number]]:
+        """Each line's last amount, the products, and each set of amounts that end under one another."""
         yield list({number.line: number for number in self.amounts}.values())
         yield list(dict.fromkeys(self.products.values()))
         column: list[Number] = []
@@ -125,6 +127,7 @@ class Sums:
         yield sorted(column)
 
     def _find_pairs(self) -> None:
+        """Two amounts near a third that add up to it. The smaller may be a tax, going by its rate."""
         for index, total in enumerate(self.amounts):
             near = self.amounts[max(index - _NEAR, 0) : index + _NEAR // 2]
             for pair in combinations((each for each in near if each is not total and each.cents), 2):
@@ -138,9 +141,8 @@ class Sums:
                     # Cash stands between the total and the change.
                     self.of[total.cents]["tendered"] = self.of[pair[0].cents]["settled"] = 1
                 if 0.02 < minor.value / major.value < 0.28:
-                    self.of[total.cents]["gross"] = self.of[major.cents]["net"] = self.of[minor.cents][
-                        "tax"
-                    ] = 1
+                    for number, name in ((total, "gross"), (major, "net"), (minor, "tax")):
+                        self.of[number.cents][name] = 1
 
     def _rank(self) -> None:
         sums = [number.cents for number in self.amounts if "sum here" in self.at[number.span]]
