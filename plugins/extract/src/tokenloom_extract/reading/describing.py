@@ -15,6 +15,7 @@ from .brief import Brief
 from .claims import Claim
 
 _MOST_FIGURES, _MOST_FIGURES_OF_A_ROLE = 12, 400
+_NEVER_RATES = ("quantity", "unit price", "line total", "subtotal", "total")
 _MOST_RIVALS, _MANY_FIELDS = 32, 16
 
 
@@ -59,11 +60,17 @@ def _worth_weighing(
     """For a role, the page may well overrule the model."""
     if not node.is_parsed:
         return all_found
+    if role in _NEVER_RATES:
+        all_found = [each for each in all_found if not _is_a_rate(source, each)] or all_found
     others = all_found[_MOST_FIGURES:] if role else []
     if node.kind in NUMBER_KINDS:
         others = [each for each in others if cents_of(each.value) in source.sums.counts]
         others.sort(key=lambda each: -abs(cents_of(each.value)))
     return all_found[:_MOST_FIGURES] + others[:_MOST_FIGURES_OF_A_ROLE]
+
+
+def _is_a_rate(source: Source, candidate: Candidate) -> bool:
+    return all("%" in source.text[end : end + 2] for *_, (_, end) in candidate.places)
 
 
 def _at_its_best_place(

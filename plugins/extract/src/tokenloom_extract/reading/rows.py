@@ -22,6 +22,7 @@ from .passage import Passage
 from .suggestions import widen
 
 _MOST_WRAPPED_LINES, _LONGEST_WRAPPED_LINE = 4, 200
+_LABELLED = regex.compile(r"\p{L}[^:\d]{,24}:")
 _WORD = regex.compile(r"\p{L}{4}|\p{Han}")
 
 
@@ -108,7 +109,8 @@ def _row(passage: Passage, line: int, header: int | None) -> _Row:
         return _Row(line, passage, {}, layout.quote((passage.bounds,)))
     columns: dict[Cell, list[Cell]] = defaultdict(list)
     for cell in passage.cells:
-        columns[_head_of(cell, cells, heads) or cell].append(cell)
+        is_a_note = cell.line != line and _LABELLED.match(layout.text, *cell.span)
+        columns[cell if is_a_note else _head_of(cell, cells, heads) or cell].append(cell)
     names = {head: layout.phrase(head.span).rstrip(":") for head in heads}
     shown = [_shown(layout, names.get(head), column) for head, column in columns.items()]
     headers = {cell.span: names[head] for head, column in columns.items() if head in names for cell in column}
