@@ -126,7 +126,7 @@ def prior_of(group: str, name: str, *, is_general: bool) -> float:
     """How strongly a weight is held to zero. A special group only corrects its general one."""
     if ":" in name:
         return 0.5
-    return 1.5 if "line" in group else 2.0 if is_general else 8.0
+    return 2.0 if is_general else 4.0 if "line" in group else 8.0
 
 
 def fitted(answered: list[Answered]) -> dict[str, dict[str, float]]:

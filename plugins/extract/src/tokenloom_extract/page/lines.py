@@ -25,6 +25,11 @@ class Lines:
         self.eligible = [line for line in range(len(self.forms)) if self._could_be_a_row(line)]
         self.headers = self._find_headers()
         """For each line, the header that it stands under or is."""
+        self.product_headings = set(map(self.heading, self._sums.products))
+
+    def heading(self, line: int) -> str:
+        header = self.headers[line]
+        return "" if header is None else self._layout.phrase(self._layout.line_span(header))
 
     def amount(self, line: int) -> Number | None:
         """The one that a sum of the rows would take."""

@@ -71,7 +71,9 @@ class Reading:
         brief, source = self._brief, self.source
         claims: dict[Node, list[Claim]] = {node: [] for node in self._singles}
         contest = Contest(brief, source, {node: self._keys[node] for node in self._contested})
-        seeds: dict[Node, Seeds] = {node: defaultdict(float) for node in self._tabular}
+        # A paper's one list of priced lines shows in its sums. A small model often looks for it elsewhere.
+        is_priced = [brief.roles.get(node) for node in self._tabular] == ["lines"]
+        seeds: dict[Node, Seeds] = {node: defaultdict(float) for node in self._tabular if not is_priced}
         for asker, passage in self._passages(root):
             found = yield from together(self._claim(asker, passage, node) for node in claims)
             for earlier, each in zip(claims.values(), found, strict=True):
@@ -123,7 +125,7 @@ class Reading:
     def _read_objects(self, root: tokenloom.Branch, asker: Asker, seeds: dict[Node, Seeds]) -> Steps[None]:
         """A list is read from its table's rows, or in turn if that gives no whole item."""
         brief, source, lines = self._brief, self.source, self._lines
-        tables = {node: Table(brief, source, lines, node, each) for node, each in seeds.items() if lines}
+        tables = {node: Table(brief, source, lines, node, seeds.get(node)) for node in self._tabular if lines}
         items: dict[Node, list[Found]] = {node: [] for node in self._others}
         for node in tables:
             if node.item and lines and (rows := _undisputed(node, tables)):

@@ -23,23 +23,25 @@ class Table:
     """Each line is judged alone, and then again beside the lines that were found likely."""
 
     def __init__(
-        self, brief: Brief, source: Source, lines: Lines, node: Node, seeds: Mapping[int, float]
+        self, brief: Brief, source: Source, lines: Lines, node: Node, seeds: Mapping[int, float] | None
     ) -> None:
-        """`seeds` has how much the model would take of the first item from each line."""
+        """`seeds` has how much of the first item the model would take from each line."""
         assert node.item is not None
         self._layout, self._sums, self._lines = source.layout, source.sums, lines
         self._members = [member for _, member in node.item.parts()]
-        self._seeds = dict(sorted(seeds.items(), key=lambda seed: -seed[1])[:_MOST_SEEDS])
-        special = "priced line" if brief.roles.get(node) == "lines" else "other line"
+        self._seeds = dict(sorted((seeds or {}).items(), key=lambda seed: -seed[1])[:_MOST_SEEDS])
+        special = "priced line" if seeds is None else "other line"
 
         def chance_of(line: int, cues: Cues, *groups: str) -> float:
             question = Question(groups, [node], [Candidate(line, cues=cues)], self._layout.line_span(line))
             return 1 - brief.weights.weigh(question)
 
-        self._alone = {
-            line: chance_of(line, self._own_cues(line) | self._sum_cues(line), "line", special)
-            for line in lines.eligible
-        }
+        self._alone = {}
+        for line in lines.eligible:
+            cues = (
+                self._own_cues(line) | self._sum_cues(line) | ({} if seeds is None else self._seed_cues(line))
+            )
+            self._alone[line] = chance_of(line, cues, "line", special)
         self._likely = [line for line, chance in self._alone.items() if chance > 0.5]
         self._total = sum(map(lines.cents, self._likely))
         chances = {
@@ -52,27 +54,19 @@ class Table:
         }
 
     def _own_cues(self, line: int) -> Cues:
-        layout, lines, members, seeds = self._layout, self._lines, self._members, self._seeds
+        layout, lines, members = self._layout, self._lines, self._members
         form, header, cells = lines.forms[line], lines.headers[line], len(layout.lines[line])
         text = layout.phrase(layout.line_span(line))
         heads = [] if header is None or header == line else layout.lines[header]
-        heading = layout.phrase(*(cell.span for cell in heads))
+        heading = lines.heading(line) if heads else ""
         near = range(max(line - _NEIGHBOURS, 0), min(line + _NEIGHBOURS + 1, len(lines.forms)))
         alike = [lines.likeness(line, each) for each in near if each != line]
         lacking = sum(
             max(sum(member.kind in kinds for member in members) - len(regex.findall(mark, form)), 0)
             for mark, kinds in _MARKS.items()
         )
-        beside = [
-            mass for seed, mass in seeds.items() if header is not None and lines.headers[seed] == header
-        ]
         return {
             "row": 1,
-            "seed": math.log(seeds.get(line, 0) + 0.01),
-            "like the seeds": math.log(
-                0.02 + sum(seeds[seed] * lines.likeness(line, seed) for seed in seeds)
-            ),
-            "under the seeds' header": sum(beside),
             "most alike": max(alike, default=0),
             "alike": math.log1p(sum(alike)),
             "cells": math.log(min(cells, 6)),
@@ -95,10 +89,25 @@ class Table:
             "depth": line / len(lines.forms),
         }
 
+    def _seed_cues(self, line: int) -> Cues:
+        lines, seeds, header = self._lines, self._seeds, self._lines.headers[line]
+        alike = sum(mass * lines.likeness(line, seed) for seed, mass in seeds.items())
+        beside = [
+            mass for seed, mass in seeds.items() if header is not None and lines.headers[seed] == header
+        ]
+        return {
+            "seed": math.log(seeds.get(line, 0) + 0.01),
+            "like the seeds": math.log(alike + 0.02),
+            "under the seeds' header": sum(beside),
+        }
+
     def _sum_cues(self, line: int) -> Cues:
         sums, amount, cents = self._sums, self._lines.amount(line), self._lines.cents(line)
         here, anywhere = sums.at.get(amount.span, {}) if amount else {}, sums.of.get(cents, {})
         is_product, run = line in sums.products, sums.first_run
+        # Discounts and taxes add up with the items too, but have a header of their own.
+        is_apart = bool(sums.products) and self._lines.heading(line) not in self._lines.product_headings
+        is_in_the_run = "in first run" in here and not is_apart
         return {
             "negative": cents < 0,
             "product": is_product,
@@ -106,8 +115,9 @@ class Table:
             "product of several": here.get("of several", 0),
             "no product where others have": bool(sums.products) and not is_product,
             "repeated later": sums.counts[cents] > 2 and sums.first_lines[cents] >= line,
-            "in the first run": "in first run" in here,
-            "outside the first run": bool(run) and "in first run" not in here,
+            "apart from the products": is_apart,
+            "in the first run": is_in_the_run,
+            "outside the first run": bool(run) and not is_in_the_run,
             "after the first run": bool(run) and line > run[-1].line,
             "is a sum": "sum here" in here,
             "equals a sum": "sum" in anywhere,
