@@ -5,6 +5,7 @@ from PIL import Image, ImageDraw, ImageFont
 from pydantic import BaseModel
 
 import tokenloom
+from tokenloom_documents import ocr
 from tokenloom_extract import extract
 
 
@@ -13,7 +14,8 @@ class Receipt(BaseModel):
     total: Decimal
 
 
-def test_smolvlm_reads_a_receipt_and_keeps_it_for_a_second_question():
+def test_smolvlm_reads_a_receipt_and_keeps_it_for_a_second_question(monkeypatch):
+    monkeypatch.setattr(ocr, "is_installed", lambda: False)
     image = Image.new("RGB", (640, 150), "white")
     text = "Date: 25/12/2026\nTotal: 7.70"
     ImageDraw.Draw(image).multiline_text((30, 25), text, "black", ImageFont.load_default(34), spacing=16)
