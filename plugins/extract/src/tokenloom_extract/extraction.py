@@ -133,12 +133,19 @@ def _reading_of(brief: Brief, source: Any) -> Reading | PictureReading:
         return Reading(brief, Document(source) if isinstance(source, str) else source)
     if not is_file(source):
         raise tokenloom.OptionError(f"expected a text or a file, got {type(source).__name__}", option="text")
-    projector = getattr(brief.model.backend, "loaded_projector", None)
-    is_in_sight = projector is not None and projector.sees and format_of(source) == "picture"
     try:
         document = read_document(source)
     except NeedsOcrError:
-        if not is_in_sight:
+        if not _can_look_at(brief.model, source):
             raise
-        document = Document("")
-    return PictureReading(brief, source) if is_in_sight and not document.text else Reading(brief, document)
+        return PictureReading(brief, source)
+    if not document.text and _can_look_at(brief.model, source):
+        return PictureReading(brief, source)
+    return Reading(brief, document)
+
+
+def _can_look_at(model: tokenloom.Model, source: Any) -> bool:
+    try:
+        return format_of(source) == "picture" and tokenloom.load_projector(model).sees
+    except tokenloom.OptionError:
+        return False
