@@ -82,7 +82,7 @@ async def aextract(model: tokenloom.Model, text: Source, shape: Any, **options: 
 
 def _each_of(brief: Brief, sources: Iterable[Any]) -> Iterator[Extraction[Any] | tokenloom.Error]:
     # More texts than the slots can serve would push each other's prompts out of the cache.
-    width = brief.model.backend.n_slots // len([*brief.shape.root.parts()]) + 1
+    width = brief.model.backend.n_slots // len(brief.keys) + 1
     window: deque[_Begun] = deque()
     try:
         for source in sources:

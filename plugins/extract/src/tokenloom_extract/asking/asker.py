@@ -105,12 +105,15 @@ class Asker:
         return result.notes["value"], sum(steps) / max(len(steps), 1)
 
     def has_room(self, answer: str) -> bool:
-        return len(self.prompt) + len(self.model.vocab.tokenize(answer)) + _LEAST_ROOM <= self.model.n_ctx
+        return self._fits(self.model.vocab.tokenize(answer))
+
+    def _fits(self, answer: list[int]) -> bool:
+        return len(self.prompt) + len(answer) + _LEAST_ROOM <= self.model.n_ctx
 
     def _tokens(self, answer: str) -> list[int]:
-        if not self.has_room(answer):
+        if not self._fits(tokens := self.model.vocab.tokenize(answer)):
             raise tokenloom.OptionError("the answer outgrew the context: raise n_ctx, or lower piece_tokens")
-        return [*self.prompt, *self.model.vocab.tokenize(answer)]
+        return [*self.prompt, *tokens]
 
 
 def spaced(key: str) -> str:

@@ -66,11 +66,14 @@ def spelled(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def key_of(parent: Node, node: Node) -> str:
-    """The answer up to a part of `parent`, such as `{"buyer": {"name":`."""
-    path = next(path for path, part in parent.parts() if part is node)
-    names = [(parent := parent.members[str(step)]).name for step in path] or [node.name]
-    return " ".join(f"{{{spelled(name)}:" for name in names)
+def keys_of(parent: Node) -> dict[Node, str]:
+    """The answer up to each part of `parent`, such as `{"buyer": {"name":`."""
+    keys = {}
+    for path, part in parent.parts():
+        node = parent
+        names = [(node := node.members[str(step)]).name for step in path] or [part.name]
+        keys[part] = " ".join(f"{{{spelled(name)}:" for name in names)
+    return keys
 
 
 def _hints(members: dict[str, Node]) -> Iterator[str]:

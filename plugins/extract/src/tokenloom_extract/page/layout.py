@@ -117,6 +117,9 @@ class Layout:
         first, last = (max(bisect_right(self._starts, place) - 1, 0) for place in (span[0], span[1] - 1))
         return [cell for cell in self.cells[first : last + 1] if cell.end > span[0] and cell.start < span[1]]
 
+    def is_a_rate(self, parts: Parts) -> bool:
+        return "%" in self.text[parts[-1][1] : parts[-1][1] + 2]
+
     def quote(self, parts: Parts) -> str:
         return "\n".join(self.text[start:end] for start, end in parts)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tokenloom
 
-from ..asking.prompting import Prompter, key_of
+from ..asking.prompting import Prompter, keys_of
 from ..asking.writing import value_grammar
 from ..options import ExtractOptions
 from ..shapes import Node, Shape
@@ -36,7 +36,7 @@ class Brief:
             if role == "number" and " " not in node.name:
                 # Asked for a bare `number`, a model copies the first that is called so.
                 node.name = "invoice number"
-        self.keys = {node: key_of(root, node) for _, node in root.parts()}
+        self.keys = keys_of(root)
         """The answer up to each single value and list."""
         self.leanings: dict[Node, Leaning] = {}
         """Found when first needed."""

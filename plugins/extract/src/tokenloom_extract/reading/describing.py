@@ -61,16 +61,13 @@ def _worth_weighing(
     if not node.is_parsed:
         return all_found
     if role in _NEVER_RATES:
-        all_found = [each for each in all_found if not _is_a_rate(source, each)] or all_found
+        no_rates = [each for each in all_found if not all(map(source.layout.is_a_rate, each.places))]
+        all_found = no_rates or all_found
     others = all_found[_MOST_FIGURES:] if role else []
     if node.kind in NUMBER_KINDS:
         others = [each for each in others if cents_of(each.value) in source.sums.counts]
         others.sort(key=lambda each: -abs(cents_of(each.value)))
     return all_found[:_MOST_FIGURES] + others[:_MOST_FIGURES_OF_A_ROLE]
-
-
-def _is_a_rate(source: Source, candidate: Candidate) -> bool:
-    return all("%" in source.text[end : end + 2] for *_, (_, end) in candidate.places)
 
 
 def _at_its_best_place(

@@ -9,7 +9,7 @@ import tokenloom
 from tokenloom_documents import Document
 
 from ..asking.asker import Asker, Steps, together
-from ..asking.prompting import key_of
+from ..asking.prompting import keys_of
 from ..page.layout import Span
 from ..page.lines import Lines
 from ..page.pieces import pieces_of
@@ -96,8 +96,9 @@ class Reading:
 
     def _passages(self, root: tokenloom.Branch) -> Iterator[tuple[Asker, Passage]]:
         model = self._brief.model
-        for piece in self._pieces:
-            yield Asker(model, root, self._prompt(piece)), Passage(self.source, piece, model.vocab)
+        for number, piece in enumerate(self._pieces):
+            prompt = self.prompt if self.prompt and not number else self._prompt(piece)
+            yield Asker(model, root, prompt), Passage(self.source, piece, model.vocab)
 
     def _prompt(self, piece: Span) -> list[int]:
         return self._brief.prompter.prompt(
@@ -112,8 +113,9 @@ class Reading:
 
     def _seed(self, asker: Asker, passage: Passage, node: Node, seeds: Seeds) -> Steps[None]:
         assert node.item is not None
-        members = [member for _, member in node.item.parts() if member.is_copied][:_MOST_SEED_FIELDS]
-        keys = {member: f"{self._keys[node]} [{key_of(node.item, member)}" for member in members}
+        inner = keys_of(node.item)
+        members = [member for member in inner if member.is_copied][:_MOST_SEED_FIELDS]
+        keys = {member: f"{self._keys[node]} [{inner[member]}" for member in members}
         claims = yield from together(
             claim(self._brief, asker, passage, *each, rounds=1) for each in keys.items()
         )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import regex
 
 from ..asking.asker import Asker, Steps, together
-from ..asking.prompting import key_of
+from ..asking.prompting import keys_of
 from ..page.layout import Cell, Layout, Span
 from ..page.source import Source
 from ..shapes import Node
@@ -45,7 +45,7 @@ def read_rows(
     headers: Sequence[int | None],
 ) -> Steps[list[Found]]:
     """`chances` and `headers` go by line."""
-    layout, keys = source.layout, {member: key_of(item, member) for _, member in item.parts()}
+    layout, keys = source.layout, keys_of(item)
     rows = [
         _row(Passage(source, bounds, brief.model.vocab), line, headers[line])
         for line, bounds in _extents(source, sorted(chances))

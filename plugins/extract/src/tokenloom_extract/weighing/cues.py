@@ -146,7 +146,7 @@ def _of_a_figure(layout: Layout, parts: Parts, node: Node) -> Cues:
         "alone in its cell": cell.end - cell.start - len(figure) < 5,
         "in a code": before in ("-", "/", "#") or after in ("-", "/"),
         "glued": before.isalpha() or after.isalpha(),
-        "percent": "%" in text[end : end + 2],
+        "percent": layout.is_a_rate(parts),
         "no digits": not any(map(str.isdigit, figure)),
         "long": figure.isdigit() and len(figure) > 5,
     }
