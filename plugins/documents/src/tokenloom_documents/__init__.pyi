@@ -2,6 +2,8 @@ from .document import Box as Box
 from .document import Document as Document
 from .document import Place as Place
 from .document import Word as Word
+from .drawing import PagePicture as PagePicture
+from .drawing import draw_page as draw_page
 from .errors import DocumentError as DocumentError
 from .errors import NeedsOcrError as NeedsOcrError
 from .formats import READ_FORMATS as READ_FORMATS

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 import filetype
 import olefile
 
+from . import limits
 from .errors import DocumentError, naming, parsing
 
 if TYPE_CHECKING:
@@ -81,6 +82,13 @@ def opened(source: str | os.PathLike[str] | bytes) -> Iterator[BinaryIO]:
             yield file
     except OSError as error:
         raise DocumentError(error.strerror or error) from error
+
+
+def content_of(source: str | os.PathLike[str] | bytes) -> bytes:
+    with opened(source) as file:
+        limits.check(file.seek(0, io.SEEK_END), limits.MAX_BYTES, "bytes")
+        file.seek(0)
+        return file.read()
 
 
 def format_in(file: BinaryIO, name: str) -> str:

@@ -25,10 +25,12 @@ class Page(NamedTuple):
     words: list[Piece]
     scan: Image | None = None
     pixels_per_point: float = 1.0
+    pages: int = 0
+    """Of the file. Only a page that was asked for as a picture says so."""
 
 
 def read_pdf(data: bytes, ocr: Ocr) -> Document:
-    with closing(_pages(data)) as pages:
+    with closing(pdf_pages(data)) as pages:
         return joined(page_document(_words(page, n, ocr), n) for n, page in enumerate(pages, 1))
 
 
@@ -45,7 +47,8 @@ def _covers(box: Box, other: Box) -> bool:
     return box.left <= x <= box.right and box.top <= y <= box.bottom
 
 
-def _pages(data: bytes) -> Generator[Page, None, None]:
+def pdf_pages(data: bytes, drawn: int | None = None) -> Generator[Page, None, None]:
+    """Each page, or only the picture of the page `drawn`."""
     with subprocess.Popen(
         [sys.executable, "-P", "-m", f"{__package__}.pdf_process"],
         stdin=subprocess.PIPE,
@@ -56,7 +59,7 @@ def _pages(data: bytes) -> Generator[Page, None, None]:
         assert process.stdin and process.stdout
         try:
             with process.stdin:
-                request = data, limits.MAX_PAGES, limits.MAX_PDF_SECONDS, limits.MAX_PDF_MEMORY
+                request = data, drawn, limits.MAX_PAGES, limits.MAX_PDF_SECONDS, limits.MAX_PDF_MEMORY
                 pickle.dump(request, process.stdin)
             while answer := pickle.load(process.stdout):
                 if isinstance(answer, DocumentError):

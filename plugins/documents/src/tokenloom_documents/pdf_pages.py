@@ -20,7 +20,7 @@ _MANY_CURVES = 2000
 _OCR_SIDE = 2000
 
 
-def pages_of(data: bytes, max_pages: int) -> Iterator[Page]:
+def pages_of(data: bytes, max_pages: int, drawn: int | None) -> Iterator[Page]:
     try:
         pdf = pdfium.PdfDocument(data)
     except pdfium.PdfiumError as error:
@@ -31,6 +31,9 @@ def pages_of(data: bytes, max_pages: int) -> Iterator[Page]:
         raise DocumentError("the PDF is an XFA form, which is not read: print it to a plain PDF")
     pdf.init_forms()
     limits.check(len(pdf), max_pages, "pages")
+    if drawn is not None:
+        yield (_picture(pdf[drawn - 1], []) if 1 <= drawn <= len(pdf) else Page([]))._replace(pages=len(pdf))
+        return
     for index in range(len(pdf)):
         with closing(pdf[index]) as page:
             ticks = _flatten(page) if raw.FPDFPage_GetAnnotCount(page) else []
@@ -68,8 +71,12 @@ def _read(page: pdfium.PdfPage, ticks: list[Piece]) -> Page:
     words = [] if is_garbled(text) else words_of(text, view)
     if len(words) > _FEW_WORDS or (words and not _is_mostly_drawn(page, view)):
         return Page(words + ticks)
-    scale = _OCR_SIDE / max(view.width, view.height)
-    return Page(words + ticks, page.render(scale=scale).to_pil(), scale)
+    return _picture(page, words + ticks)
+
+
+def _picture(page: pdfium.PdfPage, words: list[Piece]) -> Page:
+    scale = _OCR_SIDE / max(page.get_size())
+    return Page(words, page.render(scale=scale).to_pil(), scale)
 
 
 def _is_mostly_drawn(page: pdfium.PdfPage, view: View) -> bool:

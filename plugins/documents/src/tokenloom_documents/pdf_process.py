@@ -15,7 +15,7 @@ from .pdf_pages import pages_of
 
 
 def main() -> None:
-    data, max_pages, seconds, memory = pickle.load(sys.stdin.buffer)
+    data, drawn, max_pages, seconds, memory = pickle.load(sys.stdin.buffer)
     if sys.platform == "linux":
         import resource
 
@@ -23,7 +23,7 @@ def main() -> None:
         with suppress(ValueError):
             resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    pages = pages_of(data, max_pages)
+    pages = pages_of(data, max_pages, drawn)
     while True:
         # This watchdog works inside a C call. It rests while the parent is busy with a page.
         faulthandler.dump_traceback_later(max(seconds, 0.001), exit=True)

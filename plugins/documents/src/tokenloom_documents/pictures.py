@@ -25,6 +25,17 @@ def pixels_in(data: bytes) -> int:
     return image.width * image.height
 
 
+def picture_page(data: bytes, number: int) -> tuple[Image.Image | None, int]:
+    """That page if there is one, and the count of pages."""
+    with parsing("picture"):
+        image = _opened(data)
+        count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+        if not 1 <= number <= count:
+            return None, count
+        image.seek(number - 1)
+        return _upright(image), count
+
+
 def _opened(data: bytes) -> Image.Image:
     try:
         return Image.open(io.BytesIO(data), formats=_FORMATS)

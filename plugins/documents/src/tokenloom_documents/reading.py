@@ -6,7 +6,7 @@ import os
 from . import limits
 from .document import Document
 from .errors import DocumentError, naming
-from .formats import ENCRYPTED_OFFICE, Source, format_in, name_of, opened
+from .formats import ENCRYPTED_OFFICE, Source, content_of, format_in, name_of
 from .ocr import Ocr
 from .text import decoded
 
@@ -26,11 +26,7 @@ def read_document(source: Source, *, name: str | None = None, encoding: str = "u
             if not isinstance(source, Image.Image):
                 raise TypeError(f"a document is a path, bytes or a Pillow image, not {type(source).__name__}")
             return read_picture(source, Ocr())
-        with opened(source) as file:
-            limits.check(file.seek(0, io.SEEK_END), limits.MAX_BYTES, "bytes")
-            file.seek(0)
-            data = file.read()
-        document = _read(data, name, encoding, Ocr())
+        document = _read(content_of(source), name, encoding, Ocr())
         limits.check(len(document.text), limits.MAX_CHARACTERS, "characters")
         return document
 
