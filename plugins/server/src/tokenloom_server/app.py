@@ -67,13 +67,7 @@ def create_app(
         checking,
     ):
         app.include_router(routes.router)
-    files = StaticFiles(directory=_STATIC, check_dir=False)
-    app.mount("/static", files)
-
-    @app.api_route("/", methods=["GET", "HEAD"])
-    async def playground(request: Request) -> Response:
-        return await files.get_response("index.html", request.scope)
-
+    _add_page(app, _STATIC)
     # Last, so that none can take the place of a route that needs no key.
     for name, router in registry.all("routes").items():
         if not isinstance(router, APIRouter):
@@ -88,6 +82,28 @@ def create_app(
             allow_headers=["*"],
         )
     return app
+
+
+def create_page_app(folder: Path, router: APIRouter, key: str) -> FastAPI:
+    """An ASGI application for a plugin's own page, behind the server's checks of host, origin and `key`.
+
+    `folder` has its `index.html`, and is served as `/static/page/`, below the playground's modules.
+    """
+    app = FastAPI(openapi_url=None, exception_handlers={HTTPException: _http_error})
+    app.mount("/static/page", StaticFiles(directory=folder))
+    _add_page(app, folder)
+    app.include_router(router)
+    app.add_middleware(Guard, options=ServerOptions(api_keys=(key,)))
+    return app
+
+
+def _add_page(app: FastAPI, folder: Path) -> None:
+    app.mount("/static", StaticFiles(directory=_STATIC, check_dir=False))
+    files = StaticFiles(directory=folder, check_dir=False)
+
+    @app.api_route("/", methods=["GET", "HEAD"])
+    async def page(request: Request) -> Response:
+        return await files.get_response("index.html", request.scope)
 
 
 async def _http_error(request: Request, error: HTTPException) -> Response:
