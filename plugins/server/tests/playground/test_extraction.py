@@ -82,6 +82,58 @@ def test_the_plugins_own_answer_is_shown(visit, echo):
     expect(page.locator("#findings tbody tr")).to_contain_text("debt12")
 
 
+def ask(page, text, schema):
+    page.fill("#extract-text", text)
+    page.fill("#extract-schema", json.dumps(schema, indent=1))
+    page.click("#extract")
+
+
+@pytest.mark.parametrize("device", [None, PHONE])
+def test_a_long_run_shows_progress_outlives_a_reload_and_scrolls_to_its_values(visit, echo, device):
+    page, sent = visit(echo, device=device), []
+
+    def answer_the_second(route):
+        sent.extend([route.request.post_data] if route.request.method == "POST" else [])
+        if len(sent) == 2:
+            route.fulfill(body=json.dumps(FOUND | {"spans": {"/name": [1400, 1406]}}))
+
+    page.route("**/v1/extract", answer_the_second)
+    button(page, "Extraction").click()
+    ask(page, "filler\n" * 200 + "Ingrid", SCHEMA)
+    expect(page.locator("#extract-progress")).to_contain_text("Reading for")
+    page.reload()
+    expect(page.locator(".marked mark")).to_have_text("Ingrid")
+    page.reload()
+    expect(page.locator("#findings tbody")).to_contain_text("debt1234567890123456789")
+    expect(page.locator(".marked mark")).not_to_be_in_viewport()
+    page.locator("#findings tbody tr").first.click()
+    expect(page.locator(".marked mark.lit")).to_be_in_viewport()
+    assert sent == [sent[0], sent[0]]
+
+
+def test_mistakes_are_placed_whole_and_in_the_views_own_terms(visit, echo):
+    pytest.importorskip("tokenloom_extract")
+    page = visit(echo, device={"viewport": {"width": 1000, "height": 500}})
+    mistake = page.locator("#extract-mistake")
+    button(page, "Extraction").click()
+    ask(page, "A book", {"title": "Book", "properties": {"title": {"type": "object"}}})
+    expect(mistake).to_contain_text("Line 4, column 3")
+    expect(mistake).to_be_in_viewport(ratio=1)
+    part = {"properties": {"title": {"type": "object"}}}
+    parts = {"type": "array", "items": {"anyOf": [{"type": "null"}, {"$ref": "#/$defs/part"}]}}
+    ask(page, "A book", {"$defs": {"part": part}, "properties": {"parts": parts}})
+    expect(mistake).to_contain_text("Line 5, column 5")
+
+    schema = {"properties": {"day": {"type": "string", "format": "date"}}, "required": ["day"]}
+    ask(page, "No day", schema)
+    expect(mistake).to_contain_text('take it out of "required"')
+    ask(page, "Due 03/04/2026", schema)
+    expect(mistake).to_contain_text("choose a Date order")
+    page.get_by_label("Date order").select_option("Day first")
+    page.click("#extract")
+    expect(page.locator("#findings tbody tr")).to_contain_text("day2026-04-03")
+
+
 def test_a_server_without_the_plugin_says_so(visit, scripted):
     registry = tokenloom.Registry()
     for entry in entry_points(group="tokenloom"):

@@ -11,7 +11,9 @@ const ICONS = {
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",
   down: "M12 5v14M6 13l6 6 6-6",
   edit: "M4 20l1-5L16 4l4 4L9 19zM13.5 6.5l4 4",
+  keys: "M3 6h18v12H3zM7 10h.01M12 10h.01M17 10h.01M8 14h8",
   left: "M15 6l-6 6 6 6",
+  list: "M9 6h11M9 12h11M9 18h11M4 6h.01M4 12h.01M4 18h.01",
   marker: "M4 5h16M4 19h16M4 12h3M11 9.5h9v5h-9z",
   plus: "M12 5v14M5 12h14",
   redo: "M19.5 14a8 8 0 11-1.5-7l2 2M20 4v5h-5",
@@ -19,7 +21,9 @@ const ICONS = {
   sliders: "M4 7h16M4 17h16M9 4v6M15 14v6",
   stop: "M7 7h10v10H7z",
   trash: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13",
+  undo: "M9 5L4 10l5 5M4 10h11a5 5 0 010 10h-3",
   up: "M12 19V5M6 11l6-6 6 6",
+  zoom: "M11 4a7 7 0 100 14 7 7 0 000-14zM16 16l5 5M8 11h6M11 8v6",
 };
 const SVG = "http://www.w3.org/2000/svg";
 
@@ -48,6 +52,13 @@ export function icon(name) {
 
 export function iconButton(name, label, onclick, properties) {
   return h("button.quiet.icon", { ariaLabel: label, title: label, onclick, ...properties }, icon(name));
+}
+
+/** Gives the page's `data-icon` elements their icons, and has its `data-closes` buttons close their dialogs. */
+export function equip() {
+  for (const element of document.querySelectorAll("[data-icon]")) element.prepend(icon(element.dataset.icon));
+  for (const button of document.querySelectorAll("[data-closes]"))
+    button.onclick = () => button.closest("dialog").close();
 }
 
 /** For a button that gives its place to another, which the second half of a double click would press. */

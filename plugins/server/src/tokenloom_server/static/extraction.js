@@ -3,18 +3,20 @@
 import { getJson, postJson } from "./api.js";
 import { announce, byId, fill, h } from "./dom.js";
 import { EXTRACTION_EXAMPLE } from "./examples.js";
-import { findings } from "./findings.js";
-import { JsonError, schemaText, writeJson } from "./json-text.js";
-import { recall, remember } from "./memory.js";
-import { mistakeIn } from "./mistakes.js";
+import { findings, reworded } from "./findings.js";
+import { JsonError, parseJson, schemaText, writeJson } from "./json-text.js";
+import { read, recall, remember, update } from "./memory.js";
+import { mistakeIn, schemaPointer } from "./mistakes.js";
 import { settings } from "./settings.js";
 
 const ROUTE = "v1/extract";
+const NAMES = ["text", "schema", "date_order", "decimal_mark", "today"];
 
-const inputs = { text: byId("extract-text"), schema: byId("extract-schema") };
+const inputs = Object.fromEntries(NAMES.map((name) => [name, byId(`extract-${name.replace("_", "-")}`)]));
 const result = byId("findings");
 const mistake = byId("extract-mistake");
 let running = null;
+let clock;
 
 /** Says so at once if the server cannot extract. A route that exists answers a GET with 405. */
 export async function openExtraction() {
@@ -28,33 +30,51 @@ function noteAbsence({ status, code }) {
   return isAbsent;
 }
 
-async function extract() {
-  const [text, schema] = [inputs.text.value, inputs.schema.value];
+const typed = () => Object.fromEntries(NAMES.map((name) => [name, inputs[name].value]));
+
+/** This tab's last request, its reply as text, and whether it is still awaited. */
+const keep = (run) => update(sessionStorage, "extracted", run);
+
+async function extract(asked) {
   setRunning(new AbortController());
   fill(mistake);
   try {
-    const body = writeJson({ model: settings.model, text, schema: schemaText(schema) });
+    const given = Object.fromEntries(Object.entries(asked).filter(([, value]) => value));
+    const body = writeJson({ ...given, schema: schemaText(asked.schema) });
+    keep({ awaited: asked });
     const found = await postJson(ROUTE, body, running.signal).catch(foundAnyway);
-    fill(result, findings(text, JSON.parse(schema), found));
-    result.classList.toggle("stale", text !== inputs.text.value || schema !== inputs.schema.value);
-    result.scrollIntoView({ block: "nearest" });
+    keep({ awaited: null, asked, reply: writeJson(found, "") });
+    show(asked, found);
+    (found.error ? mistake : result).scrollIntoView({ block: "nearest" });
     announce("The extraction is finished");
   } catch (error) {
+    // A reload breaks the connection too, and then the request is sent again.
+    if (error.status || running.signal.aborted) keep({ awaited: null });
     if (!running.signal.aborted && !noteAbsence(error)) showFailure(error);
   }
   setRunning(null);
 }
 
+function show(asked, found) {
+  fill(result, findings(asked.text, JSON.parse(asked.schema), found));
+  if (found.error) showFailure(found.error);
+  const isStale = NAMES.some((name) => asked[name] !== inputs[name].value);
+  result.classList.toggle("stale", isStale);
+}
+
 /** A refusal for a missing or ambiguous value comes with all that was read. */
 function foundAnyway(error) {
   if (!error.reply?.spans) throw error;
-  showFailure(error);
   return error.reply;
 }
 
 function showFailure(error) {
   const isInSchema = error instanceof JsonError || error.code === "invalid_grammar";
-  fill(mistake, isInSchema ? mistakeIn(inputs.schema, error).element : h("p.failure", {}, error.message));
+  if (!isInSchema) return fill(mistake, h("p.failure", {}, reworded(error.message)));
+  // This refusal points into the value, where all others point into the schema.
+  if (error.message.endsWith("cannot be extracted"))
+    error.pointer = schemaPointer(inputs.schema.value, error.pointer);
+  fill(mistake, mistakeIn(inputs.schema, error).element);
 }
 
 function setRunning(controller) {
@@ -62,12 +82,18 @@ function setRunning(controller) {
   result.ariaBusy = String(controller !== null);
   byId("extract").ariaDisabled = String(controller !== null);
   byId("extract").textContent = controller ? "Extracting…" : "Extract";
-  byId("stop-extract").hidden = controller === null;
+  byId("stop-extract").hidden = byId("extract-progress").hidden = controller === null;
+  const started = Date.now();
+  const tick = () =>
+    fill(byId("extract-seconds"), `Reading for ${Math.round((Date.now() - started) / 1000)} s`);
+  tick();
+  clearInterval(clock);
+  if (controller) clock = setInterval(tick, 1000);
 }
 
-const typed = { ...EXTRACTION_EXAMPLE, ...recall("extraction") };
+const stored = { ...EXTRACTION_EXAMPLE, ...recall("extraction") };
 for (const [name, input] of Object.entries(inputs)) {
-  input.value = typed[name];
+  input.value = stored[name] ?? "";
   input.oninput = () => {
     remember("extraction", { [name]: input.value });
     result.classList.add("stale");
@@ -76,5 +102,9 @@ for (const [name, input] of Object.entries(inputs)) {
 byId("stop-extract").onclick = () => running?.abort();
 byId("extract-form").onsubmit = (event) => {
   event.preventDefault();
-  if (!running) extract();
+  if (!running) extract({ model: settings.model, ...typed() });
 };
+
+const { asked, reply, awaited } = read(sessionStorage, "extracted");
+if (reply) show(asked, parseJson(reply));
+if (awaited) extract(awaited);

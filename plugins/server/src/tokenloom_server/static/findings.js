@@ -3,8 +3,19 @@
 import { copy, h, icon } from "./dom.js";
 import { percent } from "./format.js";
 import { JsonText, writeJson } from "./json-text.js";
+import { light, markedText, reveal } from "./marked-text.js";
 
 const DOUBTFUL_BELOW = 0.5;
+const ADVICE = {
+  "let it be None": 'take it out of "required"',
+  "set date_order": "choose a Date order",
+  "set decimal_mark": "choose a Decimal mark",
+  "set today": "fill in Today",
+};
+
+/** The server's advice is for Python, and this view has other means. */
+export const reworded = (note) =>
+  note.replace(/(?<=; )(let it be None|set \w+)/g, (all) => ADVICE[all] ?? all);
 
 export function findings(text, schema, { value, spans, confidence, notes }) {
   // A field that was left out gets a row too.
@@ -13,20 +24,27 @@ export function findings(text, schema, { value, spans, confidence, notes }) {
   const pointers = new Set([...values.keys(), ...Object.keys({ ...spans, ...confidence, ...notes })]);
   const isContainer = (pointer) => [...values.keys()].some((each) => each.startsWith(`${pointer}/`));
   const fields = [...pointers].map((pointer) => ({
-    pointer,
+    id: pointer,
+    label: labelOf(pointer, confidence[pointer]),
+    doubtful: confidence[pointer] < DOUBTFUL_BELOW,
     value: values.get(pointer),
     isContainer: !values.has(pointer) && isContainer(pointer),
     span: spans[pointer],
     confidence: confidence[pointer],
     note: notes[pointer],
-    elements: [],
   }));
+  const marked = markedText(
+    [...text],
+    fields.filter(({ span }) => span),
+  );
+  const rows = fields.map(row);
+  link(marked, rows);
   const headings = ["Field", "Value", "Confidence"].map((title) => h("th", { scope: "col" }, title));
   const json = writeJson(value);
   return [
-    h("div.text.marked", { dir: "auto" }, marked(text, fields)),
+    marked,
     fields.every(({ span }) => !span) && h("p.hint", {}, "No value was read from the text."),
-    h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, fields.map(row))),
+    h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows)),
     h(
       "details",
       {},
@@ -45,51 +63,32 @@ function leaves(value, pointer) {
   return members.flatMap(([name, member]) => leaves(member, `${pointer}/${escaped(name)}`));
 }
 
-const nameOf = ({ pointer }) => pointer.slice(1) || "value";
+const nameOf = (pointer) => pointer.slice(1) || "value";
 
-/** Spans count code points and may overlap, so the text is cut wherever one starts or ends. */
-function marked(text, fields) {
-  const characters = [...text];
-  const placed = fields.filter(({ span }) => span);
-  const cuts = [...new Set([0, characters.length, ...placed.flatMap(({ span }) => span)])].sort(
-    (a, b) => a - b,
-  );
-  return cuts.slice(1).map((end, index) => {
-    const start = cuts[index];
-    const piece = characters.slice(start, end).join("");
-    const owners = placed.filter(({ span }) => span[0] <= start && end <= span[1]);
-    if (owners.length === 0) return piece;
-    const mark = h("mark", { title: owners.map(labelOf).join(", ") }, piece);
-    const ending = owners.filter(({ span }) => span[1] === end);
-    if (ending.length) mark.dataset.label = ending.map(labelOf).join(", ");
-    return linked(mark, owners);
-  });
-}
+const labelOf = (pointer, confidence) =>
+  confidence === undefined ? nameOf(pointer) : `${nameOf(pointer)} ${Math.round(confidence * 100)}%`;
 
-const labelOf = (field) =>
-  field.confidence === undefined ? nameOf(field) : `${nameOf(field)} ${Math.round(field.confidence * 100)}%`;
-
-function row(field) {
-  const { value, isContainer, confidence, note } = field;
+function row({ id, value, isContainer, confidence, note, doubtful }) {
   const shown =
     value == null ? h("span.absent", {}, "not found") : typeof value === "string" ? value : writeJson(value);
   const share = h("td.share", {}, confidence === undefined ? "–" : percent(confidence));
   share.style.setProperty("--share", confidence ?? 0);
-  const cell = h("td", {}, !isContainer && h("bdi", {}, shown), note && h("p.hint", {}, note));
-  return linked(h("tr", { tabIndex: 0 }, h("th", { scope: "row" }, nameOf(field)), cell, share), [field]);
+  const cell = h("td", {}, !isContainer && h("bdi", {}, shown), note && h("p.hint", {}, reworded(note)));
+  const properties = { ids: [id], tabIndex: 0, className: doubtful ? "doubtful" : "" };
+  return h("tr", properties, h("th", { scope: "row" }, nameOf(id)), cell, share);
 }
 
-/** Pointing at a field's row or at its words lights both. */
-function linked(element, fields) {
-  const light = (on) => () => {
-    for (const each of fields.flatMap(({ elements }) => elements)) each.classList.toggle("lit", on);
-  };
-  for (const field of fields) field.elements.push(element);
-  element.classList.toggle(
-    "doubtful",
-    fields.some(({ confidence }) => confidence < DOUBTFUL_BELOW),
-  );
-  element.onpointerenter = element.onfocus = light(true);
-  element.onpointerleave = element.onblur = light(false);
-  return element;
+/** Pointing at a field's row or at its words lights both, and a click on one brings the other into view. */
+function link(marked, rows) {
+  function lightBoth(ids) {
+    for (const each of rows) each.classList.toggle("lit", ids.includes(each.ids[0]));
+    return light(marked, ids);
+  }
+  for (const element of [...rows, ...marked.querySelectorAll("mark")]) {
+    const other = () => rows.find(({ ids }) => ids[0] === element.ids[0]);
+    element.onpointerenter = () => lightBoth(element.ids);
+    element.onpointerleave = element.onblur = () => lightBoth(document.activeElement.ids ?? []);
+    element.onclick = element.onfocus = () =>
+      reveal(rows.includes(element) ? lightBoth(element.ids) : other());
+  }
 }

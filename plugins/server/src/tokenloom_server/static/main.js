@@ -5,7 +5,7 @@ import { showChain } from "./chain-editor.js";
 import * as chat from "./chat.js";
 import { showChats } from "./chats-dialog.js";
 import { showCode } from "./code-dialog.js";
-import { byId, dismiss, fill, h, icon, notify } from "./dom.js";
+import { byId, dismiss, equip, fill, h, notify } from "./dom.js";
 import { showDrafters } from "./drafter-editor.js";
 import { isExample } from "./examples.js";
 import { openExtraction } from "./extraction.js";
@@ -93,10 +93,7 @@ function useExample(example) {
   if (byId("starters").contains(document.activeElement)) byId("prompt").focus();
 }
 
-for (const element of document.querySelectorAll("[data-icon]")) element.prepend(icon(element.dataset.icon));
-for (const button of document.querySelectorAll("[data-closes]"))
-  button.onclick = () => button.closest("dialog").close();
-
+equip();
 for (const listener of [showGrammarVerdict, showOptionsVerdict, showStatusLine]) onVerdict(listener);
 onChange((changes) => {
   if (!("draft" in changes || byId("settings").inert)) checkSoon();

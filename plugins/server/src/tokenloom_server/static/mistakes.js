@@ -28,6 +28,38 @@ export function mistakeIn(area, error) {
   return { element, line: lines.length };
 }
 
+/** Where the schema in `text` defines the value at `pointer`, or as near to that as can be found. */
+export function schemaPointer(text, pointer) {
+  const steps = (path) => path.split("/").slice(1);
+  const member = (parent, step) => parent?.[step.replaceAll("~1", "/").replaceAll("~0", "~")];
+  const seen = new Set();
+  function find(at, [step, ...rest]) {
+    if (step === undefined) return at;
+    const schema = steps(at).reduce(member, root);
+    const visit = `${rest.length}${at}`;
+    if (!schema || seen.has(visit)) return null;
+    seen.add(visit);
+    const inner =
+      member(schema.properties, step) !== undefined
+        ? `${at}/properties/${step}`
+        : schema.items && `${at}/items`;
+    if (inner) return find(inner, rest) ?? inner;
+    const parts = ["allOf", "anyOf", "oneOf"].flatMap((word) =>
+      Object.keys(schema[word] ?? []).map((index) => `${at}/${word}/${index}`),
+    );
+    if (schema.$ref) parts.push(String(schema.$ref).slice(1));
+    return parts.map((part) => find(part, [step, ...rest])).find(Boolean);
+  }
+  let root;
+  try {
+    root = JSON.parse(text);
+  } catch {
+    // The schema was edited since it was sent.
+    return null;
+  }
+  return find("", steps(pointer));
+}
+
 function offsetOf(text, error) {
   if (error instanceof JsonError) return error.offset;
   if (error.pointer != null) return offsetOfPointer(text, error.pointer);
