@@ -11,7 +11,7 @@ import tokenloom
 
 from .generation import Generator
 from .job import Job, given
-from .records import Record, encode
+from .records import Record, encode_record
 from .rows import Row
 
 _COLUMNS = {
@@ -79,6 +79,6 @@ def _plain(cell: Any) -> Any:
 
 def _cell(record: Record, name: str) -> Any:
     if name == "record":
-        return encode(record).decode().removesuffix("\n")
+        return encode_record(record).decode().removesuffix("\n")
     value = record.get(name)
     return json.dumps(value, ensure_ascii=False) if name == "value" and value is not None else value

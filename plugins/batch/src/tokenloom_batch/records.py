@@ -22,7 +22,7 @@ def fingerprint(job_id: str, line: Line) -> str:
     return f"{job_id}-{line.digest}"
 
 
-def encode(record: Record) -> bytes:
+def encode_record(record: Record) -> bytes:
     try:
         text = json.dumps(record, ensure_ascii=False, allow_nan=False)
     except ValueError:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import tokenloom
 
-from .records import Record, Written, encode, fingerprint
+from .records import Record, Written, encode_record, fingerprint
 from .rows import DocumentFile, Line, Row, aliases, parse_row
 from .task import Task
 
@@ -33,12 +33,14 @@ class Worker:
             if line.kept:
                 kept = json.loads(line.kept)
                 rest = {name: value for name, value in kept.items() if name not in ("line", "file")}
-                yield encode(line.place | rest), True
+                yield encode_record(line.place | rest), True
             else:
                 carried = self._carried(row) if isinstance(row, dict) else {}
                 fields = error_fields(answer) if isinstance(answer, tokenloom.Error) else answer
                 yield (
-                    encode({**line.place, **carried, **fields, "fingerprint": fingerprint(job_id, line)}),
+                    encode_record(
+                        {**line.place, **carried, **fields, "fingerprint": fingerprint(job_id, line)}
+                    ),
                     False,
                 )
 

@@ -6,10 +6,12 @@ from pydantic import BaseModel, ValidationError
 
 import tokenloom
 from tokenloom.cli import arguments as shared
-from tokenloom_batch import add_job_arguments, check_files, imported_class, run_command
+from tokenloom_batch import add_job_arguments, check_files, run_command
 
 from .job import extract_files, write_finished_rows
 from .options import ExtractOptions
+from .reviewing.arguments import add_shape_arguments, shape_from
+from .reviewing.job_files import JobFiles
 from .task import FileOptions
 
 
@@ -19,11 +21,7 @@ class Example(BaseModel):
 
 
 def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
-    shape = parser.add_mutually_exclusive_group(required=True)
-    shape.add_argument("--class", dest="type_name", metavar="MODULE:CLASS", help="what to extract")
-    shape.add_argument("-j", "--json-schema", metavar="SCHEMA", help="the same, as a JSON Schema")
-    shape.add_argument("--json-schema-file", "--schema", metavar="F", help="the same, from a file")
-    parser.set_defaults(grammar_text=None, grammar_file=None)
+    add_shape_arguments(parser, required=True)
     parser.add_argument("--examples-file", metavar="F", help="JSON Lines, each with a text and its value")
     parser.add_argument("--html", metavar="PAGE", help="also write a page with each text's values marked")
     parser.add_argument(
@@ -35,12 +33,11 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
 
 
 def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
-    check_files(arguments, [arguments.json_schema_file, arguments.examples_file], arguments.html)
-    if arguments.type_name is None:
-        shape = shared.grammar_from(arguments)
-    else:
-        shape, module_file = imported_class(arguments.type_name)
-        check_files(arguments, [module_file], arguments.html)
+    files = JobFiles(arguments.output)
+    written = [arguments.html, str(files.recipe), str(files.learned), str(files.cache)]
+    check_files(arguments, [arguments.json_schema_file, arguments.examples_file], *written)
+    shape, module_file = shape_from(arguments)
+    check_files(arguments, [module_file], arguments.html)
     if arguments.so_far:
         write_finished_rows(arguments.output, shape)
         return 0

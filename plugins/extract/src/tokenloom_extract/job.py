@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,13 @@ from tokenloom_batch import (
     unfinished_records,
 )
 
-from .records import read_records
-from .report import PAGE_START, write_report
-from .shapes import Shape
-from .sheets.table import SUFFIXES, Table
+from .options import ExtractOptions
+from .records import keyed, read_records, write_records
+from .report import is_report, write_report
+from .reviewing.job_files import JobFiles
+from .reviewing.recipe import Recipe
+from .reviewing.teacher import Teacher
+from .shapes import Node, Shape
 from .task import ExtractTask, FileOptions
 
 File = str | os.PathLike[str]
@@ -46,69 +50,130 @@ def extract_files(
 
     The keywords are `text_field` and `doubtful_below`, and those of `extract` and `tokenloom_batch.run_task`.
     """
-    shared = take_job_options(options)
-    task = ExtractTask(shape, FileOptions(**FileOptions.take_from(options)), options)
-    records, page = _records_of(output), None if html is None else Path(html)
-    table = None if records == Path(output) else Table(Path(output), Shape(shape).root)
-    interim = table and _interim_table(output, shape)
-    views = [path for each in (table, interim) if each for path in (*each.files(), each.memory_path)]
+    shared, rows = take_job_options(options), FileOptions(**FileOptions.take_from(options))
+    files, root, page = JobFiles(output), Shape(shape).root, None if html is None else Path(html)
     if page:
-        _check_page(page, [records, *views], overwrite=overwrite)
-    if table:
-        with file_errors(f"cannot write {output}"):
-            _move_records(table.path, records)
-            is_ours = overwrite or records.exists() or table.memory_path.exists()
-            for path in table.files():
-                _check_view(path, is_ours=is_ours)
-            table.remember(records)
-    try:
-        summary = run_task(
-            task,
-            input,
-            records,
-            model,
-            update=update,
-            overwrite=overwrite,
-            progress=progress,
-            registry=registry,
-            also_writes=[*views, *filter(None, [page])],
-            **shared,
-        )
-    except KeyboardInterrupt:
-        if table and unfinished_records(records).exists():
-            write_finished_rows(output, shape)
-        raise
-    if table and interim:
-        has_ended = interim.memory_path.exists() and not unfinished_records(records).exists()
-        if update or overwrite or has_ended or not table.shows(records):
-            table.write(records, afresh=overwrite, forerunner=interim if has_ended else None)
-    if page:
-        write_report(records, page)
-    return summary
+        _check_page(page, [files.records, *files.beside(root)], overwrite=overwrite)
+    earlier = Recipe.at(files.recipe)
+    recipe = _recipe(files, earlier, shape, model, options, shared)
+    recipe.doubtful_below, recipe.html = rows.doubtful_below, str(page) if page else recipe.html
+    task = _task(files, shape, rows, options, is_on_ray=bool(shared.get("ray")))
+    with file_errors(f"cannot write {output}"):
+        _check_files(files, root, overwrite=overwrite)
+    with files.locked():
+        if files.table:
+            # Only --overwrite can change the class, and the table's edits are of the one that it shows.
+            old_root = Shape(earlier.json_schema).root if earlier else None if overwrite else root
+            with file_errors(f"cannot write {output}"):
+                files.table.remember(files.records, old_root or root)
+            if update or overwrite or page or not files.records.exists():
+                files.take_in(files.table, files.records, old_root)
+        files.take_in(files.interim, files.unfinished if files.unfinished.exists() else files.records, root)
+        teacher = Teacher(files, recipe, shape, task.options)
+        if not task.learned and next(teacher.lessons(), None):
+            # What was learned under other options does not hold under these.
+            if earlier and earlier.options != recipe.options and overwrite:
+                files.learned.unlink(missing_ok=True)
+            task = replace(task, teach=teacher.for_ray() if shared.get("ray") else teacher.current)
+        try:
+            summary = run_task(
+                task,
+                input,
+                files.records,
+                model,
+                update=update,
+                overwrite=overwrite,
+                progress=progress,
+                registry=registry,
+                also_writes=[*files.beside(root), *filter(None, [page])],
+                **shared,
+            )
+        except KeyboardInterrupt:
+            if files.table and files.unfinished.exists():
+                write_finished_rows(output, shape)
+            raise
+        recipe.save(files.recipe)
+        files.publish(root, always=update or overwrite)
+        if page:
+            write_report(files.records, page)
+        return _recounted(summary, files) if files.corrections.newest else summary
 
 
 def write_finished_rows(output: File, shape: Any) -> Path:
     """Writes a table of the rows that a stopped or running job has finished, and gives its path."""
-    records, table = unfinished_records(_records_of(output)), _interim_table(output, shape)
-    if not records.exists():
+    files, root = JobFiles(output), Shape(shape).root
+    if not files.unfinished.exists():
         raise tokenloom.OptionError(f"{output} has no unfinished job with a finished row")
+    table = files.interim
     with file_errors(f"cannot write {table.path}"), tempfile.TemporaryDirectory() as folder:
         # A running job goes on writing, and a table reads its records several times.
-        so_far = Path(shutil.copy(records, folder))
-        table.write(so_far)
+        so_far = Path(shutil.copy(files.unfinished, folder))
+        found = files.take_in(table, so_far, root)
+        write_records(files.corrected(so_far, root), so_far)
+        table.write(so_far, root, [found])
         _log.warning("%s has the %d rows that are finished", table.path, sum(1 for _ in read_records(so_far)))
     return table.path
 
 
-def _records_of(output: File) -> Path:
-    """A table cannot hold spans or fingerprints, so the records stay beside it."""
-    return Path(f"{output}.jsonl" if Path(output).suffix.lower() in SUFFIXES else output)
+def _task(
+    files: JobFiles, shape: Any, rows: FileOptions, options: dict[str, Any], *, is_on_ray: bool
+) -> ExtractTask:
+    options = {**options}
+    learned = given = options.pop("learned", None)
+    if isinstance(given, str | os.PathLike):
+        from .learning.learned import Learned
+
+        learned = Learned.load(given)
+    if not is_on_ray and "cache" in ExtractOptions.model_fields:
+        options.setdefault("cache", files.cache)
+    ExtractOptions(**options, **({"learned": learned} if learned else {}))
+    return ExtractTask(shape, rows, options, learned, reads=(given,) if learned is not given else ())
 
 
-def _interim_table(output: File, shape: Any) -> Table:
-    path = Path(output)
-    suffix = path.suffix if path.suffix.lower() in SUFFIXES else ".csv"
-    return Table(path.with_name(f"{path.stem}.unfinished{suffix}"), Shape(shape).root)
+def _recipe(
+    files: JobFiles,
+    earlier: Recipe | None,
+    shape: Any,
+    model: File | tokenloom.Model,
+    options: dict[str, Any],
+    shared: dict[str, Any],
+) -> Recipe:
+    """A loaded model has no name to store, and what was learned in memory no path."""
+    is_named = not isinstance(model, tokenloom.Model)
+    is_path = isinstance(options.get("learned"), str | os.PathLike)
+    return Recipe.of(
+        files.output,
+        shape,
+        model=model if is_named else None,
+        load=tokenloom.LoadOptions.take_from({**shared}),
+        options={
+            name: it for name, it in options.items() if it is not None and (name != "learned" or is_path)
+        },
+        encoding=shared.get("encoding", "utf-8"),
+        html=earlier.places(earlier.html, files.output)[0] if earlier and earlier.html else None,
+    )
+
+
+def _recounted(summary: Summary, files: JobFiles) -> Summary:
+    """A row that a person has mended is no longer a failure."""
+    counted, met = Summary(seconds=summary.seconds), set()
+    present = {row.key for row in keyed(read_records(files.records))}
+    for row in keyed(read_records(files.records)):
+        counted.count(row.record, reused=False)
+        if correction := files.corrections.of(row, present):
+            met |= {correction.key, correction.alias}
+    if gone := [each.name for each in files.corrections.newest.values() if not met & {each.key, each.alias}]:
+        _log.warning("reviewed rows that the job no longer has: %d, such as %s", len(gone), gone[0])
+    return replace(counted, reused=summary.reused)
+
+
+def _check_files(files: JobFiles, root: Node, *, overwrite: bool) -> None:
+    if not files.table:
+        return
+    _move_records(files.output, files.records)
+    is_ours = overwrite or files.records.exists() or files.table.memory_path.exists()
+    for path in files.table.files(root):
+        _check_view(path, is_ours=is_ours)
 
 
 def _move_records(table: Path, records: Path) -> None:
@@ -127,10 +192,7 @@ def _check_page(page: Path, outputs: list[Path], *, overwrite: bool) -> None:
     if os.path.realpath(page) in map(os.path.realpath, outputs):
         raise tokenloom.OptionError(f"{page} is the output itself", option="html")
     with file_errors(f"cannot write {page}"):
-        if page.is_file() and not overwrite:
-            with page.open("rb") as file:
-                overwrite = file.read(200).startswith(PAGE_START.encode())
-        _check_view(page, is_ours=overwrite)
+        _check_view(page, is_ours=overwrite or is_report(page))
 
 
 def _check_view(path: Path, *, is_ours: bool) -> None:

@@ -1,18 +1,61 @@
 """An extraction as JSON data, for files and for HTTP."""
 
+import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
 import tokenloom
-from tokenloom_batch import Record, file_errors
+from tokenloom_batch import Record, encode_record, file_errors, place_of
 
 from .results import Extraction
+
+
+class Keyed(NamedTuple):
+    key: str
+    """From the content of the source's row, so it stays when that moves."""
+    alias: str
+    """From its id or its file's name, so it stays when the content changes. Without those, the key."""
+    record: Record
+
+
+class Keys(Counter[str]):
+    def new(self, *identity: Any) -> str:
+        """Rows that are alike are numbered."""
+        key = key_for(*identity)
+        self[key] += 1
+        return key if self[key] == 1 else f"{key}-{self[key]}"
+
+
+def key_for(*identity: Any) -> str:
+    # The letter keeps a spreadsheet from taking it for a number.
+    return f"k{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:12]}"
+
+
+def keyed(records: Iterable[Record]) -> Iterator[Keyed]:
+    keys = Keys()
+    for record in records:
+        key = keys.new(source_digest(record))
+        is_named = record.get("id") not in (None, "") or ("file" in record and record["line"] == 1)
+        yield Keyed(key, keys.new(record.get("file"), record.get("id")) if is_named else key, record)
+
+
+def source_digest(record: Record) -> str:
+    return str(record["fingerprint"]).partition("-")[2]
+
+
+def name_of(record: Record) -> str:
+    return place_of(record) + (f" (id {shown(record['id'])})" if "id" in record else "")
+
+
+def shown(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def fields_of(found: Extraction[Any]) -> Record:
@@ -32,6 +75,19 @@ def read_records(path: Path) -> Iterator[Record]:
                 yield json.loads(line)
             except ValueError:
                 continue
+
+
+def write_records(records: Iterable[Record], path: Path) -> None:
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.writelines(map(encode_record, records))
+
+
+def digest_of(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        return None
 
 
 @contextmanager

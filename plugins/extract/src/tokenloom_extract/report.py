@@ -7,14 +7,13 @@ from html import escape
 from importlib.resources import files
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
-import tokenloom
-from tokenloom_batch import Record, place_of
+from tokenloom_batch import Record
 
-from .records import replacing
+from .records import name_of, replacing, shown
+from .sheets.parts import leaves_of
 
-PAGE_START = (
+_PAGE_START = (
     '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<meta name="generator" content="tokenloom">\n'
 )
 _HEAD = """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -26,6 +25,13 @@ _HEAD = """<meta http-equiv="Content-Security-Policy" content="default-src 'none
 Those with <mark class="doubtful">doubtful values</mark> come first. Click a value to see its place.</p>
 """
 _DOUBTFUL, _FAILED, _SURE = range(3)
+
+
+def is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(200).startswith(_PAGE_START.encode())
 
 
 def write_report(records: Path, path: Path) -> None:
@@ -42,7 +48,7 @@ def write_report(records: Path, path: Path) -> None:
         kinds = [kind for kind, _, _ in order]
         style = files(__package__).joinpath("report.css").read_text("utf-8")
         counts = {"texts": len(kinds), "doubtful": kinds.count(_DOUBTFUL), "failed": kinds.count(_FAILED)}
-        page.write(PAGE_START + _HEAD.format(style=style, **counts))
+        page.write(_PAGE_START + _HEAD.format(style=style, **counts))
         for number, (_, _, offset) in enumerate(sorted(order)):
             source.seek(offset)
             page.write(_article(json.loads(source.readline()), f"t{number}"))
@@ -55,7 +61,7 @@ def _rank(record: Record) -> tuple[int, float]:
 
 
 def _article(record: Record, anchor: str) -> str:
-    title = place_of(record) + (f" (id {_shown(record['id'])})" if "id" in record else "")
+    title = name_of(record) + ", reviewed" * record.get("reviewed", False)
     findings = f'<p class="error">{escape(record["error"])}</p>' if "error" in record else ""
     if "value" in record:
         head = "<thead><tr><th>Field<th>Value<th>Confidence</thead>"
@@ -84,7 +90,7 @@ def _marked(record: Record, anchor: str) -> Iterator[str]:
 
 def _rows(record: Record, anchor: str) -> Iterator[str]:
     doubtful, confidence = set(record["doubtful"]), record["confidence"]
-    leaves = dict(_leaves((), record["value"]))
+    leaves = leaves_of(record["value"])
     # A doubt may be about a whole list or object, or about a field that the value leaves out.
     pointers = dict.fromkeys([*leaves, *record["doubtful"]])
     for pointer in sorted(pointers, key=lambda each: confidence.get(each, 0) if each in doubtful else 2):
@@ -92,7 +98,7 @@ def _rows(record: Record, anchor: str) -> Iterator[str]:
         if any(leaf.startswith(f"{pointer}/") for leaf in (() if pointer in leaves else leaves)):
             cell = '<span class="absent">as a whole</span>'
         else:
-            cell = '<span class="absent">none</span>' if value in (None, [], {}) else escape(_shown(value))
+            cell = '<span class="absent">none</span>' if value in (None, [], {}) else escape(shown(value))
         if span := record["spans"].get(pointer):
             cell = f'<a href="#{anchor}-{span[0]}">{cell}</a>'
         if place := record.get("places", {}).get(pointer):
@@ -102,15 +108,3 @@ def _rows(record: Record, anchor: str) -> Iterator[str]:
         figure = f"{confidence[pointer]:.0%}" if pointer in confidence else ""
         kind = "doubtful" if pointer in doubtful else "sure"
         yield f'<tr class="{kind}"><td>{escape(pointer[1:] or "value")}<td dir="auto">{cell}<td>{figure}'
-
-
-def _leaves(path: tuple[str | int, ...], value: Any) -> Iterator[tuple[str, Any]]:
-    if value and isinstance(value, dict | list):
-        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves((*path, key), part)
-    else:
-        yield tokenloom.json_pointer(path), value
-
-
-def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

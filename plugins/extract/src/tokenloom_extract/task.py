@@ -1,11 +1,11 @@
 """Extraction as a kind of batch job: from each row or document to its record."""
 
+import logging
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tokenloom
 from tokenloom_batch import Answerer, DocumentFile, Reading, Record, Row
@@ -16,8 +16,13 @@ from .options import ExtractOptions
 from .records import fields_of
 from .results import AmbiguousValueError, Extraction, ExtractionError
 
+if TYPE_CHECKING:
+    from .learning.learned import Learned
+
 Source = str | Document | Path | bytes
 Outcome = Extraction[Any] | tokenloom.Error
+
+_log = logging.getLogger("tokenloom")
 
 
 class FileOptions(tokenloom.Options):
@@ -40,6 +45,11 @@ class ExtractTask:
     shape: Any
     rows: FileOptions
     options: dict[str, Any]
+    learned: "Learned | None" = None
+    """Named by the user, and so a part of the job's identity."""
+    teach: "Callable[[tokenloom.Model], Learned] | None" = None
+    """Gives what the job's corrections teach. That changes with each of them, and the job stays the same."""
+    reads: tuple[Any, ...] = ()
 
     @property
     def reading(self) -> Reading:
@@ -48,21 +58,26 @@ class ExtractTask:
 
     def settings(self, registry: tokenloom.Registry) -> dict[str, Any]:
         checked = ExtractOptions(**self.options)
-        given = {name: getattr(checked, name) for name in self.options}
+        given = {name: getattr(checked, name) for name in self.options if name != "cache"}
+        given |= {"learned": self.learned.digest} if self.learned else {}
         return {"extract": self.shape, **self.rows.model_dump(exclude_defaults=True), **given}
 
     def files(self, registry: tokenloom.Registry) -> list[Any]:
-        return [self.options.get(name) for name in ExtractOptions.local_fields()]
+        return list(self.reads)
 
     def start(self, model: tokenloom.Model) -> Answerer:
+        learned = self.learned
+        try:
+            learned = self.teach(model) if self.teach else learned
+        except tokenloom.Error as error:
+            _log.warning("the rows are read without what the corrections teach: %s", error)
         # A shape that cannot be extracted is one error now, and not one for each row.
-        list(extract_many(model, [], self.shape, **self.options))
-        return partial(self._answers, model)
+        list(self._extract(model, learned, []))
+        return lambda rows: self.records(model, learned, map(self._source, rows))
 
-    def _answers(
-        self, model: tokenloom.Model, rows: Iterable[Row | tokenloom.Error]
-    ) -> Iterator[Record | tokenloom.Error]:
-        sources = map(self._source, rows)
+    def records(
+        self, model: tokenloom.Model, learned: "Learned | None", sources: Iterator[Source | tokenloom.Error]
+    ) -> Generator[Record | tokenloom.Error, None, None]:
         begun: deque[Source | tokenloom.Error] = deque()
 
         def taken() -> Iterator[Source | tokenloom.Error]:
@@ -76,19 +91,28 @@ class ExtractTask:
 
         while True:
             try:
-                for outcome in extract_many(model, taken(), self.shape, **self.options):
-                    yield self._record(begun.popleft(), outcome)
+                for outcome in self._extract(model, learned, taken()):
+                    yield self._record(begun.popleft(), outcome, learned)
                 return
             except Exception as error:
                 if isinstance(error, tokenloom.Error) or not begun:
                     raise
             # A fault, as in a user's validator, ended them all. One by one, it spoils only its own row.
             while begun:
-                yield self._record(begun[0], self._alone(model, begun.popleft()))
+                yield self._record(begun[0], self._alone(model, learned, begun.popleft()), learned)
 
-    def _alone(self, model: tokenloom.Model, source: Source | tokenloom.Error) -> Outcome:
+    def _extract(
+        self, model: tokenloom.Model, learned: "Learned | None", sources: Iterable[Source | tokenloom.Error]
+    ) -> Iterator[Outcome]:
+        return extract_many(
+            model, sources, self.shape, **self.options, **({"learned": learned} if learned else {})
+        )
+
+    def _alone(
+        self, model: tokenloom.Model, learned: "Learned | None", source: Source | tokenloom.Error
+    ) -> Outcome:
         try:
-            return next(extract_many(model, [source], self.shape, **self.options))
+            return next(self._extract(model, learned, [source]))
         except tokenloom.Error:
             raise
         except Exception as error:
@@ -110,7 +134,9 @@ class ExtractTask:
         except Exception as error:
             return error if isinstance(error, tokenloom.Error) else _failure(f"reading {text.name}", error)
 
-    def _record(self, source: Source | tokenloom.Error, outcome: Outcome) -> Record | tokenloom.Error:
+    def _record(
+        self, source: Source | tokenloom.Error, outcome: Outcome, learned: "Learned | None"
+    ) -> Record | tokenloom.Error:
         if isinstance(source, tokenloom.Error):
             return source
         found = outcome.found if isinstance(outcome, ExtractionError) else outcome
@@ -125,6 +151,7 @@ class ExtractTask:
             pointer for pointer, figure in found.confidence.items() if figure < self.rows.doubtful_below
         ]
         fields["doubtful"] = list(dict.fromkeys([*unsure, *found.notes]))
+        fields |= {"learned": learned.digest} if learned else {}
         # A value with two readings is an empty cell to fill in, and running the row again would not fill it.
         is_refused = isinstance(outcome, ExtractionError) and not isinstance(outcome, AmbiguousValueError)
         return ({"error": str(outcome)} if is_refused else {}) | fields

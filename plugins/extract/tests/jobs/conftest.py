@@ -1,6 +1,9 @@
 import csv
 import json
+import sys
+from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +11,7 @@ import tokenloom
 from tokenloom.testing import prefers, scripted_model, toy_vocab
 from tokenloom_documents import Document
 from tokenloom_extract import Extraction, extract_files, task
+from tokenloom_extract.reviewing.review import Review
 
 
 def fields(**members):
@@ -25,6 +29,23 @@ INVOICE = fields(
 )
 
 
+@dataclass
+class Lessons:
+    """In place of what is learned."""
+
+    pairs: list
+    not_found: list = field(default_factory=list)
+    holds_text = True
+    held_out = SimpleNamespace(f1=0.75, as_data=lambda: {"f1": 0.75})
+
+    def __post_init__(self):
+        self.documents, self.digest = len(self.pairs), f"of {len(self.pairs)}"
+        self.reviewed_digest = repr(self.pairs)
+
+    def save(self, path):
+        Path(path).write_text(self.digest)
+
+
 class Desk:
     """A folder, and in place of the model's reading: a text of JSON is its value, any other its last word."""
 
@@ -33,12 +54,19 @@ class Desk:
     def __init__(self):
         vocab = toy_vocab()
         self.model = scripted_model(vocab, prefers(vocab), n_ctx=4096)
-        self.outcomes, self.seen = {}, []
+        self.outcomes, self.seen, self.taught = {}, [], []
 
     def extract_many(self, model, sources, shape, **options):
         # Like the real one, it takes more sources than it has answered.
         for source in list(sources):
             yield source if isinstance(source, tokenloom.Error) else self._outcome(source)
+
+    def learn(self, model, reviewed, shape, **options):
+        self.taught.append(list(reviewed))
+        return Lessons(self.taught[-1])
+
+    def review(self, output="out.csv", **options):
+        return Review(output, **{"model": self.model, **options})
 
     def _outcome(self, source):
         self.seen.append(source)
@@ -91,4 +119,17 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     desk = Desk()
     monkeypatch.setattr(task, "extract_many", desk.extract_many)
+
+    def load(path):
+        raise tokenloom.Error("none")
+
+    fake = SimpleNamespace(
+        learn=desk.learn,
+        digest_of=repr,
+        Learned=SimpleNamespace(load=load),
+        MismatchError=KeyError,
+        is_shelved=lambda *a, **k: False,
+    )
+    for name in ("learner", "learned", "shelf"):
+        monkeypatch.setitem(sys.modules, f"tokenloom_extract.learning.{name}", fake)
     return desk

@@ -11,7 +11,6 @@ import pytest
 
 import tokenloom
 from tokenloom.cli.main import main
-from tokenloom_extract.sheets.table import Table
 
 TEA, BOX = {"name": "Tea", "amount": "7.00"}, {"name": "Box", "amount": "2.50"}
 ROWS = {
@@ -38,7 +37,7 @@ def test_corrections_follow_their_rows_through_updates(desk, corrected, caplog):
     mine = Path("out.csv").read_bytes()
     desk.run("out.csv", MORE, update=True)
     assert_kept(desk)
-    assert "corrected cells: 2" in caplog.text and Path("out.edited-1.csv").read_bytes() == mine
+    assert "rows reviewed in out.csv: 2" in caplog.text and Path("out.edited-1.csv").read_bytes() == mine
     desk.run("out.csv", dict(reversed(ROWS.items())), update=True)
     desk.run("out.csv", MORE, update=True)
     assert_kept(desk)
@@ -75,15 +74,14 @@ def test_a_crash_between_any_two_files_keeps_them(desk, corrected, monkeypatch, 
     assert desk.column("out.csv", "source_id") == list(MORE)
 
 
-@pytest.mark.parametrize("updated", [False, True])
-def test_overwrite_starts_afresh_and_keeps_a_copy(desk, corrected, updated):
-    if updated:
-        desk.run("out.csv", update=True)
+def test_overwrite_keeps_them_and_only_deleting_their_file_discards_them(desk, corrected):
+    for _ in range(2):
+        desk.run("out.csv", overwrite=True)
+        assert_kept(desk)
+    Path("out.csv.corrections.jsonl").unlink()
     desk.run("out.csv", overwrite=True)
     assert desk.column("out.csv", "total")[1] == "-5.00"
-    assert desk.column(f"out.edited-{1 + updated}.csv", "total")[1] == "55.00"
-    desk.run("out.csv", overwrite=True)
-    assert not Path(f"out.edited-{2 + updated}.csv").exists()
+    assert desk.column("out.csv", "extraction_reviewed") == [""] * 3
 
 
 @pytest.mark.parametrize(
@@ -106,7 +104,10 @@ def test_a_spreadsheets_own_forms_are_no_edits(desk, caplog, delimiter, encoding
     _, a, b, c = desk.rows("out.csv")
     assert (a["number"], a["day"], a["total"], a["paid"]) == ("Café 北京", "2026-04-03", "1200.50", "true")
     assert (b["day"], b["total"], c["number"]) == ("2026-03-25", "55.5", "'=C")
-    assert "(corrected cells: 2)" in caplog.text and "lacks" not in caplog.text
+    assert "lacks" not in caplog.text
+    assert [each["changed"] for each in desk.records("out.csv.corrections.jsonl")] == [["/day"], ["/total"]][
+        ::-1
+    ]
 
 
 @pytest.mark.parametrize(
@@ -160,8 +161,11 @@ def test_a_correction_is_marked_when_its_source_changes_and_named_when_it_goes(d
         "55.00",
         "total: it was corrected before its source changed",
     )
-    assert "in lines is gone" in caplog.text
-    assert "Big box" in desk.column("out.lines.edited-1.csv", "name")
+    assert (desk.column("out.lines.csv", "name"), row["extraction_reviewed"]) == (["Tea", "Big box"], "")
+    desk.run("out.csv", {"a": ROWS["a"], "c": ROWS["c"]}, update=True, drop_rows=True)
+    assert "no longer has: 1, such as line 2 (id b)" in caplog.text
+    desk.run("out.csv", ROWS, update=True)
+    assert_kept(desk)
 
 
 def test_an_older_table_saved_over_a_newer_one_corrects_the_right_row_and_undoes_nothing(desk, caplog):
@@ -173,7 +177,7 @@ def test_an_older_table_saved_over_a_newer_one_corrects_the_right_row_and_undoes
     desk.save("out.csv", [rows[0], rows[1] | {"total": "55.00"}, rows[2]])
     desk.run("out.csv", update=True)
     assert desk.column("out.csv", "total") == ["", "1200.50", "55.00", ""]
-    assert "row 2 is from another edition" in caplog.text
+    assert "lacks" not in caplog.text
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
@@ -202,18 +206,79 @@ def test_edits_in_excel_stay_typed_and_a_formula_is_named(desk, caplog):
         book["documents"].cell(row, at[name]).value for row, name in [(3, "day"), (4, "total"), (4, "number")]
     ]
     assert (cells, book["lines"].max_row) == ([day, 55.5, "007"], 3)
-    assert "corrected cells: 3" in caplog.text and "total in row 4: it holds a formula" in caplog.text
+    assert "total in row 4: it holds a formula" in caplog.text
     assert "mine" in openpyxl.load_workbook("out.edited-1.xlsx")
 
 
-def test_the_edits_of_a_table_can_be_had_as_data(desk, corrected):
-    edits = Table(Path("out.csv"), None).edits()
-    assert {
-        sheet: [
-            (row.cells["source_id"], name, row.cells[name]) for row in found.rows for name in row.corrected
-        ]
-        for sheet, found in edits.items()
-    } == {"": [("b", "total", "55.00")], "lines": [("a", "name", "Big box")]}
+def test_they_reach_the_records_and_the_page(desk, corrected):
+    desk.run("out.csv", html="page.html")
+    a, b, c = desk.records("out.csv.jsonl")
+    assert (a["value"]["lines"][1]["name"], b["value"]) == ("Big box", ROWS["b"] | {"total": "55.00"})
+    assert (a["reviewed"], set(b["confidence"].values()), "reviewed" in c) == (True, {1}, False)
+    assert "Big box" in Path("page.html").read_text()
+    assert desk.column("out.csv", "extraction_reviewed") == ["yes", "yes", ""]
+    assert list(desk.rows("out.csv")[0])[-1] == "extraction_reviewed"
+
+
+def test_a_mark_confirms_a_row_and_a_value_of_the_wrong_type_stays_doubtful(desk):
+    desk.run("out.csv", ROWS)
+    desk.correct("out.csv", 0, extraction_reviewed="x")
+    desk.correct("out.csv", 1, total="ask Ann", day="4 May 2026")
+    desk.correct("out.csv", 2, extraction_reviewed="no")
+    desk.run("out.csv", update=True)
+    assert desk.column("out.csv", "extraction_reviewed") == ["yes", "", ""]
+    _, b, _ = desk.records("out.csv.jsonl")
+    assert (b["value"]["total"], b["value"]["day"], b["doubtful"]) == ("ask Ann", "2026-05-04", ["/total"])
+    assert [value for _, value, _ in desk.taught[-1]] == [ROWS["a"]]
+
+
+def test_items_are_added_deleted_and_annotated_in_their_sheet(desk, caplog):
+    desk.run("out.csv", ROWS)
+    tea, box, other = desk.rows("out.lines.csv")
+    rows = [tea | {"name": "Chai", "seen": "yes"}, {"name": "Cup"}, box, box | {"name": "Lid"}]
+    desk.save("out.lines.csv", [*rows, {"source_id": "c", "name": "Pen", "amount": "1.5"}, {"name": "Sum"}])
+    for _ in range(2):
+        desk.run("out.csv", update=True)
+        a, b, c = (each["value"]["lines"] for each in desk.records("out.csv.jsonl"))
+        assert [each["name"] for each in a] == ["Chai", "Cup", "Box", "Lid"]
+        assert (b, c, other["source_id"]) == ([], [{"name": "Pen", "amount": "1.5"}], "b")
+        assert desk.column("out.lines.csv", "name") == ["Chai", "Cup", "Box", "Lid", "Pen", "Sum"]
+        assert desk.column("out.lines.csv", "seen") == ["yes", "", "", "", "", ""]
+    assert "not to one document's list" in caplog.text
+
+
+def test_a_document_that_is_deleted_with_its_items_is_not_reviewed(desk):
+    desk.run("out.csv", ROWS)
+    desk.save("out.csv", desk.rows("out.csv")[1:])
+    desk.save("out.lines.csv", desk.rows("out.lines.csv")[2:])
+    for _ in range(2):
+        desk.run("out.csv", update=True)
+        assert (desk.column("out.lines.csv", "source_id"), desk.taught) == (["b"], [])
+
+
+def test_a_changed_class_keeps_what_was_reviewed_and_asks_for_its_new_field(desk):
+    small = {"type": "object", "properties": {"number": {"type": "string"}, "old": {"type": "string"}}}
+    desk.run("out.csv", {"a": {"number": "1", "old": "x", "total": "2.00"}}, shape=small)
+    desk.correct("out.csv", 0, number="one", old="y", extraction_reviewed="x")
+    desk.run(
+        "out.csv",
+        shape={"type": "object", "properties": {"number": {"type": "string"}, "paid": {"type": "boolean"}}},
+        overwrite=True,
+    )
+    assert [desk.rows("out.csv")[0][name] for name in ("number", "extraction_reviewed")] == ["one", ""]
+    desk.correct("out.csv", 0, paid="true")
+    desk.run("out.csv", shape=small, overwrite=True)
+    assert [desk.rows("out.csv")[0][name] for name in ("old", "extraction_reviewed")] == ["y", "yes"]
+
+
+def test_a_row_without_a_name_is_known_by_its_text_when_another_column_changes(desk):
+    for note in "12":
+        Path("in.csv").write_text(f"text,note\nParis,{note}\nRome,0\n")
+        desk.run("out.csv", input="in.csv", shape=desk.word, update=note == "2")
+        if note == "1":
+            desk.correct("out.csv", 0, word="Lutetia")
+    assert desk.column("out.csv", "word") == ["Lutetia", "Rome"]
+    assert desk.column("out.csv", "extraction_reviewed") == ["yes", ""]
 
 
 def test_an_update_that_would_empty_the_job_leaves_the_table(desk, corrected):

@@ -6,6 +6,8 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+import tokenloom
+
 FILES = [
     "a.txt",
     "b.html",
@@ -53,6 +55,23 @@ def test_an_update_reads_documents_properly_and_keeps_corrections(desk, run):
     words = ["Paris 8e", "Roma", "Oslo", "", "Bern", "84,20", "Graz", "Linz", "Kiel", "Ulm", "Lyon"]
     assert desk.column("out.csv", "word") == words
     assert list(desk.rows("out.csv")[0])[: len(old_columns)] == old_columns
+
+
+def test_a_table_without_keys_that_stayed_open_undoes_no_confirmation(desk, run):
+    rows = desk.rows("out.csv")
+    with desk.review(shape=desk.word) as review:
+        review.confirm(review.entries()[0].key, {"word": "Lutetia"}, {}, 0)
+    desk.save("out.csv", [*rows[:-1], rows[-1] | {"word": "Lugdunum"}])
+    run("out.csv")
+    assert desk.column("out.csv", "word")[::10] == ["Lutetia", "Lugdunum"]
+
+
+def test_review_says_what_it_lacks_and_the_jobs_command_supplies_it(desk, run):
+    with pytest.raises(tokenloom.OptionError, match="run the job's command again"):
+        desk.review()
+    run("out.csv")
+    with desk.review() as review:
+        assert (review.status()["total"], desk.seen) == (11, [])
 
 
 def test_an_untouched_table_has_no_edits(run, caplog):

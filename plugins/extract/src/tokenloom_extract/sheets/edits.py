@@ -1,69 +1,90 @@
 """What people changed in a sheet since it was written."""
 
-import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from .formats import Grid, Unreadable
 from .layout import Row, Sheet
+from .memory import EDITION_LENGTH, Memory
 from .resaved import Verdict, change_in, date_orders, text_of
+
+Found = list[tuple[int, dict[str, Any]]]
 
 
 @dataclass
 class Edits:
-    rows: list[Row] = field(default_factory=list)
-    """Those that were deleted or have `corrected` cells, now or before an earlier rewrite."""
-    added: list[dict[str, Any]] = field(default_factory=list)
-    """The cells of each row that a person added."""
+    sheet: Sheet
+    edition: str
+    rows: list[Row]
+    """As they now stand, and then the deleted ones. One that a person added has no key."""
     unclear: list[str] = field(default_factory=list)
     """Changes that cannot be understood, each with its place."""
+    has_values: bool = False
+    """Whether the sheet was saved, with all of its values' columns."""
 
-    def __bool__(self) -> bool:
-        return bool(self.rows or self.added or self.unclear)
+    @classmethod
+    def none(cls, sheet: Sheet, memory: Memory, edition: str, *unclear: str) -> "Edits":
+        """Only those that an earlier rewrite carried over."""
+        rows = [row for row in memory.rows(sheet.name, edition) if row.edited or row.deleted or not row.key]
+        return cls(sheet, edition, rows, list(unclear))
+
+    def count(self) -> int:
+        return len(self.unclear) + sum(len(row.edited) + row.deleted for row in self.rows)
 
 
-def edits_in(grid: Grid | None, sheet: Sheet, written: list[Row], shown: Callable[[Any, str], Any]) -> Edits:
-    """Rows and columns may have moved. The rows of `written` are changed to what the sheet now says."""
-    found = _named_rows(grid, sheet) if grid else None
-    if grid is None or found is None:
-        unread = f"{sheet.name or 'the table'} cannot be read, or has lost the columns that tell its rows"
-        return Edits([row for row in written if row.corrected or row.deleted], unclear=[unread])
+def edits_in(grid: Grid | None, sheet: Sheet, memory: Memory, shown: Callable[[Any, str], Any]) -> Edits:
+    """Rows and columns may have moved."""
+    title = sheet.name or "the table"
+    if grid is None or (found := _named_rows(grid, sheet)) is None:
+        unread = f"{title} cannot be read, or has lost the columns that tell its rows"
+        return Edits.none(sheet, memory, memory.latest, unread)
+    stamps = Counter(text_of(cells.get(sheet.key)).partition(".")[2] for _, cells in found)
+    named = [edition for edition, _ in stamps.most_common() if len(edition) == EDITION_LENGTH][:1]
+    if named and named[0] not in memory.editions:
+        return Edits.none(sheet, memory, memory.latest, f"{title} is from an edition that is not remembered")
+    # A sheet without keys is of the edition that it is most like.
+    each = (Edits(sheet, edition, []) for edition in named or reversed(memory.editions))
+    return min((_compared(edits, found, grid, memory, shown) for edits in each), key=Edits.count)
+
+
+def _compared(
+    edits: Edits, found: Found, grid: Grid, memory: Memory, shown: Callable[[Any, str], Any]
+) -> Edits:
+    sheet = edits.sheet
     dates = [name for name, kind in sheet.columns.items() if kind == "date"]
     orders = date_orders(cells.get(name) for _, cells in found for name in dates)
-    by_key = {row.key: row for row in written}
-    by_place = {_place(row.cells, sheet): row.key for row in written}
-    edits, met, editions = Edits(), set(), []
+    written = {row.key: row for row in memory.rows(sheet.name, edits.edition) if row.key}
+    by_place = {_place(row.cells, sheet): row.key for row in written.values()}
+    unmet, has_strangers = dict(written), False
     for number, cells in found:
-        stamp = (
-            text_of(cells.pop(sheet.key)) if sheet.key in cells else by_place.get(_place(cells, sheet), "")
-        )
+        stamp = text_of(cells[sheet.key]) if sheet.key in cells else by_place.get(_place(cells, sheet), "")
         key, _, edition = stamp.partition(".")
-        editions += [int(edition)] if edition.isdecimal() else []
         where = f"row {number}" + (f" of {sheet.name}" if sheet.name else "")
-        # A table that stayed open while the job ran is saved over the newer one.
-        if key and (key not in by_key or (edition.isdecimal() and int(edition) < by_key[key].since)):
+        if key and (key not in written or (len(edition) == EDITION_LENGTH and edition != edits.edition)):
             edits.unclear.append(f"{where} is from another edition of the table")
-            met.add(key)
+            has_strangers = True
             continue
         # A second row with one key is a copy, which a person made to add a row.
-        row = by_key[key] if key and key not in met else Row()
-        met.add(key)
+        row = unmet.pop(key, Row())
+        row.deleted = False
         for name, cell in cells.items():
-            if row.key and name in sheet.place:
+            if name == sheet.key or (row.key and name in sheet.place):
                 continue
             kind = sheet.columns.get(name, "string")
             change = change_in(cell, shown(row.cells.get(name), kind), kind, grid, orders)
+            if row.key and kind == "array" and not isinstance(change, list | Verdict | Unreadable | None):
+                change = Unreadable("it is no list: change the items in their own sheet")
             if isinstance(change, Unreadable):
                 edits.unclear.append(f"{name} in {where}: {change.reason}")
             elif change is not Verdict.UNCHANGED:
-                row.cells[name], row.corrected[name] = change, False
-        if not row.key and row.cells:
-            edits.added.append(row.cells)
-    latest = max(editions, default=math.inf)
-    for row in written:
-        row.deleted = row.key not in met and row.since <= latest
-    edits.rows = [row for row in written if row.corrected or row.deleted]
+                row.cells[name], row.edited = change, list(dict.fromkeys([*row.edited, name]))
+        edits.rows += [row] * bool(row.cells)
+    for row in unmet.values():
+        row.deleted |= not has_strangers
+        edits.rows.append(row)
+    edits.has_values = all(sheet.values.keys() <= cells.keys() for _, cells in found[:1])
     return edits
 
 
@@ -71,7 +92,7 @@ def _place(cells: dict[str, Any], sheet: Sheet) -> tuple[str, ...]:
     return tuple(text_of(cells.get(name)) for name in sheet.place)
 
 
-def _named_rows(grid: Grid, sheet: Sheet) -> list[tuple[int, dict[str, Any]]] | None:
+def _named_rows(grid: Grid, sheet: Sheet) -> Found | None:
     """The rows under the header that are not blank, each with its number."""
     texts = ([text_of(cell) for cell in row] for row in grid.rows)
     headers = ((at, row) for at, row in enumerate(texts) if sheet.key in row or {*sheet.place} <= {*row})

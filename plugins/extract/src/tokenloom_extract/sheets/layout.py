@@ -1,9 +1,6 @@
 """Records as sheets: one with a row for each record, and one for each list with a row for each item."""
 
-import hashlib
-import json
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,16 +8,20 @@ from typing import Any, NamedTuple
 import tokenloom
 from tokenloom_batch import Record
 
+from ..records import Keys, key_for, keyed, name_of
 from ..shapes import Node
+from .parts import parts_of
 
-Keys = tuple[str, ...]
+Way = tuple[str, ...]
 """The way to a field through objects, without the indexes of lists."""
 Column = tuple[str, ...]
 """A group, and the way to a cell in it."""
 
 KEY = ("extraction", "key")
 NOTES = ("extraction", "notes")
+MARK = ("extraction", "reviewed")
 PLACE = (("source", "file"), ("source", "line"), ("source", "item"))
+_SOURCE = (*PLACE[:2], ("source", "id"))
 _GROUPS = ("source", "row", "value", "extraction")
 _QUOTED_CHARACTERS = 200
 
@@ -35,28 +36,38 @@ class Sheet:
     place: list[str]
     """The columns that tell a row where the key's column is missing."""
     notes: str
+    mark: str | None
+    """The column that says whether a document is reviewed."""
+    source: list[str]
+    """The columns that name a row's document."""
+    way: list[str] | None
+    """To the list whose items it has."""
+    values: dict[str, list[str]]
+    """For each column that holds a value, the way to that from the row's own."""
 
 
 @dataclass
 class Row:
     key: str = ""
-    """From the content of the source's row, so it stays when that moves."""
     alias: str = ""
-    """From its id or its file's name, so it stays when the content changes."""
     cells: dict[str, Any] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
     """The reason for each cell to check."""
-    corrected: dict[str, bool] = field(default_factory=dict)
-    """The cells that a person changed, each with whether the source has changed since."""
+    edited: list[str] = field(default_factory=list)
+    """The columns in which a person changed it."""
     deleted: bool = False
-    digest: str = ""
-    """Of the cells as the records give them."""
-    since: int = 0
-    """The first edition of the table that had those cells."""
+    owner: str = ""
+    """The key of its record."""
+    name: str = ""
+    path: list[str | int] = field(default_factory=list)
+    """To its item in the record's value."""
+    value: Any = None
+    editions: list[str] = field(default_factory=list)
+    """Those of the table that had it just so."""
 
 
 class _Item(NamedTuple):
-    keys: Keys
+    keys: Way
     path: tuple[str | int, ...]
     value: Any
 
@@ -65,7 +76,7 @@ class Layout:
     """The columns come from the shape, and from the records, which may have more."""
 
     def __init__(self, root: Node, records: Iterable[Record]) -> None:
-        kinds: dict[Keys | None, dict[Column, str]] = {None: {}}
+        kinds: dict[Way | None, dict[Column, str]] = {None: {}}
         _declare(root, None, kinds)
         filled = set()
         for record in records:
@@ -75,46 +86,42 @@ class Layout:
                     if cell is not None:
                         filled.add((keys, column))
         self.sheets: dict[str, Sheet] = {}
-        self._names: dict[Keys | None, tuple[str, dict[Column, str]]] = {}
+        self._names: dict[Way | None, tuple[str, dict[Column, str]]] = {}
         for keys, seen in kinds.items():
             seen |= {PLACE[1]: "integer", ("extraction", "confidence"): "number"}
-            seen |= {NOTES: "string", KEY: "string"}
+            seen |= dict.fromkeys([NOTES, KEY, MARK] if keys is None else [NOTES, KEY], "string")
             # An object that is null in one row has its fields' columns from another.
             parents = {column[:length] for column in seen for length in range(1, len(column))}
             names = _names([each for each in seen if (keys, each) in filled or each not in parents])
             title = "" if keys is None else self._title(keys)
             columns = {name: seen[column] for column, name in names.items()}
-            place = [names[column] for column in PLACE if column in names]
-            self.sheets[title] = Sheet(title, columns, names[KEY], place, names[NOTES])
+            place, source = ([names[each] for each in group if each in names] for group in (PLACE, _SOURCE))
+            way = None if keys is None else list(keys)
+            values = {name: list(column[1:]) for column, name in names.items() if column[0] == "value"}
+            self.sheets[title] = Sheet(
+                title, columns, names[KEY], place, names[NOTES], names.get(MARK), source, way, values
+            )
             self._names[keys] = title, names
 
     def rows(self, records: Iterable[Record]) -> Iterator[tuple[str, Row]]:
         """Each row, with the name of its sheet."""
-        seen: Counter[str] = Counter()
-
-        def unique(*identity: Any) -> str:
-            # The letter keeps a spreadsheet from taking it for a number.
-            key = f"k{_digest(identity)}"
-            seen[key] += 1
-            return key if seen[key] == 1 else f"{key}-{seen[key]}"
-
-        for record in records:
-            key = unique(record["fingerprint"].partition("-")[2])
-            is_named = record.get("id") not in (None, "") or ("file" in record and record["line"] == 1)
-            alias = unique(record.get("file"), record.get("id")) if is_named else key
+        unique = Keys().new
+        for key, alias, record in keyed(records):
             reasons = {pointer: _reason(record, pointer) for pointer in record.get("doubtful", ())}
             above = {pointer[:at] for pointer in reasons for at, mark in enumerate(pointer) if mark == "/"}
             for keys, item, cells in _parts(record):
                 title, names = self._names[keys]
-                row = Row(key, alias, {names[each]: cell for each, cell in cells.items() if each in names})
-                if keys is not None:
+                row = Row(key, alias, owner=key, path=list(item.path), value=item.value)
+                row.cells = {names[each]: cell for each, cell in cells.items() if each in names}
+                if keys is None:
+                    row.name, row.cells[names[MARK]] = name_of(record), "yes" * record.get("reviewed", False)
+                else:
                     # An item that is read otherwise is another item, whatever its index.
                     row.key, row.alias = (unique(each, keys, item.value, "item") for each in (key, alias))
                 row.doubts = _doubts(item, names, reasons, above) if reasons else {}
-                row.digest = _digest(row.cells | {names[each]: 0 for each in PLACE if each in names})
                 yield title, row
 
-    def _title(self, keys: Keys) -> str:
+    def _title(self, keys: Way) -> str:
         """It suits a file's name and a worksheet's."""
         title = re.sub(r"[^\w.-]", "_", ".".join(keys))[:22] or "items"
         taken = {"documents", "history", "unfinished", *map(str.casefold, self.sheets)}
@@ -122,7 +129,12 @@ class Layout:
         return next(each for each in numbered if each.casefold() not in taken)
 
 
-def _declare(node: Node, keys: Keys | None, kinds: dict[Keys | None, dict[Column, str]]) -> None:
+def item_key(row: Row, sheet: Sheet) -> str:
+    """The key that an item will have, once its value is in the records."""
+    return key_for(row.owner, sheet.way, row.value, "item")
+
+
+def _declare(node: Node, keys: Way | None, kinds: dict[Way | None, dict[Column, str]]) -> None:
     for path, part in node.parts():
         steps = tuple(map(str, path))
         kinds.setdefault(keys, {})["value", *steps] = part.kind
@@ -130,20 +142,20 @@ def _declare(node: Node, keys: Keys | None, kinds: dict[Keys | None, dict[Column
             _declare(part.item, (*(keys or ()), *steps), kinds)
 
 
-def _parts(record: Record) -> Iterator[tuple[Keys | None, _Item, dict[Column, Any]]]:
+def _parts(record: Record) -> Iterator[tuple[Way | None, _Item, dict[Column, Any]]]:
     """The record's own row, and then those of its items."""
     source: dict[Column, Any] = {
         ("source", name): record[name] for name in ("file", "line", "id") if name in record
     }
     whole = _Item((), (), record.get("value"))
-    cells: dict[Column, Any] = {**source, **_flattened(("value",), whole.value)}
+    cells: dict[Column, Any] = {**source, **parts_of(whole.value, ("value",))}
     cells |= {("row", name): cell for name, cell in record.get("row", {}).items()}
     cells["extraction", "confidence"] = _lowest(record.get("confidence", {}).values())
     cells["extraction", "doubtful"] = " ".join(record.get("doubtful", ()))
     cells["extraction", "error"] = record.get("error")
     yield None, whole, cells
     for item in _items(whole):
-        cells = {**source, **_flattened(("value",), item.value)}
+        cells = {**source, **parts_of(item.value, ("value",))}
         cells[PLACE[2]] = " ".join(str(step + 1) for step in item.path if isinstance(step, int))
         pointers = [tokenloom.json_pointer((*item.path, *each[1:])) for each in cells if each[0] == "value"]
         figures = record.get("confidence", {})
@@ -152,23 +164,11 @@ def _parts(record: Record) -> Iterator[tuple[Keys | None, _Item, dict[Column, An
 
 
 def _items(parent: _Item) -> Iterator[_Item]:
-    for steps, cell in _flattened((), parent.value).items():
+    for steps, cell in parts_of(parent.value).items():
         for index, value in enumerate(cell if isinstance(cell, list) else ()):
             item = _Item((*parent.keys, *steps), (*parent.path, *steps, index), value)
             yield item
             yield from _items(item)
-
-
-def _flattened(column: Column, value: Any) -> dict[Column, Any]:
-    if not isinstance(value, dict):
-        return {column: value}
-    return {
-        key: cell for name, part in value.items() for key, cell in _flattened((*column, name), part).items()
-    }
-
-
-def _digest(data: Any) -> str:
-    return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:12]
 
 
 def _lowest(figures: Iterable[float]) -> float | None:
@@ -184,7 +184,7 @@ def _names(columns: list[Column]) -> dict[Column, str]:
         while name in names.values():
             name = f"_{name}"
         names[column] = name
-    order = [*PLACE[:2], ("source", "id"), *columns]
+    order = [*_SOURCE, *columns]
     return {
         each: names[each] for each in sorted(order, key=lambda each: _GROUPS.index(each[0])) if each in names
     }

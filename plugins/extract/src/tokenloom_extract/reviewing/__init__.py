@@ -1,0 +1,1 @@
+"""What people correct in a job: keeping it, laying it over the records, and learning from it."""
