@@ -117,6 +117,7 @@ def test_a_spreadsheets_own_forms_are_no_edits(desk, caplog, delimiter, encoding
         ("number", "1234567890123456", "1.23457E+15"),
         ("number", "1-2", "02-Jan"),
         ("day", "2026-03-04", "03/04/2026"),
+        ("total", "5.00", "#DIV/0!"),
     ],
 )
 def test_a_cell_that_may_only_be_reformatted_is_named_and_the_file_kept(desk, caplog, column, written, saved):
@@ -218,6 +219,21 @@ def test_they_reach_the_records_and_the_page(desk, corrected):
     assert "Big box" in Path("page.html").read_text()
     assert desk.column("out.csv", "extraction_reviewed") == ["yes", "yes", ""]
     assert list(desk.rows("out.csv")[0])[-1] == "extraction_reviewed"
+
+
+def test_the_same_value_in_another_form_reviews_no_row(desk):
+    desk.run("out.csv", ROWS)
+    a, b, c = desk.rows("out.csv")
+    rows = [
+        a | {"day": "March 4, 2026", "number": "Café\u00a0北京"},
+        b | {"day": "46106", "total": "-5.00 €"},
+    ]
+    desk.save(
+        "out.csv",
+        [{f" {name.upper()}": cell for name, cell in row.items()} for row in [*rows, c | {"paid": "true"}]],
+    )
+    desk.run("out.csv", update=True)
+    assert desk.column("out.csv", "extraction_reviewed") == ["", "", "yes"]
 
 
 def test_a_mark_confirms_a_row_and_a_value_of_the_wrong_type_stays_doubtful(desk):

@@ -1,10 +1,11 @@
 """The forms of a reviewed value: as a person types it, as it is stored, and as a record has it."""
 
 import datetime
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+
+import regex as re
 
 import tokenloom
 from tokenloom_values import Conventions, Values
@@ -16,6 +17,7 @@ from ..sheets.parts import leaves_of
 _MOMENTS: dict[str, Any] = {"date": datetime.date, "time": datetime.time, "date-time": datetime.datetime}
 _TYPES = {"string": [str], "boolean": [bool], "integer": [int], "number": [int, float]}
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_UNIT = re.compile(r"[\p{L}\p{Sc}\s%.]*")
 _TWO_READINGS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -117,9 +119,8 @@ class Typing:
             text = f"{self._text}\n\n{words}"
             start = len(text) - len(words)
             for mention in Values(text, self._conventions).find(kind):
-                # A currency or a unit may stand beside a number, but no other digit.
-                if mention.start < start or re.search(
-                    r"\d", text[start : mention.start] + text[mention.end :]
+                if mention.start < start or not _UNIT.fullmatch(
+                    text[start : mention.start] + text[mention.end :]
                 ):
                     continue
                 if mention.rival is not None:

@@ -1,7 +1,6 @@
 """Takes the values that were edited in a table into the corrections."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import tokenloom
 from tokenloom_values import Conventions
@@ -42,17 +41,20 @@ def _correction(
 ) -> Correction | None:
     """Only cells that were edited, and not taken before, count against what has been confirmed since."""
     is_fresh = earlier is not None and earlier.is_of(row)
-    before, taken = parts_of(revised.row.value), earlier.taken if earlier and is_fresh else {}
-    value, known = revised.row.value, parts_of(earlier.value) if earlier and is_fresh else {}
-    new: dict[str, Any] = {}
+    shown, taken = revised.row.value, earlier.taken if earlier and is_fresh else {}
+    known = parts_of(earlier.value) if earlier and is_fresh else {}
+    nodes = {tuple(map(str, path)): node for path, node in root.parts()} if root else {}
+    before, value, new = parts_of(shown), shown, {}
     for path, part in known.items():
         value = with_part(value, path, part)
     for path, part in revised.parts.items():
-        if part != taken.get(at := revised.edition + tokenloom.json_pointer(path), before.get(path)):
+        old = taken.get(at := revised.edition + tokenloom.json_pointer(path), before.get(path))
+        if node := nodes.get(path):
+            # The document is no evidence here, as a spreadsheet writes dates and numbers in its own way.
+            part, old = dense(node, Typing(Conventions(), given=part).read(node, part)), dense(node, old)
+        if part != old:
             value, new[at] = with_part(value, path, part), part
-    if root:
-        # The document is no evidence here, as a spreadsheet writes dates and numbers in its own way.
-        value = dense(root, Typing(Conventions(), given=value).read(root, value))
+    value = dense(root, value) if root else value
     if not new and not (revised.is_marked and parts_of(value).keys() - known.keys()):
         return None
     changed = [at.removeprefix(revised.edition) for at in new]

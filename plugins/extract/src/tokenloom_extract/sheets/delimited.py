@@ -44,7 +44,8 @@ class Delimited(NamedTuple):
         for delimiter in ",;\t|":
             try:
                 if any(
-                    {sheet.key, *sheet.place} & {*row} for row in islice(_rows(path, delimiter), _HEADER_ROWS)
+                    {sheet.key, *sheet.place} & {*sheet.header(row)}
+                    for row in islice(_rows(path, delimiter), _HEADER_ROWS)
                 ):
                     return Grid(list(_rows(path, delimiter)), decimal_mark="." if delimiter == "," else None)
             except (csv.Error, FileNotFoundError):

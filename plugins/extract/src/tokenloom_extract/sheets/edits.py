@@ -94,15 +94,14 @@ def _place(cells: dict[str, Any], sheet: Sheet) -> tuple[str, ...]:
 
 def _named_rows(grid: Grid, sheet: Sheet) -> Found | None:
     """The rows under the header that are not blank, each with its number."""
-    texts = ([text_of(cell) for cell in row] for row in grid.rows)
+    texts = (sheet.header(map(text_of, row)) for row in grid.rows)
     headers = ((at, row) for at, row in enumerate(texts) if sheet.key in row or {*sheet.place} <= {*row})
     if (first := next(headers, None)) is None:
         return None
     start, header = first
     names: list[str] = []
-    spelled = {name.strip(): name for name in sheet.columns}
     for at in range(max(map(len, grid.rows))):
-        name = spelled.get(header[at], header[at]) if at < len(header) else ""
+        name = header[at] if at < len(header) else ""
         names.append(name if name and name not in names else f"{name or 'column'}_{at + 1}")
     return [
         (number, dict(zip(names, [*row, *[None] * len(names)], strict=False)))

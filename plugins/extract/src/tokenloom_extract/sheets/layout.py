@@ -45,6 +45,11 @@ class Sheet:
     values: dict[str, list[str]]
     """For each column that holds a value, the way to that from the row's own."""
 
+    def header(self, texts: Iterable[str]) -> list[str]:
+        """The columns that these texts name, whatever their case and their blanks."""
+        names = {_plain(name): name for name in self.columns}
+        return [text if text in self.columns else names.get(_plain(text), text) for text in texts]
+
 
 @dataclass
 class Row:
@@ -132,6 +137,10 @@ class Layout:
 def item_key(row: Row, sheet: Sheet) -> str:
     """The key that an item will have, once its value is in the records."""
     return key_for(row.owner, sheet.way, row.value, "item")
+
+
+def _plain(name: str) -> str:
+    return "_".join(name.casefold().split())
 
 
 def _declare(node: Node, keys: Way | None, kinds: dict[Way | None, dict[Column, str]]) -> None:

@@ -27,6 +27,9 @@ _TRUTHS = {
 }
 _DATE_LIKE = re.compile(r"\d{1,4}([-/.]\d{1,4}){1,2}")
 _WITH_MONTH = re.compile(r"\d{1,2}[-. ]+[^\W\d]{3,4}\.?|[^\W\d]{3,4}[-. ]+\d{2}")
+_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+# A date that has lost its format shows as the days since this one.
+_SERIAL_ZERO = datetime.date(1899, 12, 30)
 # A spreadsheet saves a number as it is shown, which is to about this many digits.
 _SHOWN_DIGITS = 9
 
@@ -53,10 +56,14 @@ def change_in(found: Any, shown: Any, kind: str, grid: Grid, orders: set[str]) -
     if isinstance(found, Unreadable):
         return found
     text, before = text_of(found), text_of(shown)
-    if text == before or _lost_letters(text, before):
+    if text.replace("\u00a0", " ") == before.replace("\u00a0", " ") or _lost_letters(text, before):
         return Verdict.UNCHANGED
     if "\ufffd" in text:
         return Unreadable("it is not UTF-8")
+    if _ERROR.fullmatch(text):
+        return Unreadable(f"it holds the error {text}")
+    if kind == "date" and re.fullmatch(r"[0-9]{5}", text):
+        found = text = str(_SERIAL_ZERO + datetime.timedelta(int(text)))
     if not text:
         return None
     if isinstance(found, int | float) and not isinstance(found, bool):
