@@ -181,6 +181,20 @@ def test_an_older_table_saved_over_a_newer_one_corrects_the_right_row_and_undoes
     assert "lacks" not in caplog.text
 
 
+def test_a_table_that_is_too_old_to_be_known_is_named_and_kept(desk, caplog):
+    desk.run("out.csv", ROWS)
+    first, *rows = desk.rows("out.csv")
+    for number in range(10):
+        desk.run("out.csv", ROWS | {"new": {"number": str(number)}}, update=True)
+    desk.save("out.csv", [first | {"total": "55.00"}, *rows])
+    desk.run("out.csv")
+    assert (desk.column("out.csv", "total")[0], desk.column("out.edited-1.csv", "total")[0]) == (
+        "1200.50",
+        "55.00",
+    )
+    assert "an edition that is not remembered" in caplog.text
+
+
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
 def test_a_table_that_cannot_be_read_is_kept_whole(desk, caplog, name):
     desk.run(name, ROWS)

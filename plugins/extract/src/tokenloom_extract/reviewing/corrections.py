@@ -40,6 +40,8 @@ class Correction(_Versioned):
     """With every field of the class, null if it is absent."""
     changed: list[str] = []
     """The single values and lists that a person has changed, also in the row's earlier corrections."""
+    stale: list[str] = []
+    """Those of them that were changed in a table that showed an earlier text."""
     spans: dict[str, tuple[int, int]] = {}
     """Those that a person selected."""
     taken: dict[str, Any] = {}

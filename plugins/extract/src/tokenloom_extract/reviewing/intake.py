@@ -1,6 +1,7 @@
 """Takes the values that were edited in a table into the corrections."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import tokenloom
 from tokenloom_values import Conventions
@@ -14,6 +15,8 @@ from .corrections import Correction, Corrections
 from .forms import Typing, dense
 from .overlay import correction_for
 
+Parts = dict[tuple[str, ...], Any]
+
 
 def take_in(table: Inspection, corrections: Corrections, rows: Iterable[Keyed], root: Node | None) -> int:
     """Gives the number of new corrections. `root` is the class that the table was written for, if known."""
@@ -24,21 +27,42 @@ def take_in(table: Inspection, corrections: Corrections, rows: Iterable[Keyed], 
         return 0
     # A field that the table did not show has not been reviewed.
     root = root if root and table.has_fields_of(root) else None
-    wanted = {each.row.key for each in revised}
-    present = {row.key: row if row.key in wanted else None for row in rows}
+    wanted = {name for each in revised for name in (each.row.key, each.row.alias)}
+    present: set[str] = set()
+    found: dict[str, Keyed] = {}
+    for row in rows:
+        present.add(row.key)
+        found |= {name: row for name in (row.key, row.alias) if name in wanted}
     count = 0
     with corrections.locked():
         for each in revised:
-            row = present.get(each.row.key) or Keyed(each.row.key, each.row.alias, {})
-            if correction := _correction(each, row, corrections.of(row, present), root):
-                corrections.add(correction)
-                count += 1
+            row = found.get(each.row.key) or Keyed(each.row.key, each.row.alias, {})
+            heir = None if row.record else found.get(row.alias)
+            later = corrections.of(heir, present) if heir else None
+            correction, parts = _correction(each, row, corrections.of(row, present), root)
+            if correction is None:
+                continue
+            # This one goes first: after a crash between the two, the edit is taken in again.
+            if heir and later and later.key != row.key and (parts or not later.is_of(heir)):
+                corrections.add(_amended(later, heir, parts))
+            corrections.add(correction)
+            count += 1
     return count
+
+
+def _amended(later: Correction, row: Keyed, parts: Parts) -> Correction:
+    """For an edit in a table that stayed open while the row's text changed, and was reviewed again."""
+    stale = [*(later.stale if later.is_of(row) else later.changed), *map(tokenloom.json_pointer, parts)]
+    value = None
+    for path, part in (parts_of(later.value) | parts).items():
+        if tokenloom.json_pointer(path) in stale:
+            value = with_part(value, path, part)
+    return correction_for(row, later, value, stale, {}, name=later.name, origin="table", stale=stale)
 
 
 def _correction(
     revised: Revised, row: Keyed, earlier: Correction | None, root: Node | None
-) -> Correction | None:
+) -> tuple[Correction | None, Parts]:
     """Only cells that were edited, and not taken before, count against what has been confirmed since."""
     is_fresh = earlier is not None and earlier.is_of(row)
     shown, taken = revised.row.value, earlier.taken if earlier and is_fresh else {}
@@ -48,14 +72,17 @@ def _correction(
     for path, part in known.items():
         value = with_part(value, path, part)
     for path, part in revised.parts.items():
-        old = taken.get(at := revised.edition + tokenloom.json_pointer(path), before.get(path))
+        old = taken.get(revised.edition + tokenloom.json_pointer(path), before.get(path))
         if node := nodes.get(path):
             # The document is no evidence here, as a spreadsheet writes dates and numbers in its own way.
             part, old = dense(node, Typing(Conventions(), given=part).read(node, part)), dense(node, old)
         if part != old:
-            value, new[at] = with_part(value, path, part), part
+            value, new[path] = with_part(value, path, part), part
     value = dense(root, value) if root else value
-    if not new and not (revised.is_marked and parts_of(value).keys() - known.keys()):
-        return None
-    changed = [at.removeprefix(revised.edition) for at in new]
-    return correction_for(row, earlier, value, changed, {}, name=revised.row.name, origin="table", taken=new)
+    is_open = parts_of(value).keys() - known.keys() or (earlier and earlier.stale)
+    if not new and not (revised.is_marked and is_open):
+        return None, {}
+    changed = {tokenloom.json_pointer(path): part for path, part in new.items()}
+    taken = {revised.edition + pointer: part for pointer, part in changed.items()}
+    name = revised.row.name
+    return correction_for(row, earlier, value, changed, {}, name=name, origin="table", taken=taken), new

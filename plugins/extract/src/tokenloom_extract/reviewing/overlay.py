@@ -59,7 +59,8 @@ def laid_over(row: Keyed, correction: Correction | None, root: Node) -> Record:
         if way in right and (is_fresh or pointer in correction.changed):
             value = with_part(value, path, right[way])
             settled |= dict.fromkeys([pointer, *leaves_of(fitted(node, right[way]), path)], 1.0)
-            doubts |= faults(node, right[way], path) if is_fresh else {pointer: _STALE}
+            is_sure = is_fresh and pointer not in correction.stale
+            doubts |= faults(node, right[way], path) if is_sure else {pointer: _STALE}
         else:
             is_whole = False
     if not settled:

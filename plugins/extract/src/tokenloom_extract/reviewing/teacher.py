@@ -39,7 +39,11 @@ class Teacher:
         nodes = {tuple(map(str, path)): node for path, node in root.parts()}
         for each in self.files.corrections.with_texts():
             known = {way: part for way, part in parts_of(each.value).items() if way in nodes}
-            if known and not any(faults(nodes[way], part, way) for way, part in known.items()):
+            if (
+                known
+                and not each.stale
+                and not any(faults(nodes[way], part, way) for way, part in known.items())
+            ):
                 yield each.model_copy(update={"value": fitted(root, each.value)})
 
     def pairs(self, model: tokenloom.Model | None, lessons: Iterable[Correction]) -> Iterator[Pair]:
