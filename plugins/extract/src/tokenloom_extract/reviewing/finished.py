@@ -1,5 +1,6 @@
 """A finished job, opened again with what it was run with."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from ..learning.learned import Learned
 
 File = str | os.PathLike[str]
+
+_log = logging.getLogger("tokenloom")
 
 
 class FinishedJob:
@@ -80,7 +83,9 @@ class FinishedJob:
     def take_in(self) -> None:
         if table := self.files.table:
             table.remember(self.files.records, self.root)
-            self.files.take_in(table, self.files.records, self.root)
+            for edits in self.files.take_in(table, self.files.records, self.root).edits.values():
+                if edits.unclear:
+                    _log.warning("%s: not taken in: %.600s", table.path, "; ".join(edits.unclear))
 
     def publish(self) -> None:
         self.files.publish(self.root)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .formats import Grid, Unreadable
@@ -43,7 +43,8 @@ def edits_in(grid: Grid | None, sheet: Sheet, memory: Memory, shown: Callable[[A
     stamps = Counter(text_of(cells.get(sheet.key)).partition(".")[2] for _, cells in found)
     named = [edition for edition, _ in stamps.most_common() if len(edition) == EDITION_LENGTH][:1]
     if named and named[0] not in memory.editions:
-        return Edits.none(sheet, memory, memory.latest, f"{title} is from an edition that is not remembered")
+        unknown = f"{title} is from an edition that is not remembered"
+        return replace(Edits.none(sheet, memory, memory.latest, unknown), edition=named[0])
     # A sheet without keys is of the edition that it is most like.
     each = (Edits(sheet, edition, []) for edition in named or reversed(memory.editions))
     return min((_compared(edits, found, grid, memory, shown) for edits in each), key=Edits.count)
