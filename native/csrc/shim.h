@@ -26,6 +26,16 @@ int64_t tl_vocab_table(const struct llama_vocab *vocab, char *bytes, int64_t cap
 int32_t tl_tokenize(const struct llama_vocab *vocab, const char *text, int32_t length, llama_token *tokens,
                     int32_t capacity, bool special);
 
+// Copies layers' inputs out of the graph, for architectures that do not offer them to tl_hidden_rows.
+struct tl_tap *tl_tap_new(void);
+void tl_tap_free(struct tl_tap *tap);
+// The tap must outlive the context that is made with these.
+void tl_tap_attach(struct tl_tap *tap, struct llama_context_params *params);
+// Forgets what it holds, and has the next passes copy these layers.
+void tl_tap_select(struct tl_tap *tap, const int32_t *layers, size_t count);
+// NULL unless it copied just `size` floats. Those of several sequences may be in any order.
+const float *tl_tap_rows(struct tl_tap *tap, int32_t layer, size_t size);
+
 struct llama_context *tl_context_new(struct llama_model *model, struct llama_context_params params);
 void tl_context_free(struct llama_context *context);
 struct llama_batch_ext *tl_batch_new(struct llama_context *context);

@@ -7,6 +7,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from . import signatures
 from .api.backend import Backend, BatchBackend
 from .api.errors import Error, OptionError, as_error
@@ -20,6 +23,7 @@ from .loop.running import Running, Shared
 from .loop.scheduler import Activity, Scheduler
 from .loop.searching import Searching
 from .loop.signals import Signals
+from .loop.states import StateReader
 from .replies import ChatProvider, Label, Scores
 from .request.planning import make_plan
 from .request.prompts import Prompt, entries_of
@@ -116,6 +120,31 @@ class Model:
             self, messages, labels, **options
         )
         return scores
+
+    def hidden_states(self, prompt: Prompt, layers: Sequence[int], *, start: int = 0) -> NDArray[np.float32]:
+        """The states of the prompt's tokens from `start` on, by token, layer and dimension.
+
+        Layer N is what N blocks have made, from 1 to `n_layers - 1`. Tokens before `start` may come from
+        the cache, and the prompt stays there for the next request.
+        """
+        if not layers or not all(isinstance(each, int) and 0 < each < self.n_layers for each in layers):
+            reason = f"expected some of 1 to {self.n_layers - 1} (got {layers!r:.80})"
+            raise OptionError(reason, option="layers")
+        plan = self._plan({"samplers": "greedy", "drafter": "none", "max_tokens": 1})
+        with _as_errors():
+            reader = StateReader(plan, entries_of(prompt, self._shared.backend), self._shared, layers, start)
+        self._scheduler.submit(reader)
+        result_of(self._complete(reader))
+        return reader.states()
+
+    @property
+    def n_layers(self) -> int:
+        """Its blocks, without those of a draft head. 0 if its metadata does not say."""
+        kind = self.metadata.get("general.architecture")
+        blocks, heads = (
+            self.metadata.get(f"{kind}.{key}", 0) for key in ("block_count", "nextn_predict_layers")
+        )
+        return int(blocks) - int(heads)
 
     def chat_prompt(self, messages: Sequence[Any], **options: Any) -> list[Any]:
         """A conversation in the model's template: token ids, and `PromptItem`s for any pictures or sound."""

@@ -10,6 +10,14 @@ from .errors import CacheFullError, NativeError
 from .model import Model
 from .settings import ContextSettings
 
+# llama.cpp cannot be asked which graphs offer them, and aborts on the others. See its src/models.
+_WITH_LAYER_INPUTS = (
+    "bailingmoe3 clover_moe deepseek4 deepseek41 flint gemma4 gpt-oss granite granite_swa granitehybrid "
+    "graniteswitch hunyuan_vl k2-horizon lfm2 lfm3 llama maion-coder mimo2 minimax-01 minimax-m2 minimax-m3 "
+    "mistral-large4 muse-glimmer muse-spark nanbeige nemotron_h qwen3 qwen35 qwen35moe qwen3moe qwen3next "
+    "qwen3vl qwen4exp ricursive sensenova_u1 zaya1"
+)
+
 
 class Threads:
     """OpenMP's threads do not survive a fork, and it would wait for them for ever."""
@@ -34,11 +42,15 @@ class Context:
 
     def __init__(self, model: Model, settings: ContextSettings) -> None:
         weights = model.hold()
-        free = keeping(weights, lib.tl_context_free)
+        params, self._tap = settings.params(), None
+        if not has_layer_inputs(model):
+            self._tap = ffi.gc(lib.tl_tap_new(), lib.tl_tap_free)
+            lib.tl_tap_attach(self._tap, ffi.addressof(params))
+        free = keeping((weights, self._tap), lib.tl_context_free)
         if lib.llama_model_has_encoder(weights) or lib.llama_model_is_diffusion(weights):
             raise _not_generative(model)
         try:
-            context = owned(lib.tl_context_new(weights, settings.params()), free, "create a context")
+            context = owned(lib.tl_context_new(weights, params), free, "create a context")
         finally:
             after_long_call()
         if not lib.llama_get_memory(context):
@@ -95,7 +107,11 @@ class Context:
         return [np.frombuffer(ffi.buffer(row, self._row_bytes), np.float32) for row in rows]
 
     def keep_hidden(self, layers: Sequence[int]) -> None:
-        """From now on, passes keep these layers' states. `DraftHead.layers` has those that are safe."""
+        """Has the next pass keep these layers' inputs. The first layer's may be missing."""
+        if self._tap is not None:
+            tapped = [layer for layer in layers if layer != lib.TL_LAST_STATE]
+            lib.tl_tap_select(self._tap, tapped, len(tapped))
+            layers = [layer for layer in layers if layer not in tapped]
         for layer in set(layers) - self._hidden_layers:
             if not lib.tl_hidden_enable(self.hold(), layer, False):
                 raise failure("keep hidden states")
@@ -105,11 +121,14 @@ class Context:
         of = lib.llama_model_n_embd_out if layer == lib.TL_LAST_STATE else lib.llama_model_n_embd
         return int(of(self.model.hold()))
 
-    def hidden(self, layer: int, count: int) -> NDArray[np.float32]:
-        """A view of a kept layer's state for each of the last pass's `count` tokens."""
+    def hidden(self, layer: int, count: int) -> NDArray[np.float32] | None:
+        """A view of a kept layer's state for each of the last pass's `count` tokens, if the graph has it."""
         width = self.hidden_width(layer)
-        if layer not in self._hidden_layers or not (rows := lib.tl_hidden_rows(self.hold(), layer)):
-            raise failure("read hidden states")
+        if layer in self._hidden_layers:
+            if not (rows := lib.tl_hidden_rows(self.hold(), layer)):
+                raise failure("read hidden states")
+        elif self._tap is None or not (rows := lib.tl_tap_rows(self._tap, layer, count * width)):
+            return None
         return np.frombuffer(ffi.buffer(rows, 4 * count * width), np.float32).reshape(count, width)
 
     def truncate(self, slot: int, length: int) -> int:
@@ -151,6 +170,10 @@ class Context:
         if pointer is None:
             raise NativeError("the model is closed")
         return pointer
+
+
+def has_layer_inputs(model: Model) -> bool:
+    return model.metadata.get("general.architecture") in _WITH_LAYER_INPUTS.split()
 
 
 def _not_generative(model: Model) -> NativeError:

@@ -10,22 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._runtime import after_long_call, failure, ffi, keeping, lib, owned
-from .context import Context
+from .context import Context, has_layer_inputs
 from .errors import CacheFullError, NativeError
 from .model import Model
 
 Floats = NDArray[np.float32]
 
-# llama.cpp cannot be asked which graphs offer these, and aborts on the others. See its src/models.
+# llama.cpp cannot be asked which graphs offer this, and aborts on the others. See its src/models.
 _WITH_MTP = (
     "bailingmoe3 cohere2moe deepseek2 deepseek32 deepseek4 deepseek41 glm-dsa glm4moe glm5-next hy_v3 mellum "
     "mimo2 nemotron_h_moe qwen35 qwen35moe qwen3next qwen4exp step35 xing4_0"
-)
-_WITH_LAYER_INPUTS = (
-    "bailingmoe3 clover_moe deepseek4 deepseek41 flint gemma4 gpt-oss granite granite_swa granitehybrid "
-    "graniteswitch hunyuan_vl k2-horizon lfm2 lfm3 llama maion-coder mimo2 minimax-01 minimax-m2 minimax-m3 "
-    "mistral-large4 muse-glimmer muse-spark nanbeige nemotron_h qwen3 qwen35 qwen35moe qwen3moe qwen3next "
-    "qwen3vl qwen4exp ricursive sensenova_u1 zaya1"
 )
 
 
@@ -122,8 +116,8 @@ def _eagle_layers(head: Model, target: Model) -> list[int]:
     ours, theirs, kind = head.hold(), target.hold(), _architecture(target)
     if _architecture(head) != "eagle3" or lib.llama_model_n_layer(ours) != 1:
         raise NativeError(f"{head.path} is no EAGLE3 head: its architecture is {_architecture(head)!r}")
-    if kind not in _WITH_LAYER_INPUTS.split():
-        raise NativeError(f"llama.cpp gives no hidden states for the architecture {kind!r}")
+    if not has_layer_inputs(target):
+        raise NativeError(f"llama.cpp gives a draft head no hidden states for the architecture {kind!r}")
     layers = list(lib.llama_model_target_layer_ids(ours)[0 : lib.llama_model_target_layer_ids_n(ours)])
     n_layers, width = lib.llama_model_n_layer(theirs), lib.llama_model_n_embd(theirs)
     borrows = not all(map(head.has_tensor, ("token_embd.weight", "output.weight")))

@@ -49,6 +49,8 @@ class Batch:
     padding: int = 0
     """How many of the last entries only fill the pass. The loop cuts them off again."""
     wants_hidden: bool = False
+    hidden_layers: Sequence[int] = ()
+    """Those that are wanted, side by side, in place of the draft heads'. The pass then has one sequence."""
     hidden: NDArray[np.float32] | None = None
     """If they are wanted, a backend that has hidden states sets a row for each entry."""
 

@@ -47,10 +47,9 @@ class LlamaBackend:
         self._is_large = path.stat().st_size > _WORTH_COLLECTING
 
     def run_batch(self, batch: Batch) -> list[Logits] | None:
-        layers = self._hidden_layers.copy() if batch.wants_hidden else []
-        if layers:
-            with native_errors():
-                self._context.keep_hidden(layers)
+        layers = list(batch.hidden_layers or (self._hidden_layers if batch.wants_hidden else ()))
+        with native_errors():
+            self._context.keep_hidden(layers)
         tokens, embeddings = cast(list[int], batch.entries), {}
         if self.takes_items:
             cells = [(index, cell) for index, cell in enumerate(batch.entries) if isinstance(cell, Cell)]
@@ -63,9 +62,9 @@ class LlamaBackend:
         rows = self.decode(tokens, batch.slots, positions, batch.wanted, embeddings)
         if layers and rows is not None:
             with native_errors():
-                batch.hidden = np.hstack(
-                    [self._context.hidden(layer, len(batch.entries)) for layer in layers]
-                )
+                kept = [self._context.hidden(layer, len(batch.entries)) for layer in layers]
+            if all(each is not None for each in kept):
+                batch.hidden = np.hstack(cast(list[Logits], kept))
         return rows
 
     def draft_head(self, path: Path | None) -> DraftHead:

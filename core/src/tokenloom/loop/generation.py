@@ -30,6 +30,8 @@ class Generation(Running):
     is_paused = False
     is_offshoot = False
     """Whether it lives on the cells of other sequences, as a fork does."""
+    hidden_layers: Sequence[int] = ()
+    """Those whose states it reads. It then gets passes of its own."""
 
     def __init__(self, plan: Plan, prompt: list[Entry], shared: Shared, *, streamed: bool) -> None:
         options, backend = plan.options, shared.backend
@@ -84,6 +86,15 @@ class Generation(Running):
     def is_writing(self) -> bool:
         """Whether the prompt's pass is done."""
         return self._prompt_done is not None
+
+    @property
+    def needed_from(self) -> int | None:
+        """The first entry that must go through the model even if the cache has it."""
+        return self.scored_from
+
+    def take_hidden(self, start: int, rows: Logits | None) -> None:
+        if self.drafting is not None:
+            self.drafting.give_hidden(start, rows)
 
     def positions(self, count: int) -> Sequence[int]:
         """Of the next `count` cells after those in the cache."""

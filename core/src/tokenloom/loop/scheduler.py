@@ -50,7 +50,7 @@ class Scheduler:
         self._slots = Slots(shared.backend)
         self._keeps_checkpoints = shared.backend.rollback_depth is not None and shared.backend.has_checkpoints
         self._drafted_at: dict[int, int] = {}
-        self.is_in_pass = False
+        self._is_readers_turn = self.is_in_pass = False
         """Whether an exception would cost the sequences only their cache."""
         self._serials = count(1)
 
@@ -130,8 +130,8 @@ class Scheduler:
 
     def _start(self, sequence: Generation) -> None:
         alone, entries = not self._running, sequence.entries
-        logits = self._slots.logits_after(entries) if sequence.scored_from is None else None
-        reusable = len(entries) - (logits is None) if sequence.scored_from is None else sequence.scored_from
+        logits = self._slots.logits_after(entries) if sequence.needed_from is None else None
+        reusable = len(entries) - (logits is None) if sequence.needed_from is None else sequence.needed_from
         seen = self._slots.longest_match(entries) if self._keeps_checkpoints else 0
         slot = self._running[sequence] = self._slots.take(entries[:reusable], saves=not sequence.is_offshoot)
         sequence.cached = len(self._slots.entries[slot])
@@ -169,10 +169,7 @@ class Scheduler:
         """Fills a batch: first the sequences that are writing, then prompts, then drafts."""
         feeds = []
         room = n_batch = self._backend.n_batch
-        for sequence in sorted(
-            (sequence for sequence in self._running if sequence.outcome is None and not sequence.is_paused),
-            key=lambda sequence: len(sequence.entries) - sequence.cached,
-        ):
+        for sequence in sorted(self._due(), key=lambda sequence: len(sequence.entries) - sequence.cached):
             stop = min(
                 sequence.cached + room, sequence.checkpoints[0] if sequence.checkpoints else sys.maxsize
             )
@@ -186,6 +183,13 @@ class Scheduler:
                 feeds[index] = feed._replace(draft=draft)
                 room -= len(draft.tokens)
         return feeds
+
+    def _due(self) -> list[Generation]:
+        """llama.cpp may reorder the states of several sequences, so a reader of them takes turns alone."""
+        active = [each for each in self._running if each.outcome is None and not each.is_paused]
+        others = [each for each in active if not each.hidden_layers]
+        self._is_readers_turn = len(others) < len(active) and not (others and self._is_readers_turn)
+        return [each for each in active if each.hidden_layers][:1] if self._is_readers_turn else others
 
     def _propose(self, feed: Feed, room: DraftRoom) -> Draft:
         return feed.sequence.propose(room)
@@ -213,7 +217,7 @@ class Scheduler:
         return Draft(draft.tokens[:undoable], [index for index in draft.forced if index < undoable])
 
     def _batch(self, feeds: list[Feed]) -> Batch:
-        batch, width = Batch([], [], [], []), 0
+        batch, width = Batch(hidden_layers=feeds[0].sequence.hidden_layers), 0
         for sequence, slot, pending, ready, draft in feeds:
             batch.entries += pending
             batch.wanted += [is_scored := sequence.scored_from is not None] * (len(pending) - 1)
@@ -264,13 +268,11 @@ class Scheduler:
             if sequence.checkpoints and sequence.checkpoints[0] == sequence.cached:
                 sequence.checkpoints.popleft()
                 self._slots.checkpoint(slot)
-            if batch.wants_hidden and sequence.drafting is not None:
-                sequence.drafting.give_hidden(
-                    first, None if batch.hidden is None else batch.hidden[start:stop]
-                )
+            if batch.wants_hidden or batch.hidden_layers:
+                sequence.take_hidden(first, None if batch.hidden is None else batch.hidden[start:stop])
             if ready and not sequence.is_writing:
                 self._slots.remember_logits(sequence.entries, logits[sequence.cached])
-            if ready or sequence.scored_from is not None:
+            if sequence.outcome is None and (ready or sequence.scored_from is not None):
                 self._advance(sequence, logits, draft if ready else None, report)
             start = stop
 

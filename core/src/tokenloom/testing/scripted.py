@@ -28,7 +28,7 @@ class ScriptedBackend:
     as llama.cpp about positions and room, so a loop that mishandles the cache gets wrong logits.
 
     To the script, the cell of a `PromptItem` is the token that its embedding starts with. An entry's
-    hidden state is its token and its position.
+    hidden state, in every layer, is what `state` makes of its token and its position.
     """
 
     takes_items = True
@@ -46,9 +46,10 @@ class ScriptedBackend:
         metadata: Mapping[str, str] | None = None,
         rollback_depth: int = 0,
         has_checkpoints: bool = False,
+        state: Callable[[int, int], ArrayLike] = lambda token, position: (token, position),
     ) -> None:
         """`rollback_depth` and `has_checkpoints` count only with a `trim_obstacle`."""
-        self.vocab, self.script = vocab, script
+        self.vocab, self.script, self._state = vocab, script, state
         self.n_ctx, self.n_batch, self.n_slots = n_ctx, n_batch, n_slots
         self.cache_ram, self.trim_obstacle = cache_ram, trim_obstacle
         self.metadata: Mapping[str, str] = metadata or {}
@@ -72,8 +73,9 @@ class ScriptedBackend:
             tokens = [e if isinstance(e, int) else int(e.item.embeddings()[e.row, 0]) for e in batch.entries]
             cells = [count(len(held)) for held in self._held]
             positions = [next(cells[slot]) for slot in batch.slots]
-        if batch.wants_hidden:
-            batch.hidden = np.array([tokens, batch.positions], np.float32).T
+        if batch.wants_hidden or batch.hidden_layers:
+            states = np.array(list(map(self._state, tokens, batch.positions)), np.float32)
+            batch.hidden = np.tile(states, len(batch.hidden_layers) or 1)
         return self.decode(tokens, batch.slots, positions, batch.wanted)
 
     def decode(
