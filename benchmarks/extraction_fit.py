@@ -177,7 +177,9 @@ def main() -> None:
         for case in SETS[name]("fit"):
             brief = Brief(model, case.shape, {}, weights := Noting(table))
             is_text = isinstance(case.source, str)
-            reading = Reading(brief, Document(case.source) if is_text else read_document(case.source))
+            document = Document(case.source) if is_text else read_document(case.source)
+            reading = Reading(brief, Source(document, brief.options))
+            reading.ask(brief.keys)
             model.generate(reading.prompt, **reading.request)
             answered += Key(case, brief, reading.source).answers(weights.questions)
         print(f"{name}: {len(answered)} questions so far", flush=True)

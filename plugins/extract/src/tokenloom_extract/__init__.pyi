@@ -2,6 +2,11 @@ from .extraction import aextract as aextract
 from .extraction import extract as extract
 from .extraction import extract_many as extract_many
 from .job import extract_files as extract_files
+from .learning.evaluation import Evaluation as Evaluation
+from .learning.learned import Learned as Learned
+from .learning.learned import MismatchError as MismatchError
+from .learning.learner import evaluate as evaluate
+from .learning.learner import learn as learn
 from .options import ExtractOptions as ExtractOptions
 from .results import AmbiguousValueError as AmbiguousValueError
 from .results import Extraction as Extraction

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import tokenloom
 from tokenloom_documents import Document, NeedsOcrError, format_of, read_document
 
+from .learning.study import Course, Study
 from .reading.brief import Brief
-from .reading.document import Reading
 from .reading.pictures import File, PictureReading, is_file
 from .results import Extraction
 from .weighing.weights import fitted_weights
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 T = TypeVar("T")
+Begun = TypeVar("Begun", bound=Study | PictureReading)
 Source = str | Document | File
 
 # Short texts share their passes. A longer one fills them by itself, and would only hold the others up.
@@ -35,7 +38,7 @@ def extract(model: tokenloom.Model, text: Source, shape: Any, **options: Any) ->
 
     The keywords are `ExtractOptions`.
     """
-    (outcome,) = _each_of(Brief(model, shape, options, fitted_weights()), [text])
+    (outcome,) = _each_of(Course(Brief(model, shape, options, fitted_weights())), [text])
     if isinstance(outcome, tokenloom.Error):
         raise outcome
     return outcome
@@ -58,7 +61,7 @@ def extract_many(
     """An extraction or an error for each text, lazily and in order. An `Error` is passed on in its place."""
     if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
         raise tokenloom.OptionError("expected an iterable of texts", option="texts")
-    return _each_of(Brief(model, shape, options, fitted_weights()), texts)
+    return _each_of(Course(Brief(model, shape, options, fitted_weights())), texts)
 
 
 @overload
@@ -71,66 +74,84 @@ async def aextract(
 ) -> Extraction[T]: ...
 async def aextract(model: tokenloom.Model, text: Source, shape: Any, **options: Any) -> Extraction[Any]:
     """`extract` for asyncio. Cancelling the task cancels the work."""
-    brief = await asyncio.to_thread(lambda: Brief(model, shape, options, fitted_weights()))
-    reading = await asyncio.to_thread(_reading_of, brief, text)
-    if isinstance(reading, PictureReading):
-        return await asyncio.to_thread(reading.finish, await model.achat(reading.messages, **reading.request))
-    if reading.prompt:
-        await model.agenerate(reading.prompt, **reading.request)
-    return await asyncio.to_thread(reading.finish)
+    course = await asyncio.to_thread(
+        lambda: Course(Brief(model, shape, options, fitted_weights()), shelves=False)
+    )
+    study = await asyncio.to_thread(_study_of, course, text)
+    if isinstance(study, PictureReading):
+        return await asyncio.to_thread(study.finish, await model.achat(study.messages, **study.request))
+    if study.prompt:
+        await model.agenerate(study.prompt, **study.request)
+    return await asyncio.to_thread(study.finish)
 
 
-def _each_of(brief: Brief, sources: Iterable[Any]) -> Iterator[Extraction[Any] | tokenloom.Error]:
+def side_by_side(
+    brief: Brief, sources: Iterable[T], begin: Callable[[T], Begun]
+) -> Generator[Begun | tokenloom.Error, None, None]:
+    """What `begin` makes of each source, in order, once the model has answered its questions."""
     # More texts than the slots can serve would push each other's prompts out of the cache.
     width = brief.model.backend.n_slots // len(brief.keys) + 1
-    window: deque[_Begun] = deque()
+    window: deque[_Running[Begun]] = deque()
     try:
         for source in sources:
-            window.append(_Begun(brief, source))
+            window.append(_Running(brief.model, partial(begin, source)))
             while len(window) >= width or sum(each.size for each in window) > _MOST_CHARACTERS_AT_ONCE:
-                yield window.popleft().outcome()
+                yield window.popleft().answered()
         while window:
-            yield window.popleft().outcome()
+            yield window.popleft().answered()
     finally:
         for each in window:
             each.close()
 
 
-class _Begun:
-    def __init__(self, brief: Brief, source: Any) -> None:
-        self._model, self.size = brief.model, 0
-        self._stream: tokenloom.Stream[Any] | None = None
-        self._reading: Reading | PictureReading | tokenloom.Error
-        try:
-            self._reading = reading = _reading_of(brief, source)
-            if isinstance(reading, Reading) and reading.prompt:
-                self._stream = brief.model.stream(reading.prompt, **reading.request)
-                self.size = len(reading.source.text)
-        except tokenloom.Error as error:
-            self._reading = error
+def _each_of(course: Course, sources: Iterable[Any]) -> Iterator[Extraction[Any] | tokenloom.Error]:
+    model = course.brief.model
+    with closing(side_by_side(course.brief, sources, partial(_study_of, course))) as studies:
+        for study in studies:
+            outcome: Extraction[Any] | tokenloom.Error
+            try:
+                if isinstance(study, PictureReading):
+                    outcome = study.finish(model.chat(study.messages, **study.request))
+                else:
+                    outcome = study if isinstance(study, tokenloom.Error) else study.finish()
+            except tokenloom.Error as error:
+                outcome = error
+            yield outcome
 
-    def outcome(self) -> Extraction[Any] | tokenloom.Error:
-        reading = self._reading
+
+class _Running(Generic[Begun]):
+    def __init__(self, model: tokenloom.Model, begin: Callable[[], Begun]) -> None:
+        self.size = 0
+        self._stream: tokenloom.Stream[Any] | None = None
+        self._study: Begun | tokenloom.Error
         try:
-            if isinstance(reading, PictureReading):
-                return reading.finish(self._model.chat(reading.messages, **reading.request))
+            self._study = study = begin()
+            if isinstance(study, Study):
+                self._stream = model.stream(study.prompt, **study.request) if study.prompt else None
+                self.size = len(study.source.text)
+        except tokenloom.Error as error:
+            self._study = error
+
+    def answered(self) -> Begun | tokenloom.Error:
+        try:
             if self._stream is not None:
                 with self._stream as stream:
                     _ = stream.result
-            return reading if isinstance(reading, tokenloom.Error) else reading.finish()
         except tokenloom.Error as error:
             return error
+        return self._study
 
     def close(self) -> None:
         if self._stream is not None:
             self._stream.close()
 
 
-def _reading_of(brief: Brief, source: Any) -> Reading | PictureReading:
+def _study_of(course: Course, source: Any) -> Study | PictureReading:
+    brief = course.brief
     if isinstance(source, tokenloom.Error):
         raise source
     if isinstance(source, str | Document):
-        return Reading(brief, Document(source) if isinstance(source, str) else source)
+        return Study(course, Document(source) if isinstance(source, str) else source)
     if not is_file(source):
         raise tokenloom.OptionError(f"expected a text or a file, got {type(source).__name__}", option="text")
     try:
@@ -141,7 +162,7 @@ def _reading_of(brief: Brief, source: Any) -> Reading | PictureReading:
         return PictureReading(brief, source)
     if not document.text and _can_look_at(brief.model, source):
         return PictureReading(brief, source)
-    return Reading(brief, document)
+    return Study(course, document)
 
 
 def _can_look_at(model: tokenloom.Model, source: Any) -> bool:

@@ -1,4 +1,8 @@
+import os
+from pathlib import Path
 from typing import Any
+
+from pydantic import field_validator
 
 import tokenloom
 from tokenloom_values import Conventions
@@ -13,3 +17,14 @@ class ExtractOptions(Conventions):
         0.0, "leave out optional values that are less sure than this", ge=0, le=1
     )
     piece_tokens: int = tokenloom.option(2048, "a longer text is read in overlapping pieces", ge=32)
+    learned: Any = tokenloom.option(None, "what `learn` gave, or its file", local=True)
+    cache: Path | None = tokenloom.option(
+        None, "a file that keeps what the model made of each text", flags=[]
+    )
+
+    @field_validator("learned")
+    @classmethod
+    def _is_learned(cls, given: Any) -> Any:
+        if not isinstance(given, str | os.PathLike | None) and not hasattr(given, "lesson_for"):
+            raise ValueError("expected what learn gave, or the path of its file")
+        return given

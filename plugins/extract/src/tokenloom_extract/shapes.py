@@ -116,6 +116,11 @@ class Shape:
         self.root = self._node(self._schema, (), True, {})
         self.root.mark_certain(self.root.needed)
 
+    def every_node(self, node: Node | None = None, path: Path = ()) -> Iterator[tuple[Path, Node]]:
+        yield path, (node := node or self.root)
+        for step, each in [(0, node.item)] if node.item else node.members.items():
+            yield from self.every_node(each, (*path, step))
+
     def validate(self, data: Any) -> tuple[Any, dict[str, str]]:
         """The value, and the reason for each pointer that is refused."""
         if self._adapter is None:

@@ -42,7 +42,8 @@ class Brief:
         """Found when first needed."""
         self.prompter = Prompter(model, root, self.options)
         self.grammars = dict(self._free_grammars(root))
-        fixed = max(len(self.prompter.prompt("", is_form=each)) for each in (False, True))
+        self.blank_prompts = {each: self.prompter.prompt("", is_form=each) for each in (False, True)}
+        fixed = max(map(len, self.blank_prompts.values()))
         # A list is written out after the text.
         room = (model.n_ctx - fixed - _ANSWER_TOKENS) // (
             2 if any(node.item for _, node in root.parts()) else 1

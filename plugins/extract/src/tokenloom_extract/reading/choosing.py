@@ -1,7 +1,7 @@
 """Which field gets which words, which fields are absent, and how sure that is."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from ..page.layout import Layout, Parts, Span, overlap
@@ -29,7 +29,7 @@ def choose(
     ranked = []
     for node, claim in copied.items():
         least = _least_chance(node, claim, absent[node])
-        ranked += [(each, node) for each in _within_bounds(node, claim) if each.chance > least]
+        ranked += [(each, node) for each in within_bounds(node, claim.candidates) if each.chance > least]
     ranked.sort(key=lambda pair: (not pair[1].is_certain or pair[0].chance < LEAST_CHANCE, -pair[0].chance))
     chosen = {node: uncopied(brief, node, claim, row) for node, claim in claims.items() if not node.is_copied}
     taken: list[Parts] = []
@@ -127,11 +127,9 @@ def _beside(
     return cues
 
 
-def _within_bounds(node: Node, claim: Claim) -> list[Candidate]:
+def within_bounds(node: Node, candidates: Iterable[Candidate]) -> list[Candidate]:
     """Bounds decide between close rivals. A clear winner that breaks them stays, and the shape refuses it."""
-    values = sorted(
-        (each for each in claim.candidates if each.value is not None), key=lambda each: -each.chance
-    )
+    values = sorted((each for each in candidates if each.value is not None), key=lambda each: -each.chance)
     within = [each for each in values if node.is_within_bounds(each.value)]
     if not within or within[0] is values[0]:
         return within or values

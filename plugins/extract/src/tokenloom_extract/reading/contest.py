@@ -16,6 +16,7 @@ from ..shapes import Node
 from ..weighing.cues import LEAST_LOGPROB, place_cues, score_cues
 from ..weighing.weights import Candidate, Cues, Question, clipped
 from .brief import Brief
+from .claims import Claim
 from .findings import LEAST_CHANCE, Finding, Found
 from .passage import Passage, has_its_form
 from .serial import LEAST_FIRST_ODDS, MOST_STRAYS, Serial
@@ -51,6 +52,8 @@ class Contest:
         self._items = {node: node.item for node in keys if node.item}
         self._proposals: dict[tuple[str, Parts], _Proposal] = {}
         self._first_odds = dict.fromkeys(keys, -10.0)
+        self.claims = {node: Claim() for node in keys}
+        """Once it is decided, all that each list might have taken."""
 
     def read(self, asker: Asker, passage: Passage) -> Steps[None]:
         yield from together(
@@ -66,6 +69,7 @@ class Contest:
         taken: dict[Node | None, set[int]] = defaultdict(set)
         for each, node in sorted(self._weighed(), key=lambda pair: -pair[0].chance):
             emptiness[node] *= 1 - each.chance
+            self.claims[node].candidates.append(each)
             is_needed = len(items[node]) < node.schema.get("minItems", 0)
             letters = {place for span in each.places[0] for place in range(*span)}
             others = taken[node if node.overlapping else None]

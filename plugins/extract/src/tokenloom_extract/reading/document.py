@@ -2,11 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, ClassVar
 
 import tokenloom
-from tokenloom_documents import Document
 
 from ..asking.asker import Asker, Steps, together
 from ..asking.prompting import keys_of
@@ -14,15 +13,13 @@ from ..page.layout import Span
 from ..page.lines import Lines
 from ..page.pieces import pieces_of
 from ..page.source import Source
-from ..results import Extraction
 from ..shapes import Node
-from .assembling import Assembly
 from .brief import Brief
 from .choosing import choose
 from .claims import Claim, claim, classify, discount_leaning, joined
 from .contest import Contest
 from .describing import describe
-from .findings import Finding, Found, nested
+from .findings import Finding, Found
 from .passage import Passage
 from .rows import read_rows
 from .serial import Serial, merge
@@ -35,30 +32,42 @@ Seeds = dict[int, float]
 
 
 class Reading:
-    def __init__(self, brief: Brief, document: Document) -> None:
+    def __init__(self, brief: Brief, source: Source) -> None:
+        self._brief, self._keys, self.source = brief, brief.keys, source
+        pieces = pieces_of(source.text, brief.model.vocab, brief.piece_tokens)
+        self.pieces = [piece for piece in pieces if source.text[slice(*piece)].strip()]
+        self.found: dict[Node, Found] = {node: Finding(None, 1.0) for node in self._keys}
+        self.claims: dict[Node, Claim] = {}
+        """All that was weighed for each single value and list of copied values."""
+        self.prompt: list[int] | None = None
+        """None if there is nothing to ask."""
+        self._first_prompt: list[int] | None = None
+
+    def ask(self, wanted: Collection[Node]) -> None:
         """Does what needs no model, so that the decode loop does not wait for it."""
-        self._brief, self._keys = brief, brief.keys
-        pieces = pieces_of(document.text, brief.model.vocab, brief.piece_tokens)
-        self._pieces = [piece for piece in pieces if document.text[slice(*piece)].strip()]
-        self.source = source = Source(document, brief.options)
-        self._found: dict[Node, Found] = {node: Finding(None, 1.0) for node in self._keys}
-        self._singles = [node for node in self._keys if not node.item]
-        self._contested = [node for node in self._keys if node.item and node.item.is_copied]
-        self._others = [node for node in self._keys if node.item and not node.item.is_copied]
+        source, nodes = self.source, [node for node in self._keys if node in wanted]
+        self._singles = [node for node in nodes if not node.item]
+        self._contested = [node for node in nodes if node.item and node.item.is_copied]
+        self._others = [node for node in nodes if node.item and not node.item.is_copied]
         self._tabular = [node for node in self._others if source.layout.is_form and _is_flat(node)]
         self._lines = Lines(source) if self._tabular else None
         for node in self._singles:
             if node.is_parsed:
                 source.values.find(node.kind)
-        self.prompt = self._prompt(self._pieces[0]) if self._pieces else None
-        """None if there is nothing to read."""
+        self.prompt = self.prompt_of(self.pieces[0]) if self.pieces and nodes else None
 
     @property
     def request(self) -> dict[str, Any]:
         return {"search": _Reader(steps=self._run), "samplers": "greedy", "drafter": "none"}
 
-    def finish(self) -> Extraction[Any]:
-        return Assembly(self._brief, self.source.document).finish(nested(self._brief.shape.root, self._found))
+    def prompt_of(self, piece: Span) -> list[int]:
+        if piece == self.pieces[0] and self._first_prompt:
+            return self._first_prompt
+        prompt = self._brief.prompter.prompt(
+            self.source.text[slice(*piece)], is_form=self.source.layout.is_form
+        )
+        self._first_prompt = prompt if piece == self.pieces[0] else self._first_prompt
+        return prompt
 
     def _run(self, root: tokenloom.Branch) -> tokenloom.SearchSteps:
         yield [root]
@@ -91,19 +100,14 @@ class Reading:
             if each.candidates and node.kind != "free" and not (source.layout.is_form and node.is_copied)
         )
         describe(brief, source, singles)
-        self._found |= choose(brief, source.layout, singles) | contest.decide()
+        self.found |= choose(brief, source.layout, singles) | contest.decide()
+        self.claims = singles | contest.claims
         yield from self._read_objects(root, asker, seeds)
 
     def _passages(self, root: tokenloom.Branch) -> Iterator[tuple[Asker, Passage]]:
         model = self._brief.model
-        for number, piece in enumerate(self._pieces):
-            prompt = self.prompt if self.prompt and not number else self._prompt(piece)
-            yield Asker(model, root, prompt), Passage(self.source, piece, model.vocab)
-
-    def _prompt(self, piece: Span) -> list[int]:
-        return self._brief.prompter.prompt(
-            self.source.text[slice(*piece)], is_form=self.source.layout.is_form
-        )
+        for piece in self.pieces:
+            yield Asker(model, root, self.prompt_of(piece)), Passage(self.source, piece, model.vocab)
 
     def _claim(self, asker: Asker, passage: Passage, node: Node) -> Steps[Claim]:
         found = yield from claim(self._brief, asker, passage, node, self._keys[node])
@@ -120,7 +124,7 @@ class Reading:
             claim(self._brief, asker, passage, *each, rounds=1) for each in keys.items()
         )
         for each in (each for found in claims for each in found.candidates[:5]):
-            mass = math.exp(each.logprob) / len(each.places) / len(members) / len(self._pieces)
+            mass = math.exp(each.logprob) / len(each.places) / len(members) / len(self.pieces)
             for parts in each.places[:4]:
                 seeds[self.source.layout.line_at(parts[0][0])] += mass
 
@@ -140,7 +144,7 @@ class Reading:
             for node, (more, _) in zip(serial, lists, strict=True):
                 merge(items[node], more)
                 emptiness[node] *= readers[node].emptiness
-        self._found |= {node: each or Finding(None, emptiness[node]) for node, each in items.items()}
+        self.found |= {node: each or Finding(None, emptiness[node]) for node, each in items.items()}
 
 
 def _is_flat(node: Node) -> bool:

@@ -1,10 +1,11 @@
 """From cues to chances. Each question is a multinomial logit, fitted by `benchmarks/extraction_fit.py`."""
 
+import hashlib
 import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -59,6 +60,10 @@ class Question(NamedTuple):
 class Weights:
     def __init__(self, table: Mapping[str, Mapping[str, float]]) -> None:
         self._table = table
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self._table).encode()).hexdigest()
 
     def weigh(self, question: Question) -> float:
         """Gives each candidate its chance, and returns the chance that none is right."""

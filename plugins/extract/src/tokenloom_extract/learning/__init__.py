@@ -1,0 +1,1 @@
+"""Learning a job from its reviewed documents."""
