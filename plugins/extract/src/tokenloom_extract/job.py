@@ -19,6 +19,7 @@ from tokenloom_batch import (
     unfinished_records,
 )
 
+from .learning.learned import Learned
 from .options import ExtractOptions
 from .records import keyed, read_records, write_records
 from .report import is_report, write_report
@@ -119,15 +120,13 @@ def _task(
     files: JobFiles, shape: Any, rows: FileOptions, options: dict[str, Any], *, is_on_ray: bool
 ) -> ExtractTask:
     options = {**options}
-    learned = given = options.pop("learned", None)
-    if isinstance(given, str | os.PathLike):
-        from .learning.learned import Learned
-
-        learned = Learned.load(given)
-    if not is_on_ray and "cache" in ExtractOptions.model_fields:
+    if not is_on_ray:
         options.setdefault("cache", files.cache)
-    ExtractOptions(**options, **({"learned": learned} if learned else {}))
-    return ExtractTask(shape, rows, options, learned, reads=(given,) if learned is not given else ())
+    given = ExtractOptions(**options).learned
+    options.pop("learned", None)
+    if isinstance(given, str | os.PathLike):
+        return ExtractTask(shape, rows, options, Learned.load(given), reads=(given,))
+    return ExtractTask(shape, rows, options, given)
 
 
 def _recipe(

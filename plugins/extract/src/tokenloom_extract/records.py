@@ -25,6 +25,11 @@ class Keyed(NamedTuple):
     record: Record
 
 
+class SourceFile(NamedTuple):
+    name: str
+    digest: str
+
+
 class Keys(Counter[str]):
     def new(self, *identity: Any) -> str:
         """Rows that are alike are numbered."""
@@ -41,12 +46,18 @@ def key_for(*identity: Any) -> str:
 def keyed(records: Iterable[Record]) -> Iterator[Keyed]:
     keys = Keys()
     for record in records:
-        key = keys.new(source_digest(record))
-        is_named = record.get("id") not in (None, "") or ("file" in record and record["line"] == 1)
+        key = keys.new(_row_digest(record))
+        is_named = record.get("id") not in (None, "") or source_file(record)
         yield Keyed(key, keys.new(record.get("file"), record.get("id")) if is_named else key, record)
 
 
-def source_digest(record: Record) -> str:
+def source_file(record: Record) -> SourceFile | None:
+    """A later line is a row among others, so its file is no document."""
+    is_whole = "file" in record and record["line"] == 1
+    return SourceFile(record["file"], _row_digest(record)) if is_whole else None
+
+
+def _row_digest(record: Record) -> str:
     return str(record["fingerprint"]).partition("-")[2]
 
 

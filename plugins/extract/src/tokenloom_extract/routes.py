@@ -4,10 +4,10 @@ import asyncio
 import base64
 import codecs
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 from pydantic_core import from_json, to_json
 
 import tokenloom
@@ -15,6 +15,7 @@ from tokenloom_batch import DocumentFile
 from tokenloom_server import model_for
 
 from .extraction import aextract
+from .learning.learned import Learned
 from .options import ExtractOptions
 from .records import fields_of
 from .results import AmbiguousValueError, ExtractionError
@@ -22,7 +23,25 @@ from .task import Source, source_in
 
 DOCUMENTS_AT_ONCE = 2
 
-router = APIRouter()
+
+def _loaded(given: str) -> tuple[str, Learned]:
+    name, _, file = given.partition("=")
+    if not (name and file):
+        raise ValueError("expected NAME=FILE")
+    return name, Learned.load(file)
+
+
+class OperatorOptions(tokenloom.Options):
+    learned: tuple[Annotated[tuple[str, Any], BeforeValidator(_loaded)], ...] = tokenloom.option(
+        (), "NAME=FILE: what was learned, for requests to pick by that name", local=True
+    )
+
+
+class _Router(APIRouter):
+    operator_options = OperatorOptions
+
+
+router = _Router()
 # Threads of their own, so that documents that wait hold up no other request.
 _readers = ThreadPoolExecutor(DOCUMENTS_AT_ONCE, "tokenloom-documents")
 
@@ -35,6 +54,7 @@ class File(tokenloom.Options):
 class Body(tokenloom.Options):
     model: str | None = None
     text: str | None = None
+    learned: str | None = None
     file: File | None = None
     shape: dict[str, Any] = Field(alias="schema")
 
@@ -42,6 +62,11 @@ class Body(tokenloom.Options):
 @router.post("/v1/extract")
 async def extract_from_text(request: Request) -> Response:
     body, options = await asyncio.to_thread(_parsed, request.state.body)
+    if body.learned is not None:
+        named = dict(getattr(request.app.state, "learned", ()))
+        if body.learned not in named:
+            raise tokenloom.OptionError(tokenloom.unknown_name("name", body.learned, named), option="learned")
+        options["learned"] = named[body.learned]
     model = await model_for(request, body.model)
     source: Source = body.text or ""
     if body.file:
@@ -63,7 +88,9 @@ def _parsed(data: bytes) -> tuple[Body, dict[str, Any]]:
     if not isinstance(fields, dict):
         raise tokenloom.OptionError("the body must be a JSON object")
     options = {name: value for name, value in fields.items() if value is not None}
-    own = {name: options.pop(name) for name in ("model", "text", "file", "schema") if name in options}
+    own = {
+        name: options.pop(name) for name in ("model", "text", "file", "schema", "learned") if name in options
+    }
     with tokenloom.untrusted():
         ExtractOptions(**options)
     if ("text" in own) == ("file" in own):

@@ -5,19 +5,17 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tokenloom
 from tokenloom_batch import Answerer, DocumentFile, Reading, Record, Row
 from tokenloom_documents import Document, NeedsOcrError, format_of
 
 from .extraction import extract_many
+from .learning.learned import Learned
 from .options import ExtractOptions
 from .records import fields_of
 from .results import AmbiguousValueError, Extraction, ExtractionError
-
-if TYPE_CHECKING:
-    from .learning.learned import Learned
 
 Source = str | Document | Path | bytes
 Outcome = Extraction[Any] | tokenloom.Error
@@ -45,9 +43,9 @@ class ExtractTask:
     shape: Any
     rows: FileOptions
     options: dict[str, Any]
-    learned: "Learned | None" = None
+    learned: Learned | None = None
     """Named by the user, and so a part of the job's identity."""
-    teach: "Callable[[tokenloom.Model], Learned] | None" = None
+    teach: Callable[[tokenloom.Model], Learned] | None = None
     """Gives what the job's corrections teach. That changes with each of them, and the job stays the same."""
     reads: tuple[Any, ...] = ()
 
@@ -76,7 +74,7 @@ class ExtractTask:
         return lambda rows: self.records(model, learned, map(self._source, rows))
 
     def records(
-        self, model: tokenloom.Model, learned: "Learned | None", sources: Iterator[Source | tokenloom.Error]
+        self, model: tokenloom.Model, learned: Learned | None, sources: Iterator[Source | tokenloom.Error]
     ) -> Generator[Record | tokenloom.Error, None, None]:
         begun: deque[Source | tokenloom.Error] = deque()
 
@@ -102,14 +100,12 @@ class ExtractTask:
                 yield self._record(begun[0], self._alone(model, learned, begun.popleft()), learned)
 
     def _extract(
-        self, model: tokenloom.Model, learned: "Learned | None", sources: Iterable[Source | tokenloom.Error]
+        self, model: tokenloom.Model, learned: Learned | None, sources: Iterable[Source | tokenloom.Error]
     ) -> Iterator[Outcome]:
-        return extract_many(
-            model, sources, self.shape, **self.options, **({"learned": learned} if learned else {})
-        )
+        return extract_many(model, sources, self.shape, **self.options, learned=learned)
 
     def _alone(
-        self, model: tokenloom.Model, learned: "Learned | None", source: Source | tokenloom.Error
+        self, model: tokenloom.Model, learned: Learned | None, source: Source | tokenloom.Error
     ) -> Outcome:
         try:
             return next(self._extract(model, learned, [source]))
@@ -135,7 +131,7 @@ class ExtractTask:
             return error if isinstance(error, tokenloom.Error) else _failure(f"reading {text.name}", error)
 
     def _record(
-        self, source: Source | tokenloom.Error, outcome: Outcome, learned: "Learned | None"
+        self, source: Source | tokenloom.Error, outcome: Outcome, learned: Learned | None
     ) -> Record | tokenloom.Error:
         if isinstance(source, tokenloom.Error):
             return source

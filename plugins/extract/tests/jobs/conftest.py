@@ -1,6 +1,5 @@
 import csv
 import json
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +10,7 @@ import tokenloom
 from tokenloom.testing import prefers, scripted_model, toy_vocab
 from tokenloom_documents import Document
 from tokenloom_extract import Extraction, extract_files, task
+from tokenloom_extract.learning import learner
 from tokenloom_extract.reviewing.review import Review
 
 
@@ -35,12 +35,10 @@ class Lessons:
 
     pairs: list
     not_found: list = field(default_factory=list)
-    holds_text = True
     held_out = SimpleNamespace(f1=0.75, as_data=lambda: {"f1": 0.75})
 
     def __post_init__(self):
         self.documents, self.digest = len(self.pairs), f"of {len(self.pairs)}"
-        self.reviewed_digest = repr(self.pairs)
 
     def save(self, path):
         Path(path).write_text(self.digest)
@@ -119,17 +117,5 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     desk = Desk()
     monkeypatch.setattr(task, "extract_many", desk.extract_many)
-
-    def load(path):
-        raise tokenloom.Error("none")
-
-    fake = SimpleNamespace(
-        learn=desk.learn,
-        digest_of=repr,
-        Learned=SimpleNamespace(load=load),
-        MismatchError=KeyError,
-        is_shelved=lambda *a, **k: False,
-    )
-    for name in ("learner", "learned", "shelf"):
-        monkeypatch.setitem(sys.modules, f"tokenloom_extract.learning.{name}", fake)
+    monkeypatch.setattr(learner, "learn", desk.learn)
     return desk

@@ -62,7 +62,7 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
     shared.add_options(parser, "server", ServerOptions)
     shared.add_options(parser, "model", tokenloom.LoadOptions)
     shared.add_request_arguments(parser, registry)
-    for title, group in Chat.option_groups.items():
+    for title, group in {**Chat.option_groups, **_route_options(registry)}.items():
         shared.add_options(parser, title, group)
 
 
@@ -76,6 +76,9 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     defaults = shared.request_from(arguments, registry)
     defaults |= shared.given_options(arguments, *Chat.option_groups.values())
     app = create_app(_loaders(arguments, registry), defaults=defaults, registry=registry, **options)
+    for group in _route_options(registry).values():
+        for name, value in group(**shared.given_options(arguments, group)):
+            setattr(app.state, name, value)
     with _listener(listening) as listener:
         if not options["api_keys"] and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             logger.warning("anyone who can reach this address can use the server: consider --api-key")
@@ -115,6 +118,12 @@ async def _try_first_model(service: Service) -> None:
     catalog = service.catalog
     template_of(model, **template_options(catalog.keywords(model, {}, chat=True)))
     model.stream("Is it on?", **catalog.keywords(model, {}, chat=False)).close()
+
+
+def _route_options(registry: tokenloom.Registry) -> dict[str, type[tokenloom.Options]]:
+    """What the operator may tell a plugin's routes. They find each field in `app.state`."""
+    routers = registry.all("routes").items()
+    return {name: each.operator_options for name, each in routers if hasattr(each, "operator_options")}
 
 
 def _server_options(arguments: Namespace, host: str) -> dict[str, Any]:

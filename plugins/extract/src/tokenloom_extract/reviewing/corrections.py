@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 import tokenloom
 from tokenloom_batch import file_errors
 
-from ..records import Keyed, key_for
+from ..records import Keyed, SourceFile, key_for
 
 _VERSION = 1
 
@@ -46,8 +46,7 @@ class Correction(_Versioned):
     """Those that a person selected."""
     taken: dict[str, Any] = {}
     """The edits taken from the table, by its edition and their pointer, so that each counts once."""
-    file: str | None = None
-    source_digest: str = ""
+    file: SourceFile | None = None
     text: str = ""
     text_digest: str = Field("", exclude=True)
     """In memory, it stands in for the text."""

@@ -4,13 +4,13 @@ from argparse import ArgumentParser, Namespace
 import tokenloom
 from tokenloom.cli import arguments as shared
 
-from ..learning.evaluation import evaluate
+from ..learning.learner import evaluate
 from .arguments import add_review_arguments, overrides_from
 from .finished import FinishedJob
 
 
 class _Wanted(tokenloom.Options):
-    precision: float = tokenloom.option(0.98, "wanted of the values that go unchecked", gt=0, le=1)
+    precision: float = tokenloom.option(0.98, "wanted of the values that go unchecked", gt=0, lt=1)
 
 
 def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
@@ -27,7 +27,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     teacher = job.teacher
     with job.model() as model:
         learned = job.better(teacher.current(model))
-        pairs = teacher.pairs(model, teacher.lessons())
+        pairs = teacher.pairs(teacher.lessons())
         found = evaluate(model, pairs, job.shape, precision=precision, learned=learned, **teacher.options)
     print(json.dumps(found.as_data()) if arguments.json else found)
     return 0

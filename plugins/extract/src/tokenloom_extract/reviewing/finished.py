@@ -5,20 +5,18 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tokenloom
 from tokenloom_batch import is_job_output
 
+from ..learning.learned import Learned
 from ..records import read_records
 from ..report import is_report, write_report
 from ..shapes import Shape
 from .job_files import JobFiles
 from .recipe import Recipe, schema_of
 from .teacher import Teacher
-
-if TYPE_CHECKING:
-    from ..learning.learned import Learned
 
 File = str | os.PathLike[str]
 
@@ -59,10 +57,8 @@ class FinishedJob:
         tokenloom.LoadOptions(**self._load)
         self._registry = registry
 
-    def better(self, learned: "Learned") -> "Learned":
+    def better(self, learned: Learned) -> Learned:
         """A few corrections must not replace a file that was named with `--learned`, and knows more."""
-        from ..learning.learned import Learned
-
         given = Learned.load(self._given) if self._given else learned
         return given if given.documents > learned.documents else learned
 

@@ -15,7 +15,7 @@ from ..shapes import Node, Path
 from ..sheets.parts import leaves_of
 
 _MOMENTS: dict[str, Any] = {"date": datetime.date, "time": datetime.time, "date-time": datetime.datetime}
-_TYPES = {"string": [str], "boolean": [bool], "integer": [int], "number": [int, float]}
+_TYPES: dict[str, list[type]] = {"string": [str], "boolean": [bool], "integer": [int], "number": [int, float]}
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 _UNIT = re.compile(r"[\p{L}\p{Sc}\s%.]*")
 _TWO_READINGS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")

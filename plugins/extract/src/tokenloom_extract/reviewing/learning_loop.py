@@ -6,20 +6,18 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tokenloom
 from tokenloom_documents import Document
 
-from ..records import Keyed, source_digest
+from ..learning.learned import Learned
+from ..records import Keyed, source_file
 from ..task import ExtractTask, FileOptions
 from .corrections import Correction
 from .finished import FinishedJob
 from .overlay import laid_over
 from .rows import Rows
-
-if TYPE_CHECKING:
-    from ..learning.learned import Learned
 
 # So that a person who confirms quickly still meets rows that were read with what they taught.
 _READ_BEFORE_YIELDING = 3
@@ -57,7 +55,7 @@ class LearningLoop:
         if self._thread.is_alive():
             self._thread.join()
 
-    def learn(self, model: tokenloom.Model) -> "Learned | None":
+    def learn(self, model: tokenloom.Model) -> Learned | None:
         keys: list[str] = []
 
         def noted(lessons: Iterator[Correction]) -> Iterator[Correction]:
@@ -79,7 +77,7 @@ class LearningLoop:
         self.status |= {"accuracy": learned.held_out.as_data(), "history": history, "not_found": missing}
         return learned
 
-    def reread(self, model: tokenloom.Model, learned: "Learned") -> Iterator[None]:
+    def reread(self, model: tokenloom.Model, learned: Learned) -> Iterator[None]:
         """Yields after each row."""
         job, teacher = self._job, self._job.teacher
         if job.better(learned) is not learned:
@@ -99,7 +97,7 @@ class LearningLoop:
                         return
                     record = self._rows[key].record
                 begun.append(key)
-                yield teacher.source(model, record["text"], record.get("file"), source_digest(record))
+                yield teacher.source(record["text"], source_file(record))
 
         task = ExtractTask(job.shape, FileOptions(doubtful_below=job.recipe.doubtful_below), teacher.options)
         with closing(task.records(model, learned, sources())) as answers:

@@ -6,7 +6,7 @@ from typing import Any
 import tokenloom
 from tokenloom_batch import Record
 
-from ..records import Keyed, source_digest
+from ..records import Keyed, source_file
 from ..shapes import Node
 from ..sheets.parts import leaves_of, parts_of, with_part
 from .corrections import Correction
@@ -39,8 +39,7 @@ def correction_for(
         value=value,
         changed=list(dict.fromkeys(changed)),
         spans=dict(spans),
-        file=record.get("file"),
-        source_digest=source_digest(record) if "fingerprint" in record else "",
+        file=source_file(record),
         text=text,
         **more,
     )

@@ -12,7 +12,7 @@ from tokenloom_batch import Record, file_errors
 from tokenloom_documents import Document
 from tokenloom_values import Conventions
 
-from ..records import Keyed, keyed, name_of, source_digest, write_records
+from ..records import Keyed, keyed, name_of, source_file, write_records
 from ..shapes import Shape
 from ..sheets.parts import leaves_of, parts_of
 from .finished import File, FinishedJob
@@ -103,12 +103,11 @@ class Review:
 
     def file(self, key: str) -> Path | None:
         """A document such as a PDF, if its bytes are still the same. Rows and plain texts have none."""
-        record = self.record(key)
-        return self.job.teacher.file(record.get("file"), source_digest(record))
+        return self.job.teacher.path_of(source_file(self.record(key)))
 
     def document(self, key: str) -> Document:
         record = self.record(key)
-        return self._document(record["text"], record.get("file"), source_digest(record))
+        return self._document(record["text"], source_file(record))
 
     def confirm(self, key: str, value: Any, spans: Mapping[str, Any], revision: int) -> int:
         """Saves a row's right value, and gives its new revision. `revision` is the one that was shown."""

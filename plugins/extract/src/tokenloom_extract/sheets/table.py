@@ -112,7 +112,9 @@ class Inspection:
                     table.format.read(sheet), sheet, memory, table.format.shown
                 )
                 # Of a table that came without its memory, only the cells can show that it was saved.
-                is_known = memory.editions[edits.edition].get(name) or not isinstance(table.format, Delimited)
+                is_known = memory.editions.get(edits.edition, {}).get(name) or not isinstance(
+                    table.format, Delimited
+                )
                 self._saved |= {name} if is_known or edits.count() else set()
         _check_unsaved(self.digests)
         self._revision = Revision(memory, self.edits)
