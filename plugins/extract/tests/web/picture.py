@@ -15,7 +15,8 @@ from pydantic import BaseModel
 from reportlab.pdfgen.canvas import Canvas
 
 from tokenloom_extract import extract_files
-from tokenloom_extract.reviewing.review import Review
+from tokenloom_extract.shapes import Shape
+from tokenloom_extract.web.forms import cell_of
 
 PICTURE = Path(__file__).resolve().parents[4] / "docs" / "review.png"
 SELLERS = ["Alder & Finch Ltd", "Northgate Paper Co.", "Harbour Tea Traders", "Millbrook Joinery"]
@@ -84,16 +85,28 @@ def made_up(path):
     return it.model_dump(mode="json")
 
 
-def photograph():
+def confirm_some(page, right):
+    url, secret = page.url.split("#")
+
+    def ask(route, **fields):
+        return page.request.post(f"{url}api/{route}", data=fields, headers={"X-Api-Key": secret}).json()
+
+    for key, name, *_ in ask("list", only="all")["entries"][:5]:
+        ask("confirm", key=key, form=cell_of(Shape(Invoice).root, right[name], {}))
+        while ask("status", key="")["activity"] != "idle":
+            page.wait_for_timeout(500)
+
+
+def photograph(right):
     command = [Path(sys.executable).with_name("tokenloom"), "review", "invoices.xlsx", "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as run, sync_playwright() as driver:
         try:
             browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(viewport={"width": 1280, "height": 720})
+            page = browser.new_page()
             page.goto(run.stdout.readline().split()[-1])
-            expect(page.locator("#show-accuracy")).to_contain_text("%", timeout=600_000)
-            expect(page.locator("#activity")).to_be_empty(timeout=600_000)
-            page.reload()
+            confirm_some(page, right)
+            address, page = page.url, browser.new_page(viewport={"width": 1280, "height": 760})
+            page.goto(address)
             page.wait_for_selector(".page mark")
             expect(page.locator("#confirm")).to_have_css("opacity", "1")
             page.screenshot(path=PICTURE)
@@ -106,7 +119,4 @@ if __name__ == "__main__":
         os.chdir(folder)
         right = {name: made_up(Path(name)) for name in (f"invoice-{n}.pdf" for n in range(1, 9))}
         extract_files(list(right), "invoices.xlsx", "hf:ibm-granite/granite-4.0-350m", Invoice)
-        with Review("invoices.xlsx") as review:
-            for entry in review.entries()[:5]:
-                review.confirm(entry.key, right[entry.name], {}, 0)
-        photograph()
+        photograph(right)
