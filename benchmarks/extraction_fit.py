@@ -6,6 +6,7 @@ and its right answer. Later questions depend on earlier answers, so run it twice
 
 import argparse
 import json
+from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -131,30 +132,41 @@ def prior_of(group: str, name: str, *, is_general: bool) -> float:
 
 def fitted(answered: list[Answered]) -> dict[str, dict[str, float]]:
     """Maximum likelihood under a normal prior. "None of them" has the score zero."""
-    columns: dict[tuple[str, str], int] = {}
-    cells, owners, right = [], [], []
+    sums: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
+    places, sizes, ends, owners, right, count = array("i"), array("d"), [0], [], [], 0
     for number, (question, answer) in enumerate(answered):
+        own = sums[question.groups]
         for index, candidate in enumerate(question.candidates):
-            for group in question.groups:
-                for name, size in candidate.cues.items():
-                    if size and (group == question.groups[0] or ":" not in name):
-                        cells.append((len(owners), columns.setdefault((group, name), len(columns)), size))
+            for name, size in candidate.cues.items():
+                if size:
+                    places.append(own.setdefault(name, count))
+                    sizes.append(size)
+                    count += places[-1] == count
+            ends.append(len(places))
             owners.append(number)
             right.append(index == answer)
-    rows, places, sizes = zip(*cells, strict=True)
-    cues, chosen = sparse.csr_array((np.array(sizes, float), (rows, places))), np.array(right, float)
+    # A cue's weight in a question is the sum of its weights in the question's groups.
+    columns: dict[tuple[str, str], int] = {}
+    terms = [
+        (place, columns.setdefault((group, name), len(columns)))
+        for groups, own in sums.items()
+        for name, place in own.items()
+        for group in groups[: 1 if ":" in name else None]
+    ]
+    summing = sparse.csr_array((np.ones(len(terms)), tuple(zip(*terms, strict=True))))
+    cues, chosen = sparse.csr_array((sizes, places, ends)), np.array(right, float)
     general = {question.groups[0] for question, _ in answered}
     prior = np.array([prior_of(group, name, is_general=group in general) for group, name in columns])
     owner = np.array(owners)
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = cues @ weights
+        scores = cues @ (summing @ weights)
         tops = np.zeros(len(answered))
         np.maximum.at(tops, owner, scores)
         odds = np.exp(scores - tops[owner])
         totals = np.exp(-tops) + np.bincount(owner, odds, len(answered))
         value = (np.log(totals) + tops).sum() - scores @ chosen + prior @ weights**2 / 2
-        return value, cues.T @ (odds / totals[owner] - chosen) + prior * weights
+        return value, summing.T @ (cues.T @ (odds / totals[owner] - chosen)) + prior * weights
 
     found = optimize.minimize(
         loss, np.zeros(len(columns)), jac=True, method="L-BFGS-B", options={"maxiter": 1500}

@@ -74,3 +74,11 @@ def test_states_from_the_graph_equal_those_that_llama_cpp_offers(tiny_model, mon
     monkeypatch.setattr("tokenloom_native.context.has_layer_inputs", lambda model: False)
     with tokenloom.load(path, n_threads=1) as model:
         np.testing.assert_array_equal(model.hidden_states(PROMPT, [1]), offered)
+
+
+def test_a_saved_prompt_that_has_no_room_shares_the_cells_of_a_running_one():
+    model, shared = scripted(n_ctx=300), PROMPT + PROMPT[:50]
+    model.hidden_states(shared + [50] * 40, [1])
+    with model.stream([*shared, 60], max_tokens=40, logit_bias={"65": 100}, drafter="none") as stream:
+        next(iter(stream))
+        assert model.generate(shared + [50] * 40, max_tokens=1).stats.cached_tokens == len(shared)

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import deque
-from itertools import compress, count
+from itertools import compress, count, takewhile
 from typing import NamedTuple
 
 from ..api.backend import Batch, Entry, Logits
@@ -50,7 +50,7 @@ class Scheduler:
         self._slots = Slots(shared.backend)
         self._keeps_checkpoints = shared.backend.rollback_depth is not None and shared.backend.has_checkpoints
         self._drafted_at: dict[int, int] = {}
-        self._is_readers_turn = self.is_in_pass = False
+        self._is_full = self._is_readers_turn = self.is_in_pass = False
         """Whether an exception would cost the sequences only their cache."""
         self._serials = count(1)
 
@@ -110,7 +110,9 @@ class Scheduler:
                 elif branch.is_offshoot or branch.is_writing:
                     self._waiting.appendleft(branch)
                 else:
-                    self._waiting.append(branch)
+                    # A reader of states is often for the next prompt, and would take this one's slot.
+                    ahead = takewhile(lambda each: not each.hidden_layers, list(self._waiting))
+                    self._waiting.insert(len(list(ahead)), branch)
             if search.outcome is not None:
                 self._searches.remove(search)
 
@@ -120,7 +122,7 @@ class Scheduler:
             self._slots.give_back(self._running.pop(sequence))
 
     def _admit(self) -> None:
-        while self._waiting and self._slots.idle:
+        while self._waiting and self._slots.idle and not (self._is_full and self._running):
             sequence = self._waiting[0]
             if sequence.outcome is None and not sequence.is_paused and sequence not in self._running:
                 if self._running and not self._fits(sequence):
@@ -253,6 +255,8 @@ class Scheduler:
             rows = self._backend.run_batch(batch)
         finally:
             self.is_in_pass = False
+        # Until a pass has gone through, a sequence that gave way must not come back.
+        self._is_full = rows is None
         if rows is None:
             self._make_room()
             return

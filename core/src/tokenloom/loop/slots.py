@@ -48,11 +48,15 @@ class Slots:
         source = -lowest
         if prefix := self._saved.find(entries, least=usable + _WORTH_SAVING):
             self.clear_idle()
-            slot = self.idle.pop(0)
-            if self._backend.restore(slot, prefix.state):
-                self.entries[slot] = prefix.entries.copy()
+            if self._backend.restore(slot := self.idle[0], prefix.state):
+                self.entries[self.idle.pop(0)] = prefix.entries.copy()
                 self.cut(slot, common_prefix(prefix.entries, entries))
-            return slot
+                return slot
+            # A saved state shares no cells, so there may be room only for those of a running sequence.
+            source = max(
+                range(len(self.entries)), key=lambda each: common_prefix(self.entries[each], entries)
+            )
+            length = common_prefix(self.entries[source], entries)
         if source in self.idle:
             self.idle.remove(source)
             if saves:

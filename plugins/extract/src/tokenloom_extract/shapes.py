@@ -100,12 +100,12 @@ class Shape:
     def __init__(self, shape: Any) -> None:
         self._adapter: TypeAdapter[Any] | None = None
         if isinstance(shape, Mapping):
-            self._schema = dict(shape)
-            self._checker = checker_of(self._schema)
+            self.schema = dict(shape)
+            self._checker = checker_of(self.schema)
         elif tokenloom.is_python_type(shape):
             try:
                 self._adapter = TypeAdapter(shape)
-                self._schema = self._adapter.json_schema(schema_generator=_Generator)
+                self.schema = self._adapter.json_schema(schema_generator=_Generator)
             except PydanticUserError as error:
                 raise tokenloom.GrammarError(f"{shape!r} has no JSON Schema: {error.message}") from None
         else:
@@ -113,7 +113,7 @@ class Shape:
                 f"expected a class or a JSON Schema, got {shape!r:.80}", option="shape"
             )
         self._count, self._visits = -1, 0
-        self.root = self._node(self._schema, (), True, {})
+        self.root = self._node(self.schema, (), True, {})
         self.root.mark_certain(self.root.needed)
 
     def every_node(self, node: Node | None = None, path: Path = ()) -> Iterator[tuple[Path, Node]]:
@@ -189,7 +189,7 @@ class Shape:
         return schema, nullable
 
     def _target(self, reference: str, path: Path) -> Any:
-        target: Any = self._schema
+        target: Any = self.schema
         first, *steps = reference.split("/")
         for step in steps:
             step = step.replace("~1", "/").replace("~0", "~")

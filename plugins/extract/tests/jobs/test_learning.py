@@ -38,7 +38,7 @@ def correct(cities):
 @pytest.fixture
 def model(tmp_path, monkeypatch, tiny_model):
     monkeypatch.chdir(tmp_path)
-    return ["-m", str(tiny_model("llama")), "-t", "1", "-c", "2048", "-np", "1"]
+    return ["-m", str(tiny_model("llama")), "-t", "1", "-c", "2048"]
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..weighing.weights import Candidate, Cues, logit
+from .fields import Field
 from .proposing import Slot
 
 _LEAST_CHANCE = 0.01
@@ -15,31 +16,40 @@ _LEAST_CHANCE = 0.01
 _ANCHOR_VALUES, _ODDS_SCALE, _INVERSE_PENALTY = 30, 10.0, 0.25
 
 
+class Case(NamedTuple):
+    cues: Cues
+    chance: float
+    is_right: bool
+
+
+def cases_of(slots: Sequence[Slot], is_right: Callable[[Field, Candidate], bool]) -> list[Case]:
+    candidates = [(slot, each) for slot in slots if not slot.is_new for each in _worth_it(slot)]
+    return [Case(_cues(slot, each), each.chance, is_right(slot.field, each)) for slot, each in candidates]
+
+
 class Calibration(NamedTuple):
     weights: Mapping[str, float] = {}
 
     @classmethod
-    def fit(cls, slots: Sequence[tuple[Slot, Callable[[Slot, Candidate], bool]]]) -> "Calibration":
-        """Each slot comes with what tells a right candidate."""
+    def fit(cls, cases: Sequence[Case]) -> "Calibration":
         from sklearn.feature_extraction import DictVectorizer
         from sklearn.linear_model import LogisticRegression
 
-        cases = [(slot, each, is_right(slot, each)) for slot, is_right in slots for each in _worth_it(slot)]
         if not cases:
             return cls()
         vectorizer = DictVectorizer(sparse=False)
-        cues = vectorizer.fit_transform([_cues(slot, each) for slot, each, _ in cases])
-        chances = np.array([each.chance for _, each, _ in cases])
+        cues = vectorizer.fit_transform([each.cues for each in cases])
+        chances = np.array([each.chance for each in cases])
         # Each case also counts a little as right by its present chance, and as wrong by the rest.
         anchor = _ANCHOR_VALUES / max(chances.sum(), 1)
-        outcomes = np.r_[[is_right for *_, is_right in cases], np.ones(len(cases)), np.zeros(len(cases))]
+        outcomes = np.r_[[each.is_right for each in cases], np.ones(len(cases)), np.zeros(len(cases))]
         sizes = np.r_[np.ones(len(cases)), anchor * chances, anchor * (1 - chances)]
         fitted = LogisticRegression(C=_INVERSE_PENALTY, fit_intercept=False, solver="newton-cholesky")
         fitted.fit(np.tile(cues, (3, 1)), outcomes, sample_weight=sizes)
         return cls(dict(zip(vectorizer.feature_names_, fitted.coef_[0].tolist(), strict=True)))
 
     def of(self, slot: Slot) -> Slot:
-        if not self.weights:
+        if not self.weights or slot.is_new:
             return slot
         chances = {each: self._chance(slot, each) for each in _worth_it(slot)}
         rest = max(1 - sum(each.chance for each in chances), 1e-4)
@@ -64,8 +74,10 @@ def _worth_it(slot: Slot) -> list[Candidate]:
 
 def _cues(slot: Slot, candidate: Candidate) -> Cues:
     """The odds are scaled up, so that the penalty spares them."""
-    cues = {"odds": _ODDS_SCALE * logit(candidate.chance), "value": 2.0, f"field {slot.field.name}": 1.0}
-    cues["tagger"] = 2 * candidate.cues["inside"] - 1
+    odds, name, mode = logit(candidate.chance), slot.field.name, "asked" if slot.is_asked else "alone"
+    cues = {"odds": _ODDS_SCALE * odds, f"odds {mode}": odds / 2, f"odds {mode} of {name}": odds / 4}
+    cues |= {mode: 1.5, f"field {name}": 1, "tagger": 2 * candidate.cues["inside"] - 1}
     if slot.is_asked:
-        cues["model"] = cues[f"model on {slot.field.name}"] = 2 * candidate.cues.get("model's chance", 0) - 1
+        chance = candidate.cues.get("model's chance", 0)
+        cues["model"] = cues[f"model on {name}"] = 2 * (chance - candidate.chance)
     return cues

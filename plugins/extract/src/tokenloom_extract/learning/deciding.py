@@ -1,13 +1,13 @@
 """From a document's evidence to its values, by what was learned."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..page.layout import Parts, overlap
 from ..reading.choosing import within_bounds
-from ..reading.findings import Finding, Found, findings_in, is_an_item, nested
+from ..reading.findings import LEAST_CHANCE, Finding, Found, findings_in, is_an_item, nested
 from ..shapes import Node
 from ..weighing.rivalry import are_rivals
 from ..weighing.weights import Candidate, Cues, Question, Weights
@@ -16,11 +16,13 @@ from .evidence import Evidence, Guess, Opinion
 from .fields import Field
 from .habits import Habits, findings_of, joins_of
 from .proposing import Proposer, Slot, label_slots
-from .tagger import Tagger, features_of_a_label
+from .tagger import Tagger
 
-SURE = 0.85
-"""The model is asked for a field of which the tagger alone is less sure."""
+# The model is asked for a field in which the tagger alone is expected to make more mistakes.
+_DOUBT = 0.15
 _LEAST_CHANCE, _LEAST_REQUIRED, _LEAST_RIVAL = 0.33, 0.05, 0.03
+# In this share of documents, a model fills a new field with words that learning gives to another.
+_USUAL_MISTAKES = 0.2
 # How many reviewed documents have the field. The weights differ for each range.
 _RANGES = (0, 1, 2, 4, 8, 16)
 
@@ -41,19 +43,21 @@ class Decision:
         self.tops = dict.fromkeys(field.top for field in knowledge.habits).keys()
         self._asked: Mapping[Node, Opinion] = {}
         self._firsts = self._proposed(self.tops)
-        self.slots = self._beside_the_others(self._firsts)
+        self.slots = self.alone = self._beside_the_others(self._firsts)
 
-    def unsure(self) -> set[Node]:
-        unseen = {field.top for field, habits in self._known.habits.items() if not habits.tally["having"]}
-        return unseen | {
-            slot.field.top
-            for slot in self.slots
-            if max([slot.absent, *(each.chance for each in slot.candidates if each.value is not None)]) < SURE
+    def unsure(self, calibration: Calibration) -> set[Node]:
+        doubts = {
+            field.top: 1.0 for field, habits in self._known.habits.items() if not habits.tally["having"]
         }
+        for slot in map(calibration.of, self.alone):
+            best = max([slot.absent, *(each.chance for each in slot.candidates if each.value is not None)])
+            doubts[slot.field.top] = doubts.get(slot.field.top, 0) + 1 - best
+        values = Counter(slot.field.top for slot in self.alone if slot.absent < 0.5)
+        return {top for top, doubt in doubts.items() if doubt >= min(_DOUBT * math.sqrt(values[top] or 1), 1)}
 
     def hear(self, asked: Mapping[Node, Opinion]) -> None:
+        self._asked, self.slots = asked, self.alone
         if asked:
-            self._asked = asked
             kept = [slot for slot in self._firsts if slot.field.top not in asked]
             self.slots = self._beside_the_others(kept + self._proposed(asked))
 
@@ -80,8 +84,23 @@ class Decision:
             if field.top in tops and not field.node.is_copied and not field.path:
                 slots += self._label_slots(field, [], self._label_guesses(field))
         for slot in slots:
-            self._weigh(slot, "run" if slot.field.node.is_copied else "label")
+            if slot.is_new:
+                self._believe(slot)
+            else:
+                self._weigh(slot, "run" if slot.field.node.is_copied else "label")
         return slots
+
+    def _believe(self, slot: Slot) -> None:
+        """That no reviewed document has a field says little. That the model saw it in many says much."""
+        tally = self._known.habits[slot.field].tally
+        trust = min((2 + _USUAL_MISTAKES * tally["documents"]) / (2 + tally["said"]), 1) ** 3
+        for each in slot.candidates:
+            each.chance = each.cues.get("model's chance", 0)
+        rest = max(1 - sum(each.chance for each in slot.candidates), 1e-3)
+        total = rest + trust * sum(each.chance for each in slot.candidates)
+        for each in slot.candidates:
+            each.chance *= trust / total
+        slot.absent = rest / total
 
     def _weigh(self, slot: Slot, general: str) -> None:
         field, having = slot.field, self._known.habits[slot.field].tally["having"]
@@ -126,6 +145,8 @@ class Decision:
                 "outbid": max(wants) > each.chance,
             }
             cues |= {"wanted": sum(wants) / len(wants), "its neighbours are taken": sum(beside)}
+            new = (sum(mass for other, mass in by_word[word].items() if other.is_new) for word in own)
+            cues["a new field wants it"] = min(max(new), 1)
             if field.path:
                 row = by_line[field.top, self._line(each.places[0])]
                 others = [min(mass, 1) for other, mass in row.items() if other is not field]
@@ -135,7 +156,7 @@ class Decision:
 
         seconds = []
         for slot in slots:
-            if slot.field.node.is_copied:
+            if slot.field.node.is_copied and not slot.is_new:
                 slot = replace(
                     slot, candidates=[replace(each, cues=cues_of(slot, each)) for each in slot.candidates]
                 )
@@ -163,12 +184,17 @@ class Decision:
             for parts in each.places or [()]:
                 words = self._evidence.words.within(parts)
                 if slot not in chosen and others.isdisjoint(words):
-                    chosen[slot] = Finding.of(each, parts, self._layout)
+                    chosen[slot] = self._finding(slot, each, parts)
                     others.update(words)
         for each, slot in ranked:
             if slot.field.node.is_certain and not slot.field.is_in_a_list and slot not in chosen:
-                chosen[slot] = Finding.of(each, each.places[0], self._layout)
+                chosen[slot] = self._finding(slot, each, each.places[0])
         return chosen
+
+    def _finding(self, slot: Slot, candidate: Candidate, parts: Parts) -> Finding:
+        """However alike a few documents were, they do not show that the next one is."""
+        most = 1 - 0.2 / (self._known.habits[slot.field].tally["documents"] + 2)
+        return Finding.of(replace(candidate, chance=candidate.chance * most), parts, self._layout)
 
     def _items(
         self, top: Node, taken: list[tuple[Field, Finding]], calibration: Calibration
@@ -215,7 +241,7 @@ class Decision:
     def _label_slots(
         self, field: Field, item_words: Sequence[int], guesses: Sequence[Guess] | None
     ) -> list[Slot]:
-        scores = self._known.tagger.labels[field.name](features_of_a_label(self._evidence.states, item_words))
+        scores = self._known.tagger.labels[field.name](self._evidence.states.mean(item_words))
         return label_slots(field, self._known.habits[field], scores, guesses)
 
     def _label_guesses(self, field: Field, item_places: Sequence[Parts] = ()) -> Sequence[Guess] | None:
@@ -251,4 +277,4 @@ def _least_chance(slot: Slot) -> float:
         return -1 if field.node.is_certain or slot.absent < 0.5 else 1
     if field.node.is_certain and (field.path or not field.is_in_a_list):
         return _LEAST_REQUIRED if slot.absent < 0.5 or field.path else 1
-    return _LEAST_CHANCE
+    return LEAST_CHANCE if slot.is_new else _LEAST_CHANCE

@@ -48,7 +48,7 @@ class Evaluation(Figures):
     unchecked: float
     """The share of the given values that have a confidence of `threshold` or more."""
     threshold: float | None
-    """From this confidence up, values had the wanted precision, with one more mistake allowed for."""
+    """From this confidence up, values had the wanted precision, even if one more document were half wrong."""
 
     @classmethod
     def of(cls, documents: Sequence[Sequence[Mark]], wanted_precision: float) -> "Evaluation":
@@ -62,10 +62,11 @@ class Evaluation(Figures):
         ]
         given.sort(reverse=True)
         mistakes, count, threshold = 0, 0, None
+        margin = max(len(given) / max(len(documents), 1) / 2, 1)
         for number, (confidence, is_right) in enumerate(given, start=1):
             mistakes += not is_right
             is_last = number == len(given) or given[number][0] < confidence
-            if is_last and (mistakes + 1) / (number + 1) <= 1 - wanted_precision + 1e-9:
+            if is_last and (mistakes + margin) / (number + margin) <= 1 - wanted_precision + 1e-9:
                 count, threshold = number, confidence
         whole = vars(_figures(documents))
         return cls(

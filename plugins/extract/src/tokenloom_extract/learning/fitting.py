@@ -1,20 +1,22 @@
 """Fits all that is learned, and tries it on each example with that example held out."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from ..page.layout import Parts
 from ..reading.findings import Found
 from ..shapes import Node
 from ..weighing.weights import Candidate, Weights
-from .calibration import Calibration
+from .calibration import Calibration, cases_of
 from .deciding import Decision, Knowledge
 from .examples import Example
 from .fields import Field, key_of
 from .habits import Habits, findings_of, habits_in
-from .proposing import Slot
 from .tagger import Training
+
+T = TypeVar("T")
 
 _FOLDS, _FOLDS_OF_MANY_WORDS, _MANY_WORDS = 10, 5, 2500
 # In standard errors, over the documents.
@@ -29,54 +31,76 @@ class Fit(NamedTuple):
     held_out: list[dict[Node, Found]]
 
 
-def fit(fields: Sequence[Field], examples: Sequence[Example], weights: Weights, *, keeps_text: bool) -> Fit:
-    training = Training(fields, examples)
-    has_many = sum(len(each.words) for each in examples) > _MANY_WORDS
-    count = min(len(examples), _FOLDS_OF_MANY_WORDS if has_many else _FOLDS)
-    folds = [range(first, len(examples), count) for first in range(count)]
-    if count > 1 and any(len(due.places) > 1 for each in examples for due in each.dues):
-        taggers = list(map(training.fit, folds))
-        training.settle([taggers[number % count].tag(each.evidence) for number, each in enumerate(examples)])
-    habits = {field: [habits_in(each, field, keeps_text=keeps_text) for each in examples] for field in fields}
+class Folds:
+    """The examples in groups, each of which can be left out."""
 
-    def knowledge(without: Collection[int]) -> Knowledge:
-        kept = {
-            field: Habits.sum(each for at, each in enumerate(own) if at not in without)
-            for field, own in habits.items()
+    def __init__(
+        self, fields: Sequence[Field], examples: Sequence[Example], weights: Weights, *, keeps_text: bool
+    ) -> None:
+        self._training, self._weights = Training(fields, examples), weights
+        has_many = sum(len(each.words) for each in examples) > _MANY_WORDS
+        self._size, self._count = (
+            len(examples),
+            min(len(examples), _FOLDS_OF_MANY_WORDS if has_many else _FOLDS),
+        )
+        if self._count > 1 and any(len(due.places) > 1 for each in examples for due in each.dues):
+            taggers = self.for_each(self._training.fit)
+            self._training.settle(
+                [tagger.tag(each.evidence) for tagger, each in zip(taggers, examples, strict=True)]
+            )
+        self._habits = {
+            field: [habits_in(each, field, keeps_text=keeps_text) for each in examples] for field in fields
         }
-        return Knowledge(kept, training.fit(without), weights)
 
-    known = list(map(knowledge, folds))
-    decisions = [Decision(known[number % count], each.evidence) for number, each in enumerate(examples)]
-    for decision, example in zip(decisions, examples, strict=True):
-        unsure = decision.unsure()
-        decision.hear({top: each for top, each in example.evidence.opinions.items() if top in unsure})
+    def for_each(self, make: Callable[[Collection[int]], T]) -> list[T]:
+        """For each example, what is made without its group."""
+        made = [make(range(first, self._size, self._count)) for first in range(self._count)]
+        return [made[number % self._count] for number in range(self._size)]
+
+    def knowledge(self, without: Collection[int]) -> Knowledge:
+        habits = {
+            field: Habits.sum(each for at, each in enumerate(own) if at not in without)
+            for field, own in self._habits.items()
+        }
+        return Knowledge(habits, self._training.fit(without), self._weights)
+
+
+def fit(fields: Sequence[Field], examples: Sequence[Example], weights: Weights, *, keeps_text: bool) -> Fit:
+    folds, decisions, cases = Folds(fields, examples, weights, keeps_text=keeps_text), [], []
+    for example, knowledge in zip(examples, folds.for_each(folds.knowledge), strict=True):
+        decisions.append(decision := Decision(knowledge, example.evidence))
+        decision.hear({top: example.evidence.opinions[top] for top in decision.tops})
+        cases.append(cases_of([*decision.alone, *decision.slots], judge_of(example)))
 
     def calibration(without: Collection[int]) -> Calibration:
-        kept = (each for at, each in enumerate(zip(decisions, examples, strict=True)) if at not in without)
-        return Calibration.fit(
-            [(slot, judge_of(example)) for decision, example in kept for slot in decision.slots]
-        )
+        return Calibration.fit([each for at, own in enumerate(cases) if at not in without for each in own])
 
-    calibrations = list(map(calibration, folds))
-    found = [each.found(calibrations[number % count]) for number, each in enumerate(decisions)]
+    found = []
+    for example, decision, calibrated in zip(examples, decisions, folds.for_each(calibration), strict=True):
+        unsure = decision.unsure(calibrated)
+        decision.hear({top: each for top, each in example.evidence.opinions.items() if top in unsure})
+        found.append(decision.found(calibrated))
     unlearned = {top for top in found[0] if _is_worse(top, fields, examples, found)}
     held_out = [
         {
-            top: opinion.found if top in unlearned or top not in own else own[top]
+            top: opinion.found if top in unlearned else own.get(top, opinion.found)
             for top, opinion in each.evidence.opinions.items()
         }
         for each, own in zip(examples, found, strict=True)
     ]
-    return Fit(knowledge(()), calibration(()), unlearned, held_out)
+    return Fit(folds.knowledge(()), calibration(()), unlearned, held_out)
 
 
-def judge_of(example: Example) -> Callable[[Slot, Candidate], bool]:
-    def is_right(slot: Slot, candidate: Candidate) -> bool:
-        field, readings = slot.field, [candidate.value, *(each.rival for each in candidate.mentions.values())]
-        keys = {key_of(field.node, each) for each in readings if each is not None}
-        dues = [due for due in example.dues_of(field) if key_of(field.node, due.value) in keys]
-        return any(not field.path or candidate.places[0] in due.places for due in dues)
+def judge_of(example: Example) -> Callable[[Field, Candidate], bool]:
+    places: dict[tuple[Field, str], set[Parts]] = defaultdict(set)
+    for due in example.dues:
+        places[due.field, key_of(due.field.node, due.value)].update(due.places)
+
+    def is_right(field: Field, candidate: Candidate) -> bool:
+        """In a table, the same value in another row's place is wrong."""
+        readings = [candidate.value, *(each.rival for each in candidate.mentions.values())]
+        keys = places.keys() & {(field, key_of(field.node, each)) for each in readings if each is not None}
+        return any(not field.path or not places[key].isdisjoint(candidate.places) for key in keys)
 
     return is_right
 

@@ -26,7 +26,7 @@ from .fields import fields_of, name_of
 from .habits import Habits
 from .states import signature_of
 from .tagger import Linear, Tagger
-from .words import Floats
+from .words import PLACE_COUNT, Floats
 
 FORMAT = 1
 _HEADER, _MOST_BYTES = "learned.json", 512 << 20
@@ -122,6 +122,8 @@ class Learned:
                 }
                 if not all(each.dtype == np.float32 and np.isfinite(each).all() for each in arrays.values()):
                     raise ValueError("an array has other values than finite floats")
+                if arrays["signature"].ndim != 1:
+                    raise ValueError("its signature is no vector")
                 return cls(Header.model_validate(stored), arrays)
         except tokenloom.Error:
             raise
@@ -136,44 +138,38 @@ class Learned:
         self.lesson_for(model, Shape(shape))
 
     def lesson_for(self, model: tokenloom.Model, shape: Shape) -> Lesson:
-        header, outline = self._header, outline_of(shape)
+        header, outline, signature = self._header, outline_of(shape), self._arrays["signature"]
         if header.shape != outline:
             changes = ", ".join(sorted({*header.shape} ^ {*outline})) or "the order of the fields"
             raise MismatchError(
-                f"it is for another class, so learn again. These differ: {changes:.400}", option="learned"
+                f"it is for another class, and these differ: {changes:.400}", option="learned"
             )
-        fields, tops = fields_of(shape.root), [top for _, top in shape.root.parts()]
-        try:
-            if (
-                header.model_digest != digest_of_model(model)
-                or _likeness(self._arrays["signature"], signature_of(model)) < _LEAST_LIKENESS
-            ):
-                raise MismatchError(
-                    f"it is for another model, {header.model_name}: use that, or learn again",
-                    option="learned",
-                )
-            labels = {
-                each.name: self._linear(f"label-{at}")
-                for at, each in enumerate(fields)
-                if not each.node.is_copied
-            }
-            habits = dict(zip(fields, header.habits, strict=True))
-            knowledge = Knowledge(habits, Tagger(self._linear("words"), labels), learning_weights())
-            return Lesson(
-                knowledge,
-                Calibration(header.calibration),
-                {tops[at] for at in header.unlearned},
-                header.conventions,
-            )
-        except tokenloom.Error:
-            raise
-        except (LookupError, ValueError) as error:
-            raise tokenloom.OptionError(f"its file is damaged: {error!r:.200}", option="learned") from None
+        if (
+            header.model_digest != digest_of_model(model)
+            or _likeness(signature, signature_of(model)) < _LEAST_LIKENESS
+        ):
+            raise MismatchError(f"it is for another model, {header.model_name}", option="learned")
+        fields = fields_of(shape.root)
+        if len(header.habits) != len(fields):
+            raise tokenloom.OptionError("its file is damaged: a field is missing", option="learned")
+        labels = {
+            each.name: self._linear(f"label-{at}", len(signature), len(each.choices))
+            for at, each in enumerate(fields)
+            if not each.node.is_copied
+        }
+        words = self._linear("words", 2 * len(signature) + PLACE_COUNT, 3 * max(len(fields) - len(labels), 1))
+        knowledge = Knowledge(
+            dict(zip(fields, header.habits, strict=True)), Tagger(words, labels), learning_weights()
+        )
+        unlearned = {top for at, (_, top) in enumerate(shape.root.parts()) if at in header.unlearned}
+        return Lesson(knowledge, Calibration(header.calibration), unlearned, header.conventions)
 
     def __repr__(self) -> str:
         return f"<Learned from {self.documents} documents with {self._header.model_name}>"
 
-    def _linear(self, name: str) -> Linear:
+    def _linear(self, name: str, inputs: int, outputs: int) -> Linear:
+        if name not in self._arrays or self._arrays[name].shape != (inputs + 1, outputs):
+            raise tokenloom.OptionError(f"its file is damaged: {name}.npy does not fit", option="learned")
         return Linear(self._arrays[name][:-1], self._arrays[name][-1])
 
     def _packed(self) -> bytes:
@@ -216,4 +212,6 @@ def learning_weights() -> Weights:
 
 
 def _likeness(first: Floats, second: Floats) -> float:
+    if first.shape != second.shape:
+        return 0
     return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9))

@@ -27,8 +27,7 @@ from .fields import Field, fields_of
 from .fitting import fit
 from .learned import Header, Learned, NotFound, arrays_of, digest_of_model, learning_weights, outline_of
 from .locating import locate
-from .reviewed import Reviewed, about, reviewed_from, tidied
-from .reviewed import digest_of as digest_of
+from .reviewed import Reviewed, about, digest_of, reviewed_from, tidied
 from .study import Course, Study, assembled
 
 MOST_DOCUMENTS, MOST_TOKENS = 300, 40_000
@@ -45,15 +44,24 @@ def learn(
     A third element may map JSON pointers to the spans that a person selected. Without `keep_text`, the result
     holds no reviewed value. The other keywords are `ExtractOptions`.
     """
-    brief = Brief(model, shape, options, fitted_weights())
+    learned = learn_quietly(Brief(model, shape, options, fitted_weights()), reviewed, keep_text=keep_text)
+    if missing := learned.not_found:
+        named = [
+            f"{pointer} {value!r:.60} of document {at}" for at, pointer, value in missing[:_NAMED_VALUES]
+        ]
+        named += ["..."] * (len(missing) > _NAMED_VALUES)
+        _log.warning("reviewed values that are not in their texts: %d (%s)", len(missing), "; ".join(named))
+    return learned
+
+
+def learn_quietly(brief: Brief, reviewed: Iterable[Any], *, keep_text: bool = True) -> Learned:
+    model = brief.model
     if brief.options.learned is not None:
         raise tokenloom.OptionError("learn starts anew: give it all the reviewed documents", option="learned")
     if not (fields := fields_of(brief.shape.root)):
         raise tokenloom.OptionError("it has no field that can be learned", option="shape")
     given = list(reviewed_from(reviewed))
-    taken = dict(
-        sorted(_examples(Course(brief, is_for_learning=True), fields, given), key=lambda each: each[0])
-    )
+    taken = examples_from(brief, fields, given)
     if not (examples := list(taken.values())):
         raise tokenloom.OptionError("give at least one document that has a text", option="reviewed")
     fitted = fit(fields, examples, learning_weights(), keeps_text=keep_text)
@@ -129,34 +137,35 @@ def _studies(course: Course, reviewed: Iterable[Reviewed]) -> Iterator[tuple[Rev
             yield each, study
 
 
-def _examples(
-    course: Course, fields: Sequence[Field], given: list[Reviewed]
-) -> Iterator[tuple[int, Example]]:
-    brief, seen, tokens = course.brief, set(), 0
+def examples_from(brief: Brief, fields: Sequence[Field], given: list[Reviewed]) -> dict[int, Example]:
+    """By their numbers. Of many, it reads only a sample."""
+    course, examples, tokens = Course(brief, is_for_learning=True), dict[str, tuple[int, Example]](), 0
     for each, study in _studies(course, _sample(fields, given)):
-        # A copy of a text would give its values away when that is held out.
-        if (evidence := study.evidence()) and study.source.text not in seen:
-            seen.add(study.source.text)
-            if course.shelf:
-                course.shelf.pin(study.source.text)
-            with about(each.number):
-                data = tidied(brief.shape.root, each.data, study.source, brief.options)
-            yield each.number, Example(evidence, data, locate(evidence.words, fields, data, each.spans))
-            if (tokens := tokens + len(evidence.states.codes)) > MOST_TOKENS:
-                return
+        if (evidence := study.evidence()) is None:
+            continue
+        if course.shelf:
+            course.shelf.pin(study.source.text)
+        with about(each.number):
+            data = tidied(brief.shape.root, each.data, study.source, brief.options)
+        # A copy of a text would give its values away when that is held out, so only the last one stays.
+        if each.number > examples.get(study.source.text, (-1,))[0]:
+            examples[study.source.text] = (
+                each.number,
+                Example(evidence, data, locate(evidence.words, fields, data, each.spans)),
+            )
+        if (tokens := tokens + len(evidence.states.codes)) > MOST_TOKENS:
+            break
+    return dict(sorted(examples.values()))
 
 
 def _sample(fields: Sequence[Field], given: list[Reviewed]) -> list[Reviewed]:
-    """Each field in turn names one of its documents, so that a rare one is kept. Of equal texts, the last."""
-    distinct = list(
-        {each.source if isinstance(each.source, str) else each.number: each for each in given}.values()
-    )
-    random.Random(0).shuffle(distinct)
+    """Each field in turn names one of its documents, so that a rare one is kept."""
+    shuffled = random.Random(0).sample(given, len(given))
     having = [
-        [each for each in distinct if any(value is not None for _, value in field.values_in(each.data))]
+        [each for each in shuffled if any(value is not None for _, value in field.values_in(each.data))]
         for field in fields
     ]
-    turns = (each for turn in zip_longest(*having, distinct) for each in turn if each)
+    turns = (each for turn in zip_longest(*having, shuffled) for each in turn if each)
     return list({each.number: each for each in turns}.values())[:MOST_DOCUMENTS]
 
 
@@ -186,20 +195,9 @@ def _marks(brief: Brief, finish: Callable[[], Extraction[Any]], due: Any) -> lis
 
 
 def _not_found(examples: Mapping[int, Example]) -> list[NotFound]:
-    missing = [
+    return [
         NotFound(number, tokenloom.json_pointer(due.path), due.value)
         for number, example in examples.items()
         for due in example.dues
         if due.field.node.is_copied and not due.places
     ]
-    if missing:
-        named = "; ".join(
-            f"{each.pointer} {each.value!r:.60} of document {each.document}"
-            for each in missing[:_NAMED_VALUES]
-        )
-        _log.warning(
-            "%d reviewed values are not in their texts, and teach nothing: %s",
-            len(missing),
-            named + "; ..." * (len(missing) > _NAMED_VALUES),
-        )
-    return missing

@@ -34,6 +34,8 @@ class Slot:
     field: Field
     candidates: list[Candidate]
     is_asked: bool
+    is_new: bool = False
+    """Whether no reviewed document has the field, so that only the model can find it."""
     absent: float = 1.0
 
 
@@ -94,7 +96,8 @@ class Proposer:
             shared["model's mistakes"] = math.log1p(habits.tally["said"] - habits.tally["right"])
         for each in candidates:
             each.cues |= {"value": 1, **shared}
-        return Slot(field, candidates + [missed(shared)] * (not field.is_in_a_list), opinion is not None)
+        candidates += [missed(shared)] * (not field.is_in_a_list)
+        return Slot(field, candidates, opinion is not None, not habits.tally["having"])
 
     def _mentions(self, field: Field) -> dict[Parts, Mention]:
         found = self._source.values.find(field.node.kind) if field.node.is_parsed else ()
@@ -219,7 +222,7 @@ class Proposer:
         wanted: Mapping[Parts, Mapping[Field, Guess]],
     ) -> None:
         habits, chosen = self._habits[field], {each.parts for each in findings_of(field, opinion.found)}
-        trust = habits.odds("right", "said")
+        trust, total = habits.odds("right", "said"), sum(each.chance for each in opinion.guesses)
         by_word: dict[int, dict[Field, float]] = defaultdict(lambda: defaultdict(float))
         for parts, guesses in wanted.items():
             for other, guess in guesses.items():
@@ -229,8 +232,9 @@ class Proposer:
             parts, guesses = each.places[0], wanted.get(each.places[0], {})
             around = [by_word[word] for word in self._words.within(parts)]
             chance = guesses[field].chance if field in guesses else 0
+            rest = max(1 - (chance if field.is_in_a_list else total), 0.002)
             each.cues |= {
-                "model's odds": max(logit(chance), -5),
+                "model's odds": max(math.log((chance + 1e-4) / rest), -6),
                 "model's chance": chance,
                 "model's trusted chance": chance * trust,
                 "model's logprob": max(guesses[field].logprob if field in guesses else -9, -9),

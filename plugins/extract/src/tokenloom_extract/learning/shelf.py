@@ -23,7 +23,6 @@ from ..page.layout import Parts
 from ..page.source import Source
 from ..reading.brief import Brief
 from ..reading.findings import Finding, Found
-from ..weighing.weights import fitted_weights
 from .evidence import Evidence, Guess, Opinion
 from .states import States, signature_of
 from .words import Words
@@ -49,7 +48,7 @@ class Shelf:
         options = brief.options.model_dump(exclude=_NO_PART_OF_THE_KEY)
         fields = [(path, node.kind, node.schema, node.is_certain) for path, node in brief.shape.every_node()]
         signs = [] if path is None else (signature_of(model)[:64] > 0).tolist()
-        key = [_VERSION, fitted_weights().digest, dict(model.metadata), signs, fields, options]
+        key = [_VERSION, brief.weights.digest, dict(model.metadata), signs, fields, options]
         self._key = hashlib.sha256(json.dumps(key, default=repr).encode())
 
     def has(self, text: str) -> bool:
@@ -103,10 +102,6 @@ class Shelf:
             if each
         }
         return Evidence(Words(Source(Document(text, placed), self._brief.options)), states, opinions)
-
-
-def is_shelved(model: tokenloom.Model, shape: Any, text: str, **options: Any) -> bool:
-    return Shelf(Brief(model, shape, options, fitted_weights())).has(text)
 
 
 class _Store:

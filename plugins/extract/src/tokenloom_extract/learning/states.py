@@ -43,8 +43,10 @@ class States(NamedTuple):
             means[word] = inside[starts[word] : starts[word] + counts[word]].mean(0)
         return np.hstack([means, self._rows(after)])
 
-    def of_the_whole(self) -> Floats:
-        return np.hstack([self.means.mean(0), self._rows(np.array([-1]))[0]])
+    def mean(self, words: Sequence[int] = ()) -> Floats:
+        """Of these words, or else of the whole text."""
+        rows = self.of_words(np.array(words))[:, : self.means.shape[1]] if words else self.means
+        return np.asarray(rows.mean(0))
 
     def _rows(self, tokens: NDArray[np.integer]) -> Floats:
         pieces = self.pieces[tokens] if len(self.means) > 1 else 0

@@ -43,16 +43,22 @@ class Study:
         """Makes the pass over the text. The caller then runs `request` from `prompt`, if there is one."""
         self._course, brief, shelf = course, course.brief, course.shelf
         evidence = shelf.get(document.text) if shelf and course.reads_the_shelf else None
-        if evidence and document.words and evidence.words.source.document != document:
+        if evidence and not evidence.words.source.document.words and document.words:
             evidence = None
         self._is_new = evidence is None
+        # What is there may be fuller than what a learned reading asks for.
+        self._shelf = shelf if shelf and (course.reads_the_shelf or not shelf.has(document.text)) else None
         self.source = evidence.words.source if evidence else Source(document, brief.options)
         self._reading = Reading(brief, self.source)
         self._evidence = evidence = evidence or self._with_states()
         self._decision = course.lesson and evidence and Decision(course.lesson.knowledge, evidence)
         self._wanted = set(brief.keys)
         if course.lesson and self._decision:
-            sure = self._decision.tops - self._decision.unsure() - course.lesson.unlearned
+            sure = (
+                self._decision.tops
+                - self._decision.unsure(course.lesson.calibration)
+                - course.lesson.unlearned
+            )
             self._wanted -= sure
         known = evidence.opinions.keys() if evidence else set()
         # Fields compete, so the model is asked for all that are wanted together.
@@ -61,7 +67,7 @@ class Study:
 
     def evidence(self) -> Evidence | None:
         """None for a blank text, and where nothing needs it."""
-        evidence, reading, shelf = self._evidence, self._reading, self._course.shelf
+        evidence, reading, shelf = self._evidence, self._reading, self._shelf
         if evidence is None:
             return None
         heard = {
@@ -87,9 +93,7 @@ class Study:
     def _with_states(self) -> Evidence | None:
         """For a text of one piece they cost next to nothing, so they are kept in case it gets reviewed."""
         course, pieces = self._course, self._reading.pieces
-        shelf = course.shelf
-        is_free = len(pieces) == 1 and shelf and (course.reads_the_shelf or not shelf.has(self.source.text))
-        if not pieces or not (course.needs_states or is_free):
+        if not pieces or not (course.needs_states or (self._shelf and len(pieces) == 1)):
             return None
         words = Words(self.source)
         try:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .evidence import Evidence
 from .examples import Example
@@ -42,11 +43,6 @@ class Tagger(NamedTuple):
         return scores.reshape(len(words), 3, self.words.bias.size // 3)
 
 
-def features_of_a_label(states: States, item_words: Sequence[int]) -> Floats:
-    """A label in an item is read from that item's words, and any other from the whole text."""
-    return states.of_words(np.array(item_words)).mean(0) if item_words else states.of_the_whole()
-
-
 class Training:
     """Holds the similarity of all sampled words, from which a tagger for any subset is quickly fitted."""
 
@@ -59,7 +55,8 @@ class Training:
         rows = np.empty((sum(sizes), width), np.float32)
         for example, sample, end in zip(examples, self._samples, np.cumsum(sizes), strict=True):
             rows[end - len(sample) : end] = _features(example.words, example.states, sample)
-        self._words = _Ridge(rows, np.repeat(range(len(examples)), sizes), first.words.places.shape[1])
+        emphasis = np.repeat([1, _NEXT_TOKEN_WEIGHT], first.states.means.shape[1])
+        self._words = _Ridge(rows, np.repeat(range(len(examples)), sizes), emphasis)
         self._labels = {each: _labelled(each, examples) for each in fields if not each.node.is_copied}
         self._shares: dict[Due, Sequence[float]] = {}
         self._targets = self._all_targets()
@@ -104,14 +101,14 @@ class Training:
 
 
 class _Ridge:
-    def __init__(self, rows: Floats, owners: Indexes, place_count: int = 0) -> None:
-        """It standardises `rows` in place. Their last `place_count` columns are no states."""
-        self._means, half = rows.mean(0), (rows.shape[1] - place_count) // 2
+    def __init__(self, rows: Floats, owners: Indexes, emphasis: ArrayLike) -> None:
+        """It scales `rows` in place. The states come first, and `emphasis` has a weight for each of them."""
+        self._means, count = rows.mean(0), np.size(emphasis)
         rows -= self._means
-        spreads = np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))[: 2 * half]
-        scales = np.repeat([1, _NEXT_TOKEN_WEIGHT], half) / (spreads + 0.1 * spreads.mean() + 1e-6)
+        spreads = np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))[:count]
+        scales = emphasis / (spreads + 0.1 * spreads.mean() + 1e-6)
         scales /= np.linalg.norm(scales * spreads) + 1e-6
-        self._scales = np.r_[scales, [_PLACES_WEIGHT] * place_count].astype(np.float32)
+        self._scales = np.r_[scales, [_PLACES_WEIGHT] * (rows.shape[1] - count)].astype(np.float32)
         rows *= self._scales
         self._rows, self._owners, self._kernel = rows, owners, rows @ rows.T
 
@@ -142,16 +139,13 @@ def _labelled(field: Field, examples: Sequence[Example]) -> tuple[_Ridge, Floats
     for number, example in enumerate(examples):
         dues = example.dues_of(field)
         for own in [[due] for due in dues] if field.path else [dues]:
-            rows.append(
-                features_of_a_label(example.states, example.words_of_item(own[0]) if field.path else ())
-            )
+            rows.append(example.states.mean(example.words_of_item(own[0]) if field.path else ()))
             owners.append(number)
             targets.append([any(due.value == each for due in own) for each in field.choices])
     if not rows:
-        rows, owners, targets = [examples[0].states.of_the_whole()], [0], [[False] * len(field.choices)]
-    return _Ridge(np.array(rows[:_MOST_WORDS]), np.array(owners[:_MOST_WORDS])), np.array(
-        targets[:_MOST_WORDS], np.float32
-    )
+        rows, owners, targets = [examples[0].states.mean()], [0], [[False] * len(field.choices)]
+    ridge = _Ridge(np.array(rows[:_MOST_WORDS]), np.array(owners[:_MOST_WORDS]), np.ones(len(rows[0])))
+    return ridge, np.array(targets[:_MOST_WORDS], np.float32)
 
 
 def _sampled(examples: Sequence[Example]) -> list[Indexes]:

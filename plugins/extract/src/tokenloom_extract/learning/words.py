@@ -16,6 +16,9 @@ from ..page.source import Source
 Floats = NDArray[np.float32]
 Indexes = NDArray[np.intp]
 
+PLACE_COUNT = 47
+"""The width of `Words.places`."""
+
 
 class Spelling(NamedTuple):
     """Words joined with nothing between them, and the word that starts or ends at each place of that."""

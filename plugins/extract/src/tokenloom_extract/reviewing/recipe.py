@@ -23,7 +23,7 @@ _log = logging.getLogger("tokenloom")
 
 
 def schema_of(shape: Any) -> dict[str, Any]:
-    schema: dict[str, Any] = to_jsonable_python(Shape(shape)._schema)
+    schema: dict[str, Any] = to_jsonable_python(Shape(shape).schema)
     return schema
 
 

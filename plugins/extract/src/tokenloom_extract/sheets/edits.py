@@ -46,7 +46,7 @@ def edits_in(grid: Grid | None, sheet: Sheet, memory: Memory, shown: Callable[[A
         unknown = f"{title} is from an edition that is not remembered"
         return replace(Edits.none(sheet, memory, memory.latest, unknown), edition=named[0])
     # A sheet without keys is of the edition that it is most like.
-    each = (Edits(sheet, edition, []) for edition in named or reversed(memory.editions))
+    each = (Edits(sheet, edition, []) for edition in named or [*memory.editions][::-1])
     return min((_compared(edits, found, grid, memory, shown) for edits in each), key=Edits.count)
 
 

@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
 
 def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     if find_spec("tokenloom_server") is None:
-        raise tokenloom.PluginError("the review page needs the server: pip install 'tokenloom[server]'")
+        raise tokenloom.PluginError("the review page needs the extra tokenloom[server]")
     import uvicorn
 
     from .app import review_app
