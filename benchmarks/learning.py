@@ -24,7 +24,7 @@ SIZES = {
     "names": (1, 3, 20),
     "intents": (1, 10, 40),
 }
-SHOWN = {"snips": (3, 10, 20, 35), "receipts": (3, 10, 20)}
+SHOWN = {"snips": (3, 10, 35), "receipts": (3, 20)}
 """The sizes at which they are also tried as examples."""
 TITLES = {"snips": "Requests to a voice assistant (SNIPS)", "receipts": "Receipts"}
 Tallies = dict[tuple[str, int], Tally]

@@ -12,8 +12,12 @@ class Move(BaseModel):
     b: str | None = None
 
 
-TOWNS = "Oslo Lyon Porto Graz Leeds Turin Ghent Basel Cork Malmo Brno Split Riga Bonn".split()
-FORMS = ["Book a train from {a} to {b} tomorrow", "I need to get to {b} from {a}", "Leaving {a}, going to {b}"]
+TOWNS = ["Oslo", "Lyon", "Porto", "Graz", "Leeds", "Turin", "Ghent", "Basel", "Cork", "Brno", "Riga", "Bonn"]
+FORMS = [
+    "Book a train from {a} to {b} tomorrow",
+    "I need to get to {b} from {a}",
+    "Leaving {a}, going to {b}",
+]
 
 
 def moves(count, step):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 import tokenloom
-from tokenloom_documents import Document, NeedsOcrError, format_of, read_document
+from tokenloom_documents import Document, NeedsOcrError, format_of
 
 from .learning.study import Course, Study
 from .reading.brief import Brief
@@ -155,7 +155,7 @@ def _study_of(course: Course, source: Any) -> Study | PictureReading:
     if not is_file(source):
         raise tokenloom.OptionError(f"expected a text or a file, got {type(source).__name__}", option="text")
     try:
-        document = read_document(source)
+        document = course.document(source)
     except NeedsOcrError:
         if not _can_look_at(brief.model, source):
             raise

@@ -19,7 +19,7 @@ def given(confidence, is_right=True):
 
 
 def test_each_field_has_its_precision_and_recall(pupil):
-    model = pupil(lambda text: {"code": text.split()[-1]})
+    model = pupil(lambda text: {"code": text.split()[-1], "count": None})
     reviewed = [
         ("send AB", {"code": "ab"}),
         ("send CD now", {"code": "CD"}),

@@ -56,6 +56,8 @@ class Decision:
         return {top for top, doubt in doubts.items() if doubt >= min(_DOUBT * math.sqrt(values[top] or 1), 1)}
 
     def hear(self, asked: Mapping[Node, Opinion]) -> None:
+        if asked.keys() == self._asked.keys():
+            return
         self._asked, self.slots = asked, self.alone
         if asked:
             kept = [slot for slot in self._firsts if slot.field.top not in asked]

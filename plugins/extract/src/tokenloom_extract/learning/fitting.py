@@ -18,7 +18,7 @@ from .tagger import Training
 
 T = TypeVar("T")
 
-_FOLDS, _FOLDS_OF_MANY_WORDS, _MANY_WORDS = 10, 5, 2500
+_FOLDS, _FOLDS_OF_MANY_WORDS, _MANY_WORDS = 10, 4, 2500
 # In standard errors, over the documents.
 _CLEARLY_WORSE = 1.5
 
@@ -44,7 +44,7 @@ class Folds:
             min(len(examples), _FOLDS_OF_MANY_WORDS if has_many else _FOLDS),
         )
         if self._count > 1 and any(len(due.places) > 1 for each in examples for due in each.dues):
-            taggers = self.for_each(self._training.fit)
+            taggers = self.for_each(self._training.fit, 2 if has_many else self._count)
             self._training.settle(
                 [tagger.tag(each.evidence) for tagger, each in zip(taggers, examples, strict=True)]
             )
@@ -52,10 +52,11 @@ class Folds:
             field: [habits_in(each, field, keeps_text=keeps_text) for each in examples] for field in fields
         }
 
-    def for_each(self, make: Callable[[Collection[int]], T]) -> list[T]:
+    def for_each(self, make: Callable[[Collection[int]], T], count: int = 0) -> list[T]:
         """For each example, what is made without its group."""
-        made = [make(range(first, self._size, self._count)) for first in range(self._count)]
-        return [made[number % self._count] for number in range(self._size)]
+        count = count or self._count
+        made = [make(range(first, self._size, count)) for first in range(count)]
+        return [made[number % count] for number in range(self._size)]
 
     def knowledge(self, without: Collection[int]) -> Knowledge:
         habits = {

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 import tokenloom
-from tokenloom_documents import Document, read_document
+from tokenloom_documents import Document
 
 from ..extraction import side_by_side
 from ..page.source import Source
@@ -108,7 +108,7 @@ def evaluate(
 
     def unknown() -> Iterator[Reviewed]:
         for each in reviewed_from(reviewed):
-            each = each._replace(source=_document_of(each))
+            each = each._replace(source=_document_of(course, each))
             if course.learned and (marks := course.learned.marks_for(_digest(each.source, each))) is not None:
                 documents.append(marks)
             else:
@@ -125,7 +125,7 @@ def evaluate(
 
 def _studies(course: Course, reviewed: Iterable[Reviewed]) -> Iterator[tuple[Reviewed, Study]]:
     def begin(each: Reviewed) -> Study:
-        document = _document_of(each)
+        document = _document_of(course, each)
         with about(each.number):
             return Study(course, document)
 
@@ -169,14 +169,14 @@ def _sample(fields: Sequence[Field], given: list[Reviewed]) -> list[Reviewed]:
     return list({each.number: each for each in turns}.values())[:MOST_DOCUMENTS]
 
 
-def _document_of(reviewed: Reviewed) -> Document:
+def _document_of(course: Course, reviewed: Reviewed) -> Document:
     source = reviewed.source
     with about(reviewed.number):
         if isinstance(source, str | Document):
             return Document(source) if isinstance(source, str) else source
         if not is_file(source):
             raise tokenloom.OptionError(f"expected a text or a file, got {type(source).__name__}")
-        return read_document(source)
+        return course.document(source)
 
 
 def _digest(source: Source | Document, reviewed: Reviewed) -> str:

@@ -21,7 +21,8 @@ from .habits import Habits, findings_of, form_of
 from .tagger import FIRST, INSIDE, LAST
 from .words import Floats
 
-_INSIDE_FROM, _LEAST_GAIN = 0.3, -0.15
+_INSIDE_FROM, _LEAST_GAIN, _VARIANT_LOSS = 0.3, -0.05, 0.6
+_SEAM_LOSS = 0.6
 _PEAKS, _VARIANTS, _FIGURES, _WRAPPED_LINES = 3, 4, 6, 5
 _LEAST_FIGURE, _LEAST_GUESS = 0.12, 0.02
 _LONGEST_RUN, _MOST_REPEATS = 200, 50
@@ -123,15 +124,22 @@ class Proposer:
             np.arange(count)[:, None], np.arange(count)[:, None] + np.arange(longest)
         )
         starts, ends = starts[ends < count], ends[ends < count]
-        sums = np.r_[0, np.cumsum(inside - _INSIDE_FROM)]
+        # An edge inside a run counts against it, or a list's items would run together.
+        sums, seams = (
+            np.r_[0, np.cumsum(inside - _INSIDE_FROM)],
+            np.r_[0, np.cumsum((last[:-1] + first[1:]).clip(0))],
+        )
         gains = sums[ends + 1] - sums[starts] + (first[starts] + last[ends]) / 2
+        gains -= (seams[ends] - seams[starts]) * _SEAM_LOSS * field.is_in_a_list
         order = np.argsort(-gains)
         starts, ends, gains = starts[order], ends[order], gains[order]
         for peak in range(count if field.is_in_a_list else _PEAKS):
             if not len(gains) or (peak and gains[0] < _LEAST_GAIN):
                 break
             is_near = (starts <= ends[0]) & (ends >= starts[0])
-            near = np.flatnonzero(is_near)[: _VARIANTS * (1 if peak or field.is_in_a_list else 2)]
+            near = np.flatnonzero(is_near & (gains > gains[0] - _VARIANT_LOSS))[
+                : _VARIANTS * (1 if peak or field.is_in_a_list else 2)
+            ]
             yield from (words.run(starts[each], ends[each]) for each in near)
             if layout.is_form:
                 yield from self._wrapped(words.starts[starts[0]], inside)

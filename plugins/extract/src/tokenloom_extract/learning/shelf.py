@@ -67,6 +67,16 @@ class Shelf:
     def put(self, evidence: Evidence) -> None:
         self._store.put(self._key_of(evidence.words.text), self._packed(evidence))
 
+    def text_of(self, file_digest: str) -> str | None:
+        """The text of a file that was read, if what the model made of it is here too."""
+        row = None
+        with self._store.using() as database:
+            row = database.execute("SELECT data FROM blobs WHERE key = ?", [file_digest]).fetchone()
+        return text if row and self.has(text := row[0].decode(errors="surrogatepass")) else None
+
+    def put_text(self, file_digest: str, text: str) -> None:
+        self._store.put(file_digest, text.encode(errors="surrogatepass"))
+
     def pin(self, text: str) -> None:
         """A reviewed text is needed each time that the job learns."""
         with self._store.using() as database:

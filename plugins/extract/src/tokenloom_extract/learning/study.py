@@ -1,16 +1,20 @@
 """One document's way to its values: its hidden states, what was learned, and the questions still open."""
 
+import os
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import tokenloom
-from tokenloom_documents import Document
+from tokenloom_documents import Document, read_document
 
 from ..page.source import Source
 from ..reading.assembling import Assembly
 from ..reading.brief import Brief
 from ..reading.document import Reading
 from ..reading.findings import Found, nested
+from ..records import digest_of
 from ..results import Extraction
 from ..shapes import Node
 from .conventions import settled
@@ -36,6 +40,19 @@ class Course:
         # Without a file, `extract` never answers from the shelf: its result must not depend on earlier calls.
         self.reads_the_shelf = is_for_learning or has_a_file
         self.shelf = Shelf(brief) if (shelves or has_a_file) and brief.model.n_layers > 1 else None
+
+    def document(self, file: Any) -> Document:
+        """Reading a PDF again would take longer than learning from it."""
+        digest = None
+        with suppress(OSError):
+            if self.shelf and isinstance(file, os.PathLike) and Path(file).is_file():
+                digest = f"{Path(file).suffix} {digest_of(Path(file))}"
+        if self.shelf and digest and self.reads_the_shelf and (text := self.shelf.text_of(digest)):
+            return Document(text)
+        document = read_document(file)
+        if self.shelf and digest and document.words:
+            self.shelf.put_text(digest, document.text)
+        return document
 
 
 class Study:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import regex
 
@@ -17,6 +18,7 @@ _WORD = regex.compile(r"\p{L}+")
 _BEFORE, _AFTER = regex.compile(r"(?r)(\w+|\S)[^\S\n\t]?\Z"), regex.compile(r"[^\S\n\t]?(\w+|\S)")
 _LABEL = regex.compile(r"(?r)\p{L}[^\d\t]*(?:\d+(?:[.,]\d+)? ?%)?\W*\Z")
 _CURRENCY = regex.compile(r"(?:\p{Sc}|\b\p{Lu}{2,3}\p{Sc}?)?[\s:]*\Z")
+_STOP, _COLON, _CUT = map(regex.compile, (r"[,.;?!]\s", r":\s", r"\w[^\w\s]\w"))
 _LABEL_REACH, _LABEL_WORDS = 48, 4
 
 
@@ -85,6 +87,7 @@ def label_of(layout: Layout, start: int) -> str:
     return " ".join(found[0].split()[-_LABEL_WORDS:]) if found else ""
 
 
+@lru_cache(4096)
 def likeness(name: str, label: str) -> tuple[float, float]:
     """The share of a name's words that a label has, and the share of the label's that the name has."""
     ours, theirs = _WORD.findall(name.lower()), _WORD.findall(label.lower())
@@ -125,12 +128,12 @@ def _of_words(layout: Layout, parts: Parts) -> Cues:
         "before a mark": not after.isalnum(),
         "opens with a mark": not quote[0].isalnum(),
         "closes with a mark": not quote[-1].isalnum(),
-        "holds a stop": bool(regex.search(r"[,.;?!]\s", quote)),
-        "holds a colon": bool(regex.search(r":\s", quote)),
+        "holds a stop": bool(_STOP.search(quote)),
+        "holds a colon": bool(_COLON.search(quote)),
         "open bracket": quote.count("(") != quote.count(")"),
         "digits": any(map(str.isdigit, quote)),
         "no letters": not any(map(str.isalpha, quote)),
-        "cuts a word": any(regex.match(r"\w[^\w\s]\w", edge) for edge in edges),
+        "cuts a word": any(map(_CUT.match, edges)),
     }
 
 

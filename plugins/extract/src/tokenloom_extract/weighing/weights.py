@@ -3,10 +3,12 @@
 import hashlib
 import json
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.resources import files
+from operator import mul
 from typing import Any, NamedTuple
 
 from tokenloom_values import Mention
@@ -60,6 +62,7 @@ class Question(NamedTuple):
 class Weights:
     def __init__(self, table: Mapping[str, Mapping[str, float]]) -> None:
         self._table = table
+        self._sums: dict[tuple[str, ...], dict[str, float]] = {}
 
     @cached_property
     def digest(self) -> str:
@@ -67,10 +70,15 @@ class Weights:
 
     def weigh(self, question: Question) -> float:
         """Gives each candidate its chance, and returns the chance that none is right."""
-        groups = [self._table.get(group, {}) for group in question.groups]
+        if (weights := self._sums.get(question.groups)) is None:
+            weights = defaultdict(float)
+            for group in question.groups:
+                for name, weight in self._table.get(group, {}).items():
+                    weights[name] += weight
+            self._sums[question.groups] = weights
         scores = [
-            sum(size * group.get(name, 0.0) for group in groups for name, size in candidate.cues.items())
-            for candidate in question.candidates
+            sum(map(mul, each.cues.values(), map(weights.__getitem__, each.cues)))
+            for each in question.candidates
         ]
         top = max([0.0, *scores])
         total = math.exp(-top) + sum(math.exp(score - top) for score in scores)
