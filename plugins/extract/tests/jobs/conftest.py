@@ -117,5 +117,5 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     desk = Desk()
     monkeypatch.setattr(task, "extract_many", desk.extract_many)
-    monkeypatch.setattr(learner, "learn", desk.learn)
+    monkeypatch.setattr(learner, "learn_quietly", desk.learn)
     return desk

@@ -44,7 +44,7 @@ def learn(
     A third element may map JSON pointers to the spans that a person selected. Without `keep_text`, the result
     holds no reviewed value. The other keywords are `ExtractOptions`.
     """
-    learned = learn_quietly(Brief(model, shape, options, fitted_weights()), reviewed, keep_text=keep_text)
+    learned = learn_quietly(model, reviewed, shape, keep_text=keep_text, **options)
     if missing := learned.not_found:
         named = [
             f"{pointer} {value!r:.60} of document {at}" for at, pointer, value in missing[:_NAMED_VALUES]
@@ -54,8 +54,10 @@ def learn(
     return learned
 
 
-def learn_quietly(brief: Brief, reviewed: Iterable[Any], *, keep_text: bool = True) -> Learned:
-    model = brief.model
+def learn_quietly(
+    model: tokenloom.Model, reviewed: Iterable[Any], shape: Any, *, keep_text: bool = True, **options: Any
+) -> Learned:
+    brief = Brief(model, shape, options, fitted_weights())
     if brief.options.learned is not None:
         raise tokenloom.OptionError("learn starts anew: give it all the reviewed documents", option="learned")
     if not (fields := fields_of(brief.shape.root)):

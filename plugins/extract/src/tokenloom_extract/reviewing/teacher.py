@@ -14,11 +14,9 @@ from tokenloom_documents import Document, Word, read_document
 from ..learning import learner
 from ..learning.learned import Learned, MismatchError
 from ..learning.reviewed import digest_of as digest_of_reviewed
-from ..reading.brief import Brief
 from ..records import SourceFile, digest_of
 from ..shapes import Shape
 from ..sheets.parts import parts_of
-from ..weighing.weights import fitted_weights
 from .corrections import Correction
 from .forms import faults, fitted
 from .job_files import JobFiles
@@ -60,9 +58,7 @@ class Teacher:
         return ((self.source(each.text, each.file), each.value, each.spans) for each in lessons)
 
     def learn(self, model: tokenloom.Model, lessons: Iterable[Correction]) -> Learned:
-        learned = learner.learn_quietly(
-            Brief(model, self.shape, self.options, fitted_weights()), self.pairs(lessons)
-        )
+        learned = learner.learn_quietly(model, self.pairs(lessons), self.shape, **self.options)
         learned.save(self.files.learned)
         return learned
 
@@ -117,4 +113,4 @@ def _suiting(learned: Learned | None, model: tokenloom.Model, shape: Any) -> Lea
 def _taught(
     stored: Learned | None, pairs: list[Pair], shape: Any, options: dict[str, Any], model: tokenloom.Model
 ) -> Learned:
-    return _suiting(stored, model, shape) or learner.learn(model, pairs, shape, **options)
+    return _suiting(stored, model, shape) or learner.learn_quietly(model, pairs, shape, **options)
