@@ -1,9 +1,10 @@
 """Accuracy and speed by the number of reviewed documents: as `learned`, and as `examples`."""
 
 import argparse
+import resource
 import time
-import tracemalloc
 from collections import defaultdict
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -75,22 +76,23 @@ def found_in_the_least_sure_fifth(said: list[tuple[Any, bool]]) -> str:
 
 
 def cost(model: tokenloom.Model) -> None:
-    cases = pages()
-    reviewed = [(case.source, case.expect) for case in cases]
+    """Run it alone, as the memory is the process's peak so far."""
+
+    def tell(what: str, began: float) -> None:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+        print(f"{what}: {time.perf_counter() - began:.1f} s, {peak} MiB", flush=True)
+
+    cases, began = pages(), time.perf_counter()
     list(extract_many(model, [case.source for case in cases], cases[0].shape))
+    tell(f"reading {len(cases)} invoices", began)
     began = time.perf_counter()
-    learn(model, reviewed, cases[0].shape)
-    print(f"learning from {len(cases)} pages that were read: {time.perf_counter() - began:.1f} s", flush=True)
+    for name in ("kernel_ridge", "linear_model", "feature_extraction"):
+        import_module(f"sklearn.{name}")
+    tell("importing scikit-learn, as the first call of learn does", began)
     many = [(f"{text_of(case)}\ncopy {number}", case.expect) for case in cases for number in range(50)]
-    for each in (reviewed, many):
-        tracemalloc.start()
-        learned = learn(model, each, cases[0].shape)
-        peak = tracemalloc.get_traced_memory()[1] >> 20
-        tracemalloc.stop()
-        print(
-            f"{len(each)} reviewed pages, of which {learned.documents} are used: {peak} MiB at most",
-            flush=True,
-        )
+    for reviewed in ([(case.source, case.expect) for case in cases], many):
+        began, learned = time.perf_counter(), learn(model, reviewed, cases[0].shape)
+        tell(f"learning from {len(reviewed)}, of which {learned.documents} are used", began)
 
 
 def draw(curves: dict[str, Tallies], path: Path) -> None:
@@ -119,9 +121,10 @@ def main() -> None:
     parser.add_argument("--sets", default="snips,receipts", help=f"of {', '.join(TRIALS)}; or cost")
     parser.add_argument("--examples", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--picture", type=Path, help="draw the curves of snips and receipts to this file")
+    parser.add_argument("--threads", type=int, default=2)
     given = parser.parse_args()
     # Each way has a model of its own, so that none pushes the other's prompt out of the cache.
-    models, curves = [tokenloom.load(given.model, n_ctx=16384, n_threads=2) for _ in range(2)], {}
+    models, curves = [tokenloom.load(given.model, n_ctx=16384, n_threads=given.threads) for _ in range(2)], {}
     for name in given.sets.split(","):
         if name == "cost":
             cost(models[0])

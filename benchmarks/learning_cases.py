@@ -82,7 +82,7 @@ def invoices(rows: list[dict[str, Any]]) -> list[Case]:
 
 
 def pages() -> list[Case]:
-    """Forty invoices of one page, as text or PDF."""
+    """The forty shortest invoices, as text or PDF. Most have one page."""
     from tokenloom_documents import read_document
 
     cases = invoices(rows_of(corpus() / "invoices/invoices.jsonl") + _invoice_rows())

@@ -122,3 +122,13 @@ def test_a_file_that_is_no_cache_is_left_alone(pupil, tmp_path, caplog):
     (cache := tmp_path / "notes.txt").write_text("my notes " * 100)
     assert extract(pupil({"code": "ZQXW"}), TEXT, Order, cache=cache).value.code == "ZQXW"
     assert (cache.read_text(), "cannot be used" in caplog.text) == ("my notes " * 100, True)
+
+
+def test_an_earlier_job_does_not_keep_a_later_one_out_of_memory(pupil, orders, monkeypatch):
+    monkeypatch.setattr(shelf, "_MEMORY_BYTES", 50_000)
+    model, later = pupil(), orders(6, 1)
+    learn(model, orders(20), Order)
+    list(extract_many(model, [text for text, _ in later], Order))
+    model.backend.batches.clear()
+    learn(model, later, Order)
+    assert model.backend.batches == []

@@ -20,7 +20,7 @@ from .tagger import Tagger
 
 # The model is asked for a field in which the tagger alone is expected to make more mistakes.
 _DOUBT = 0.15
-_LEAST_CHANCE, _LEAST_REQUIRED, _LEAST_RIVAL = 0.33, 0.05, 0.03
+_LEAST_CHANCE, _LEAST_REQUIRED, _LEAST_RIVAL, _HOPELESS = 0.33, 0.05, 0.03, 0.003
 # In this share of documents, a model fills a new field with words that learning gives to another.
 _USUAL_MISTAKES = 0.2
 # How many reviewed documents have the field. The weights differ for each range.
@@ -42,7 +42,7 @@ class Decision:
         self._proposer = Proposer(evidence, knowledge.habits, knowledge.tagger.tag(evidence))
         self.tops = dict.fromkeys(field.top for field in knowledge.habits).keys()
         self._asked: Mapping[Node, Opinion] = {}
-        self._firsts = self._proposed(self.tops)
+        self._firsts, self._heard = self._proposed(self.tops), list[Slot]()
         self.slots = self.alone = self._beside_the_others(self._firsts)
 
     def unsure(self, calibration: Calibration) -> set[Node]:
@@ -61,7 +61,11 @@ class Decision:
         self._asked, self.slots = asked, self.alone
         if asked:
             kept = [slot for slot in self._firsts if slot.field.top not in asked]
-            self.slots = self._beside_the_others(kept + self._proposed(asked))
+            # Cross-validation hears all fields first, and then the unsure ones among them.
+            self._heard = self._heard or self._proposed(asked)
+            self.slots = self._beside_the_others(
+                kept + [slot for slot in self._heard if slot.field.top in asked]
+            )
 
     def found(self, calibration: Calibration) -> dict[Node, Found]:
         slots = list(map(calibration.of, self.slots))
@@ -90,7 +94,11 @@ class Decision:
                 self._believe(slot)
             else:
                 self._weigh(slot, "run" if slot.field.node.is_copied else "label")
-        return slots
+            if slot.field.node.is_copied:
+                slot.candidates = [
+                    each for each in slot.candidates if each.chance > _HOPELESS or not each.places
+                ]
+        return [slot for slot in slots if slot.candidates]
 
     def _believe(self, slot: Slot) -> None:
         """That no reviewed document has a field says little. That the model saw it in many says much."""

@@ -139,8 +139,10 @@ class _Store:
             former = database.execute("DELETE FROM entries WHERE key = ? RETURNING rank", [key]).fetchall()
             (held,) = database.execute("SELECT TOTAL(size) FROM entries").fetchone()
             rank = former[0][0] if former else _EARLY if held < self._most_bytes / 2 else _OTHER
+            # A file is one job's. A model's memory serves one after another, so there the oldest goes.
+            order = "used" if self._path == ":memory:" else "rank, used"
             while held + len(data) > self._most_bytes:
-                gone, size = database.execute("SELECT key, size FROM entries ORDER BY rank, used").fetchone()
+                gone, size = database.execute(f"SELECT key, size FROM entries ORDER BY {order}").fetchone()
                 database.execute("DELETE FROM entries WHERE key = ?", [gone])
                 database.execute("DELETE FROM blobs WHERE key = ?", [gone])
                 held -= size

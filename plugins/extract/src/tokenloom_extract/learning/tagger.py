@@ -17,7 +17,7 @@ from .states import States
 from .words import Floats, Indexes, Words
 
 INSIDE, FIRST, LAST = range(3)
-_MOST_WORDS, _WORDS_AT_ONCE = 3600, 1024
+_MOST_WORDS, _WORDS_AT_ONCE = 2600, 1024
 _PENALTY, _LABEL_PENALTY = 0.03, 0.1
 _NEXT_TOKEN_WEIGHT, _PLACES_WEIGHT = 0.6, 0.15
 
