@@ -29,7 +29,7 @@ else
 REPAIR := $(UV) tool run -q --with patchelf auditwheel repair --exclude 'libcuda.so*' --exclude 'libvulkan.so*'
 endif
 
-.PHONY: install demo test test-models test-arm lint bench dist dist-pure compatibility independence installations constraints signatures
+.PHONY: install demo test test-models test-arm lint bench dist dist-pure independence installations constraints signatures
 
 install: $(INSTALLED)
 
@@ -74,9 +74,6 @@ dist-pure: | $(UV)
 	for folder in core native plugins/*; do cp LICENSE $$folder; done
 	$(BUILD) --sdist --all-packages
 	for sdist in $$(ls dist/*.tar.gz | grep -v $(COMPILED:%=-e %-)); do $(BUILD) --wheel -o dist $$sdist || exit; done
-
-compatibility: install
-	$(BIN)/python .ci/compatibility.py
 
 independence: install dist
 	$(BIN)/python .ci/independence.py $(UV) dist

@@ -167,7 +167,10 @@ def check_alone(name: str, environment: Environment) -> None:
         require(environment.run(*GENERATE).strip(), "core alone writes no text")
         for absent in ["tokenloom-gbnf", "tokenloom-llguidance"]:
             refusal = environment.run(*USES[absent], status=2)
-            require(f"install {absent}" in refusal, f"core alone does not say what to install: {refusal}")
+            require(
+                absent in refusal or "docs/installing.md" in refusal,
+                f"core alone does not say what to install: {refusal}",
+            )
     print(f"{name} works with only its own dependencies", flush=True)
 
 

@@ -28,7 +28,7 @@ def text_tokens(vocab: tokenloom.Vocab, count: int) -> list[int]:
 
 
 def started(
-    drafter: tokenloom.Drafter, model: tokenloom.Model, sequence: tokenloom.Context
+    drafter: tokenloom.Drafter, model: tokenloom.Model, sequence: tokenloom.SequenceContext
 ) -> tokenloom.DraftState:
     state = drafter.start(tokenloom.DraftContext(model, sequence, None, {}, {}))
     state.draft(ROOM)
@@ -36,7 +36,7 @@ def started(
 
 
 def microseconds(drafter: tokenloom.Drafter, model: tokenloom.Model, tokens: list[int]) -> float:
-    sequence = tokenloom.Context(model.vocab, tokens[:-STEPS], [], seed=0, max_tokens=STEPS)
+    sequence = tokenloom.SequenceContext(model.vocab, tokens[:-STEPS], [], seed=0, max_tokens=STEPS)
     state = started(drafter, model, sequence)
     # The garbage of the drafter before is no cost of this one.
     gc.collect()
@@ -49,7 +49,9 @@ def microseconds(drafter: tokenloom.Drafter, model: tokenloom.Model, tokens: lis
 
 def bytes_held(drafter: tokenloom.Drafter, model: tokenloom.Model, tokens: list[int]) -> float:
     tracemalloc.start()
-    _state = started(drafter, model, tokenloom.Context(model.vocab, tokens, [], seed=0, max_tokens=STEPS))
+    _state = started(
+        drafter, model, tokenloom.SequenceContext(model.vocab, tokens, [], seed=0, max_tokens=STEPS)
+    )
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     return held / len(tokens)

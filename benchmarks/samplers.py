@@ -30,7 +30,7 @@ def ours(
 ) -> Callable:
     """What the loop runs for each choice: the mask, the chain with its checks, and the draw."""
     plan = scripted_model(vocab, lambda tokens: rows[0]).plan(samplers=samplers)
-    context = tokenloom.Context(vocab, [0], [], seed=1, max_tokens=1)
+    context = tokenloom.SequenceContext(vocab, [0], [], seed=1, max_tokens=1)
     chooser = Chooser(plan, context, tokenloom.Candidates(vocab.size), inspected=False)
     turns = itertools.cycle(rows)
     return lambda: chooser.draw(next(turns), mask)

@@ -30,10 +30,14 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-RUNNABLE = [page for page in PAGES if blocks(page, "python")]
+# The examples of the released manual, page by page. Those that today's still has are run once.
+RELEASED = sorted(ROOT.glob("tests/released_manual/*.md"))
+RUNNABLE = list(
+    {tuple(found): page for page in RELEASED + PAGES if (found := blocks(page, "python"))}.values()
+)
 
 
-@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: f"{page.parent.name}/{page.name}")
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
@@ -41,7 +45,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     names = {}
     for example in blocks(page, "python"):
         exec(example, names)
-    if page.name == "tutorial.md":
+    if page == ROOT / "docs/tutorial.md":
         # The last is free text, in which another CPU may round a near tie the other way.
         *results, _ = blocks(page, "text")
         *lines, story = capsys.readouterr().out.splitlines()

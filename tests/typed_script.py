@@ -6,7 +6,8 @@ from typing import Any, Literal, assert_type
 from pydantic import BaseModel
 
 import tokenloom
-from tokenloom_chat import Reply, ToolCall, run_tools
+from tokenloom import Reply, ToolCall
+from tokenloom_chat import run_tools
 
 
 class Invoice(BaseModel):
@@ -47,11 +48,16 @@ async def use(model: tokenloom.Model, messages: list[dict[str, str]], options: d
     assert_type(model.choose(messages, Mood).best, Mood)
     assert_type(model.score("a", ["b", "c"]).probabilities, dict[str, float])
 
-    assert_type(model.generate("a", grammar='root ::= "a"', a_plugins_keyword=3), tokenloom.Result[Any])
+    assert_type(
+        model.generate("a", grammar='root ::= "a"', **{"a_plugins_keyword": options["it"]}),
+        tokenloom.Result[Any],
+    )
     assert_type(model.generate("a", grammar={"type": "null"}, **options), tokenloom.Result[Any])
     model.chat(messages, temperature=0, stop="x", samplers=["top_k:3"], tools=[len], reasoning_budget=9)
 
     model.generate("a", temperature="hot")  # wrong
+    model.generate("a", temprature=0)  # wrong
+    model.chat(messages, reasoning_budjet=9)  # wrong
     model.stream("a", layout="pretty")  # wrong
     model.chat(messages, max_tokens=1.5)  # wrong
     await model.achat(messages, seed="7", stream=True)  # wrong

@@ -7,7 +7,7 @@ import pytest
 
 import tokenloom
 from tokenloom import OptionError, PromptItem
-from tokenloom.testing import ScriptedBackend, random_logits, scripted_model, toy_vocab
+from tokenloom.testing import random_logits, scripted_model, toy_vocab
 from tokenloom.testing.conformance import Oracle
 
 VOCAB = toy_vocab()
@@ -25,19 +25,9 @@ def picture(key, token, calls):
     return PromptItem(key, 6, 2, lambda: calls.append(key) or np.full((6, 4), token, np.float32))
 
 
-class OnlyDecodes:
-    """A backend with the least that is asked."""
-
-    def __init__(self):
-        self._inner = ScriptedBackend(VOCAB, random_logits(VOCAB))
-        names = "vocab metadata n_ctx n_batch n_slots cache_ram trim_obstacle"
-        for name in f"{names} decode truncate share save restore close".split():
-            setattr(self, name, getattr(self._inner, name))
-
-
-def test_a_backend_with_only_decode_runs_and_refuses_items():
-    model = tokenloom.Model(OnlyDecodes())
-    assert model.generate("abc", drafter=Oracle(tokens=PLAIN), **OPTIONS).tokens == PLAIN
+def test_a_backend_that_takes_only_tokens_refuses_items():
+    model = rambler()
+    model.backend.takes_items = False
     with pytest.raises(OptionError, match="takes only tokens"):
         model.generate([picture("a", 7, []), 1])
 
@@ -109,7 +99,11 @@ def test_a_drafter_gets_the_hidden_states_that_it_wishes_for():
     seen = []
     rambler().generate([5, 6], drafter=ReadsHidden(seen=seen), **OPTIONS | {"max_tokens": 1})
     assert seen == [5, 6]
-    notes = tokenloom.Model(OnlyDecodes()).generate("a", drafter=ReadsHidden(seen=[]), **OPTIONS).notes
+    model = rambler()
+    model.backend.run_batch = lambda batch: model.backend.decode(
+        batch.entries, batch.slots, batch.positions, batch.wanted
+    )
+    notes = model.generate("a", drafter=ReadsHidden(seen=[]), **OPTIONS).notes
     assert notes["drafter"] == "ReadsHidden is off: the backend gives no hidden states"
 
 

@@ -302,7 +302,10 @@ def test_a_drafter_that_mislabels_tokens_as_forced_changes_nothing():
 
 def test_drafts_are_declined_where_the_cache_cannot_be_cut():
     result = writer("one two", trim_obstacle="it is recurrent").generate(">", drafter=Proposes(proposal=[1]))
-    assert (result.stats.drafted, result.notes["drafter"]) == (0, "Proposes is off: it is recurrent")
+    assert (result.stats.drafted, result.notes["drafter"]) == (
+        0,
+        "Proposes is off: the cache cannot take tokens back",
+    )
 
 
 class NoPair(tokenloom.Sampler):

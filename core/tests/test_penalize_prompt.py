@@ -25,14 +25,6 @@ def test_dry_can_leave_the_prompt_out(model):
     assert model.generate("one red red red red", penalize_prompt=False, **options).text == " red"
 
 
-def test_a_stage_lists_the_option_only_when_it_is_off(model):
-    usual, changed = model.plan(samplers="penalties,penalties:prompt=false").samplers
-    assert (list(dict(usual)), dict(changed)["prompt"]) == (
-        ["repeat", "frequency", "presence", "last_n"],
-        False,
-    )
-
-
 def test_it_adds_no_stage_and_is_given_once(model):
     assert len(model.plan(samplers="greedy", penalize_prompt=False).samplers) == 1
     with pytest.raises(tokenloom.OptionError, match="penalize_prompt is given in samplers too"):

@@ -153,7 +153,7 @@ def test_every_kind_of_cache_gives_the_logits_of_a_plain_run(tiny_model, archite
         drafted = model.generate(prompt, drafter=Oracle(tokens=plain.tokens, wrong_every=3), **request)
         assert_same(drafted, plain)
         assert drafted.stats.accepted > 0
-    assert obstacle in model.backend.trim_obstacle if obstacle else model.backend.trim_obstacle is None
+    assert (model.backend.rollback_depth is None) == (obstacle is None)
     for together, plain in zip(model.generate_many(prompts, **request), plains, strict=True):
         assert_same(together, plain)
 

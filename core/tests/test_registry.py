@@ -101,7 +101,7 @@ def test_one_field_gives_a_keyword_and_a_flag(install, tiny_model, capsys):
 @pytest.mark.parametrize(
     ("grammar", "remedy"),
     [
-        ("llg:regex:[0-7]{3}", "install tokenloom-llguidance"),
+        ("llg:regex:[0-7]{3}", "docs/installing.md lists the standard ones"),
         ('root::="a"', "install tokenloom-gbnf"),
         ({"type": "null"}, "install tokenloom-llguidance"),
     ],

@@ -100,20 +100,6 @@ def test_a_chain_can_add_to_the_default_one():
     assert stages[1].k == 3
 
 
-class Bare(tokenloom.Matcher):
-    def __init__(self, inner):
-        self.beneath = inner
-
-    def mask(self):
-        return self.beneath.mask()
-
-    def consume(self, token):
-        return self.beneath.consume(token)
-
-    def is_accepting(self):
-        return self.beneath.is_accepting()
-
-
 class Counting(tokenloom.MatcherWrapper):
     """Has state, and leaves its rewinds to the replay."""
 
@@ -126,7 +112,7 @@ class Counting(tokenloom.MatcherWrapper):
         return taken
 
 
-@pytest.mark.parametrize("wrapper", [Bare, Counting, tokenloom.MatcherWrapper])
+@pytest.mark.parametrize("wrapper", [Counting, tokenloom.MatcherWrapper])
 def test_the_guard_rewinds_through_any_wrapper(wrapper):
     class Wraps(tokenloom.Sampler):
         def wrap(self, matcher, context):
@@ -201,14 +187,17 @@ def test_errors_pickle_with_their_fields(error):
     assert (type(twin), str(twin), vars(twin)) == (type(error), str(error), vars(error))
 
 
-def test_a_model_method_that_nothing_calls_is_refused():
+def test_a_plugin_adds_a_method_to_the_model():
     class Plugin:
         @tokenloom.hookimpl
         def tokenloom_model_methods(self):
-            return {"summarize": print}
+            return {"count": lambda model, text: len(model.vocab.tokenize(text))}
 
-    with pytest.raises(PluginError, match="nothing calls the model method 'summarize'"):
-        tokenloom.Registry.discover().register(Plugin(), "summaries")
+    (registry := tokenloom.Registry()).register(Plugin(), "counting")
+    model = scripted_model(VOCAB, writes(VOCAB, "a"), registry=registry)
+    assert (model.count("\x01\x02"), hasattr(model, "cont")) == (2, False)
+    with pytest.raises(PluginError, match=r"unknown model method 'chat'.*from a plugin"):
+        model.chat([])
 
 
 def test_a_hook_wrapper_is_refused_by_name():

@@ -1,4 +1,3 @@
-from .api.backend import Backend as Backend
 from .api.backend import Batch as Batch
 from .api.backend import BatchBackend as BatchBackend
 from .api.backend import Cell as Cell
@@ -23,6 +22,7 @@ from .api.errors import InvalidValueError as InvalidValueError
 from .api.errors import ModelError as ModelError
 from .api.errors import OptionError as OptionError
 from .api.errors import PluginError as PluginError
+from .api.errors import PromptTooLongError as PromptTooLongError
 from .api.errors import json_pointer as json_pointer
 from .api.errors import unknown_name as unknown_name
 from .api.hooks import Command as Command
@@ -50,7 +50,6 @@ from .api.results import Cut as Cut
 from .api.results import Event as Event
 from .api.results import Result as Result
 from .api.results import Stats as Stats
-from .api.sampler import Context as Context
 from .api.sampler import LogitsProcessor as LogitsProcessor
 from .api.sampler import Rewind as Rewind
 from .api.sampler import Router as Router
@@ -70,6 +69,8 @@ from .api.vocab import Vocab as Vocab
 from .api.wrappers import MatcherWrapper as MatcherWrapper
 from .api.wrappers import Phase as Phase
 from .api.wrappers import Wrapper as Wrapper
+from .keywords import ChatKeywords as ChatKeywords
+from .keywords import Keywords as Keywords
 from .llama.candidates import Candidates as Candidates
 from .llama.fitting import Fit as Fit
 from .llama.fitting import MemoryUse as MemoryUse
@@ -87,7 +88,6 @@ from .loading import model_path as model_path
 from .model import Model as Model
 from .replies import AsyncChatStream as AsyncChatStream
 from .replies import CallDelta as CallDelta
-from .replies import ChatProvider as ChatProvider
 from .replies import ChatStream as ChatStream
 from .replies import Delta as Delta
 from .replies import Reply as Reply

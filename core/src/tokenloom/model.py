@@ -1,30 +1,29 @@
 """The front door. `signatures.pyi` has each method's keywords and result, as type checkers see them."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
-from typing import Any, Self
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import signatures
-from .api.backend import Backend, BatchBackend
+from .api.backend import BatchBackend
 from .api.errors import Error, OptionError, as_error
 from .api.plan import Plan
 from .api.results import Result
 from .llama.candidates import Candidates
 from .loop.driver import Driver
 from .loop.generation import Generation
-from .loop.plain_backend import as_batch_backend
 from .loop.running import Running, Shared
 from .loop.scheduler import Activity, Scheduler
 from .loop.searching import Searching
 from .loop.signals import Signals
 from .loop.states import StateReader
-from .replies import ChatProvider, Label, Scores
 from .request.planning import make_plan
 from .request.prompts import Prompt, entries_of
 from .request.registry import Registry
@@ -35,12 +34,24 @@ from .streams import AsyncStream, Stream, result_of
 _READ_AHEAD = 4
 
 
+def _supplied(name: str) -> property:
+    return property(lambda model: MethodType(model.registry.get("model_methods", name), model))
+
+
 class Model:
     """A loaded model. Requests from any number of threads, tasks and streams share its batches."""
 
+    # Plugins supply these, and `signatures.pyi` says what each does.
+    chat = typed_as(signatures.chat)(_supplied("chat"))
+    achat = typed_as(signatures.achat)(_supplied("achat"))
+    chat_many = typed_as(signatures.chat_many)(_supplied("chat_many"))
+    chat_prompt = typed_as(signatures.chat_prompt)(_supplied("chat_prompt"))
+    score = typed_as(signatures.score)(_supplied("score"))
+    choose = typed_as(signatures.choose)(_supplied("choose"))
+
     def __init__(
         self,
-        backend: Backend | BatchBackend,
+        backend: BatchBackend,
         registry: Registry | None = None,
         load_options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -50,7 +61,7 @@ class Model:
         self.vocab = backend.vocab
         self.metadata = backend.metadata
         self.n_ctx = backend.n_ctx
-        self._shared = Shared(as_batch_backend(backend), Candidates(backend.vocab.size))
+        self._shared = Shared(backend, Candidates(backend.vocab.size))
         self._scheduler = Scheduler(self._shared)
         self._driver = Driver(self._scheduler)
 
@@ -91,36 +102,6 @@ class Model:
             raise OptionError("expected an iterable of prompts", option="prompts")
         return self._generate_each(iter(prompts), self._plan(options), options)
 
-    @typed_as(signatures.chat)
-    def chat(self, messages: Sequence[Any], **options: Any) -> Any:
-        """Answers a conversation, through the installed chat plugin."""
-        return self._chat.chat(self, messages, **options)
-
-    @typed_as(signatures.achat)
-    async def achat(self, messages: Sequence[Any], **options: Any) -> Any:
-        """`chat` for asyncio."""
-        return await self._chat.achat(self, messages, **options)
-
-    @typed_as(signatures.chat_many)
-    def chat_many(self, conversations: Iterable[Any], **options: Any) -> Iterator[Any]:
-        """A reply or an error for each conversation, lazily and in order, from shared batches.
-
-        An item may be a dict with `messages` and options of its own. An `Error` is passed on in its place.
-        """
-        return self._chat.chat_many(self, conversations, **options)
-
-    def score(self, prompt: Prompt, continuations: Collection[Label]) -> Scores[Label]:
-        """The model's probability for each whole continuation, through an installed plugin."""
-        scores: Scores[Label] = self.registry.get("model_methods", "score")(self, prompt, continuations)
-        return scores
-
-    def choose(self, messages: Sequence[Any], labels: Iterable[Label], **options: Any) -> Scores[Label]:
-        """Like `score`, for labels as the whole answer to a conversation."""
-        scores: Scores[Label] = self.registry.get("model_methods", "choose")(
-            self, messages, labels, **options
-        )
-        return scores
-
     def hidden_states(self, prompt: Prompt, layers: Sequence[int], *, start: int = 0) -> NDArray[np.float32]:
         """The states of the prompt's tokens from `start` on, by token, layer and dimension.
 
@@ -146,10 +127,6 @@ class Model:
         )
         return int(blocks) - int(heads)
 
-    def chat_prompt(self, messages: Sequence[Any], **options: Any) -> list[Any]:
-        """A conversation in the model's template: token ids, and `PromptItem`s for any pictures or sound."""
-        return self._chat.prompt(self, messages, **options)
-
     @property
     def activity(self) -> Activity:
         return self._scheduler.activity()
@@ -165,16 +142,22 @@ class Model:
     def close(self) -> None:
         self._driver.close()
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if (
+                name.startswith("_")
+                or name == "registry"
+                or name not in self.registry.claims("model_methods")
+            ):
+                raise AttributeError(f"a Model has no attribute {name!r}", name=name, obj=self)
+            return _supplied(name).fget(self)
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    @property
-    def _chat(self) -> ChatProvider:
-        provider: ChatProvider = self.registry.get("chat", "chat")
-        return provider
 
     def _plan(self, options: Mapping[str, Any]) -> Plan:
         self._driver.require_open()

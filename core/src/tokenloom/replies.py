@@ -1,13 +1,12 @@
 """What `chat`, `score` and `choose` return. Plugins do their work."""
 
 import json
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from typing import Any, ClassVar, Generic, Literal, Protocol, Self
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, Generic, Literal, Protocol, Self
 
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
-from .api.options import Options
 from .api.results import Event, Record, Result, Stats, Value
 
 Label = TypeVar("Label", default=Any)
@@ -112,18 +111,6 @@ class AsyncChatStream(_ReplyStream, Protocol[Value]):
     async def reply(self) -> Reply[Value]: ...
     async def __aenter__(self) -> Self: ...
     async def __aexit__(self, *exception: object) -> None: ...
-
-
-class ChatProvider(Protocol):
-    """What the hook `tokenloom_chat` gives. Each method gets the `Model` first."""
-
-    option_groups: ClassVar[dict[str, type[Options]]]
-
-    def prompt(self, model: Any, messages: Sequence[Any], **options: Any) -> list[int]: ...
-    def prompt_text(self, model: Any, messages: Sequence[Any], **options: Any) -> str: ...
-    async def achat(self, model: Any, messages: Sequence[Any], **options: Any) -> Any: ...
-    def chat(self, model: Any, messages: Sequence[Any], **options: Any) -> Any: ...
-    def chat_many(self, model: Any, conversations: Iterable[Any], **options: Any) -> Iterator[Any]: ...
 
 
 class Scores(BaseModel, Generic[Label]):

@@ -1,26 +1,25 @@
-# Written by `make signatures`.
-# fmt: off
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Generic, Literal, TypeAlias, overload
+"""`Model`'s methods as type checkers see them.
+
+Each has two forms, as mypy reads `Literal[...]` or `A | B` as a type only where `TypeForm` stands alone.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, Literal, TypeAlias, Unpack, overload
 
 from typing_extensions import TypeForm, TypeVar
 
-from .api.drafter import Drafter
-from .api.engine import KeyOrder, Layout
 from .api.errors import Error
 from .api.matcher import Grammar
 from .api.results import Result
-from .api.sampler import Sampler
-from .api.search import Search
-from .api.wrappers import Wrapper
-from .replies import AsyncChatStream, ChatStream, Reply
+from .keywords import ChatKeywords, Keywords
+from .replies import AsyncChatStream, ChatStream, Label, Reply, Scores
 from .request.prompts import Prompt
 from .streams import AsyncStream, Stream
 
 F = TypeVar("F")
 Value = TypeVar("Value", default=Any)
 GrammarOf: TypeAlias = Grammar[Value] | str | Mapping[str, Any] | None
-Chain: TypeAlias = Sampler | Sequence[Sampler | str]
+Prompts: TypeAlias = Iterable[Prompt | Mapping[str, Any] | Error]
 
 class typed_as(Generic[F]):
     def __init__(self, signature: F) -> None: ...
@@ -28,441 +27,173 @@ class typed_as(Generic[F]):
 
 @overload
 def generate(
-    self: Any, prompt: Prompt, *, grammar: GrammarOf[Value] = ..., grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any, prompt: Prompt, *, grammar: GrammarOf[Value] = ..., **options: Unpack[Keywords]
 ) -> Result[Value]: ...
 @overload
 def generate(
-    self: Any, prompt: Prompt, *, grammar: TypeForm[Value], grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any, prompt: Prompt, *, grammar: TypeForm[Value], **options: Unpack[Keywords]
 ) -> Result[Value]: ...
 @overload
 def stream(
-    self: Any, prompt: Prompt, *, grammar: GrammarOf[Value] = ..., grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any, prompt: Prompt, *, grammar: GrammarOf[Value] = ..., **options: Unpack[Keywords]
 ) -> Stream[Value]: ...
 @overload
 def stream(
-    self: Any, prompt: Prompt, *, grammar: TypeForm[Value], grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any, prompt: Prompt, *, grammar: TypeForm[Value], **options: Unpack[Keywords]
 ) -> Stream[Value]: ...
 @overload
 async def agenerate(
-    self: Any, prompt: Prompt, *, grammar: GrammarOf[Value] = ..., grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any, prompt: Prompt, *, grammar: GrammarOf[Value] = ..., **options: Unpack[Keywords]
 ) -> Result[Value]: ...
 @overload
 async def agenerate(
-    self: Any, prompt: Prompt, *, grammar: TypeForm[Value], grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any, prompt: Prompt, *, grammar: TypeForm[Value], **options: Unpack[Keywords]
 ) -> Result[Value]: ...
 @overload
 async def astream(
-    self: Any, prompt: Prompt, *, grammar: GrammarOf[Value] = ..., grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any, prompt: Prompt, *, grammar: GrammarOf[Value] = ..., **options: Unpack[Keywords]
 ) -> AsyncStream[Value]: ...
 @overload
 async def astream(
-    self: Any, prompt: Prompt, *, grammar: TypeForm[Value], grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any, prompt: Prompt, *, grammar: TypeForm[Value], **options: Unpack[Keywords]
 ) -> AsyncStream[Value]: ...
 @overload
 def generate_many(
-    self: Any, prompts: Iterable[Prompt | Mapping[str, Any] | Error], *, grammar: GrammarOf[Value] = ...,
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any, prompts: Prompts, *, grammar: GrammarOf[Value] = ..., **options: Unpack[Keywords]
 ) -> Iterator[Result[Value] | Error]: ...
 @overload
 def generate_many(
-    self: Any, prompts: Iterable[Prompt | Mapping[str, Any] | Error], *, grammar: TypeForm[Value],
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any, prompts: Prompts, *, grammar: TypeForm[Value], **options: Unpack[Keywords]
 ) -> Iterator[Result[Value] | Error]: ...
 @overload
-def chat_many(
-    self: Any, conversations: Iterable[Any], *, grammar: GrammarOf[Value] = ...,
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
-) -> Iterator[Reply[Value] | Error]: ...
-@overload
-def chat_many(
-    self: Any, conversations: Iterable[Any], *, grammar: TypeForm[Value], grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
-) -> Iterator[Reply[Value] | Error]: ...
+def chat(
+    self: Any,
+    messages: Sequence[Any],
+    *,
+    stream: Literal[False] = ...,
+    grammar: GrammarOf[Value] = ...,
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
+) -> Reply[Value]:
+    """Answers a conversation."""
+
 @overload
 def chat(
-    self: Any, messages: Sequence[Any], *, stream: Literal[False] = ..., grammar: GrammarOf[Value] = ...,
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any,
+    messages: Sequence[Any],
+    *,
+    stream: Literal[False] = ...,
+    grammar: TypeForm[Value],
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
 ) -> Reply[Value]: ...
 @overload
 def chat(
-    self: Any, messages: Sequence[Any], *, stream: Literal[False] = ..., grammar: TypeForm[Value],
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
-) -> Reply[Value]: ...
-@overload
-def chat(
-    self: Any, messages: Sequence[Any], *, stream: Literal[True], grammar: GrammarOf[Value] = ...,
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any,
+    messages: Sequence[Any],
+    *,
+    stream: Literal[True],
+    grammar: GrammarOf[Value] = ...,
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
 ) -> ChatStream[Value]: ...
 @overload
 def chat(
-    self: Any, messages: Sequence[Any], *, stream: Literal[True], grammar: TypeForm[Value],
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any,
+    messages: Sequence[Any],
+    *,
+    stream: Literal[True],
+    grammar: TypeForm[Value],
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
 ) -> ChatStream[Value]: ...
 @overload
 def chat(
-    self: Any, messages: Sequence[Any], *, stream: bool, grammar: Any = ..., grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any,
+    messages: Sequence[Any],
+    *,
+    stream: bool,
+    grammar: Any = ...,
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
 ) -> Any: ...
 @overload
 async def achat(
-    self: Any, messages: Sequence[Any], *, stream: Literal[False] = ..., grammar: GrammarOf[Value] = ...,
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any,
+    messages: Sequence[Any],
+    *,
+    stream: Literal[False] = ...,
+    grammar: GrammarOf[Value] = ...,
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
+) -> Reply[Value]:
+    """`chat` for asyncio."""
+
+@overload
+async def achat(
+    self: Any,
+    messages: Sequence[Any],
+    *,
+    stream: Literal[False] = ...,
+    grammar: TypeForm[Value],
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
 ) -> Reply[Value]: ...
 @overload
 async def achat(
-    self: Any, messages: Sequence[Any], *, stream: Literal[False] = ..., grammar: TypeForm[Value],
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
-) -> Reply[Value]: ...
-@overload
-async def achat(
-    self: Any, messages: Sequence[Any], *, stream: Literal[True], grammar: GrammarOf[Value] = ...,
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any,
+    messages: Sequence[Any],
+    *,
+    stream: Literal[True],
+    grammar: GrammarOf[Value] = ...,
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
 ) -> AsyncChatStream[Value]: ...
 @overload
 async def achat(
-    self: Any, messages: Sequence[Any], *, stream: Literal[True], grammar: TypeForm[Value],
-    grammar_root: str | None = ..., layout: Layout = ..., key_order: KeyOrder = ...,
-    wrappers: Sequence[Wrapper] = ..., samplers: Chain | None = ..., drafter: Drafter | str | None = ...,
-    search: Search | str | None = ..., seed: int | None = ..., max_tokens: int | None = ...,
-    stop: Sequence[str] | None = ..., logprobs: int | None = ..., prompt_logprobs: int | None = ...,
-    trace: bool = ..., fuse: bool = ..., temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any,
+    messages: Sequence[Any],
+    *,
+    stream: Literal[True],
+    grammar: TypeForm[Value],
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
 ) -> AsyncChatStream[Value]: ...
 @overload
 async def achat(
-    self: Any, messages: Sequence[Any], *, stream: bool, grammar: Any = ..., grammar_root: str | None = ...,
-    layout: Layout = ..., key_order: KeyOrder = ..., wrappers: Sequence[Wrapper] = ...,
-    samplers: Chain | None = ..., drafter: Drafter | str | None = ..., search: Search | str | None = ...,
-    seed: int | None = ..., max_tokens: int | None = ..., stop: Sequence[str] | None = ...,
-    logprobs: int | None = ..., prompt_logprobs: int | None = ..., trace: bool = ..., fuse: bool = ...,
-    temperature: float | None = ..., dynatemp_range: float | None = ...,
-    dynatemp_exponent: float | None = ..., top_k: int | None = ..., top_p: float | None = ...,
-    min_p: float | None = ..., typical_p: float | None = ..., top_n_sigma: float | None = ...,
-    min_keep: int | None = ..., xtc_probability: float | None = ..., xtc_threshold: float | None = ...,
-    repeat_last_n: int | None = ..., repeat_penalty: float | None = ..., presence_penalty: float | None = ...,
-    frequency_penalty: float | None = ..., penalize_prompt: bool | None = ...,
-    dry_multiplier: float | None = ..., dry_base: float | None = ..., dry_allowed_length: int | None = ...,
-    dry_penalty_last_n: int | None = ..., dry_sequence_breakers: Sequence[str] | None = ...,
-    mirostat: int | None = ..., mirostat_tau: float | None = ..., mirostat_eta: float | None = ...,
-    adaptive_target: float | None = ..., adaptive_decay: float | None = ...,
-    logit_bias: Mapping[Any, Any] | Sequence[Any] | None = ..., ignore_eos: bool | None = ...,
-    sampler_seq: str | None = ..., **options: Any,
+    self: Any,
+    messages: Sequence[Any],
+    *,
+    stream: bool,
+    grammar: Any = ...,
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
 ) -> Any: ...
+@overload
+def chat_many(
+    self: Any,
+    conversations: Iterable[Any],
+    *,
+    grammar: GrammarOf[Value] = ...,
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
+) -> Iterator[Reply[Value] | Error]:
+    """Like `generate_many`. An item may be a dict with `messages` and options of its own."""
+
+@overload
+def chat_many(
+    self: Any,
+    conversations: Iterable[Any],
+    *,
+    grammar: TypeForm[Value],
+    tools: Any = ...,
+    **options: Unpack[ChatKeywords],
+) -> Iterator[Reply[Value] | Error]: ...
+def chat_prompt(self: Any, messages: Sequence[Any], **options: Any) -> list[Any]:
+    """A conversation in the model's template: token ids, and `PromptItem`s for any pictures or sound."""
+
+def score(self: Any, prompt: Prompt, continuations: Collection[Label]) -> Scores[Label]:
+    """The model's probability for each whole continuation."""
+
+def choose(self: Any, messages: Sequence[Any], labels: Iterable[Label], **options: Any) -> Scores[Label]:
+    """Like `score`, for labels as the whole answer to a conversation."""

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+import tokenloom
 from tokenloom_batch import run_job
+from tokenloom_batch.identity import described
 
 RELEASED = Path(__file__).with_name("released")
 JOBS = {
@@ -45,3 +47,11 @@ def test_a_job_under_a_tables_name_resumes(desk, name, reused):
     shutil.copytree(RELEASED, desk.folder, dirs_exist_ok=True)
     assert run_job(desk.input, desk.folder / name, desk.model(), max_tokens=4).reused == reused
     assert len(desk.read(name)) == 4
+
+
+def test_a_stage_is_known_by_the_fields_that_it_had_in_the_first_release():
+    registry = tokenloom.Registry.discover()
+    stages = tokenloom.parse_samplers("penalties,dry,penalties:prompt=false", registry)
+    usual, dry, changed = described({"samplers": stages}, {})["samplers"]
+    assert list(usual["Penalties"]) == ["repeat", "frequency", "presence", "last_n"]
+    assert ("prompt" in dry["Dry"], changed["Penalties"]["prompt"]) == (False, False)

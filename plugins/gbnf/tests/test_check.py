@@ -65,7 +65,9 @@ def test_an_engine_that_is_not_installed_is_named():
     registry = tokenloom.Registry()
     registry.register(plugin, "gbnf")
     for text in ("llg:regex:[0-7]{3}", '%llguidance {}\nstart: "a"'):
-        with pytest.raises(tokenloom.Error, match="install tokenloom-llguidance"):
+        with pytest.raises(
+            tokenloom.Error, match=r"unknown grammar engine .llg.|install tokenloom-llguidance"
+        ):
             tokenloom.compile_grammar(text, tokenloom.Vocab.from_pieces(), registry=registry)
 
 

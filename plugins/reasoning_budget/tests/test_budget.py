@@ -23,7 +23,7 @@ def states(stream):
 
 
 def wrapped(vocab, prompt="Q:", **options):
-    context = tokenloom.Context(vocab, vocab.tokenize(prompt, special=True), [], 0, 1000)
+    context = tokenloom.SequenceContext(vocab, vocab.tokenize(prompt, special=True), [], 0, 1000)
     free = tokenloom.Grammar(vocab, lambda: tokenloom.FreeMatcher(vocab))
     stage = ReasoningBudget(**options)
     matcher = tokenloom.TrackedMatcher(vocab, lambda: stage.wrap(free.matcher(), context))

@@ -155,7 +155,7 @@ def test_rollback_and_copies_agree_with_a_replay(plain_vocab, grammar):
     compiled, stage = tokenloom.compile_grammar(grammar, vocab), ReasoningBudget(budget=6)
 
     def new_matcher():
-        return stage.wrap(compiled.matcher(), tokenloom.Context(vocab, [0], [], 0, 1000))
+        return stage.wrap(compiled.matcher(), tokenloom.SequenceContext(vocab, [0], [], 0, 1000))
 
     matchers = [tokenloom.TrackedMatcher(vocab, new_matcher)]
     for _ in range(300):

@@ -280,7 +280,7 @@ def test_free_first_ends_the_models_own_thoughts_before_the_grammar():
         ({"search": "vote", "negative_prompt": "a"}, "cannot be combined"),
         ({"negative_prompt": [10**6]}, "negative_prompt"),
         ({"negative_prompt": "x" * 5000}, "negative_prompt"),
-        ({"samplers": "guidance:2", "guidance_scale": 3}, "twice"),
+        ({"samplers": "guidance:2", "guidance_scale": 3}, "given in samplers too"),
     ],
 )
 def test_bad_requests_name_their_cause(options, cause):

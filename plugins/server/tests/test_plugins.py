@@ -124,9 +124,7 @@ def test_a_missing_engine_says_what_to_install(connect, scripted):
     for name in ("tokenloom.builtin", "tokenloom_chat"):
         registry.register(importlib.import_module(f"{name}.plugin"), name)
     client = connect(scripted("Hello", registry=registry))
-    assert (
-        "install tokenloom-llguidance" in client.refusal(client.chat(grammar="llg:regex:[0-7]{3}"))["message"]
-    )
+    assert "docs/installing.md" in client.refusal(client.chat(grammar="llg:regex:[0-7]{3}"))["message"]
     assert client.said() == "Hello" and client.get("/plugins").json()["engines"] == []
 
 

@@ -29,7 +29,7 @@ class TestConformance(DrafterSuite):
 
 
 def started(drafter, prompt, tables=None):
-    sequence = tokenloom.Context(VOCAB, prompt, [], seed=0, max_tokens=100)
+    sequence = tokenloom.SequenceContext(VOCAB, prompt, [], seed=0, max_tokens=100)
     context = tokenloom.DraftContext(None, sequence, None, {}, {} if tables is None else tables)
     return drafter.start(context), sequence.history
 

@@ -55,8 +55,8 @@ class Batch:
     """If they are wanted, a backend that has hidden states sets a row for each entry."""
 
 
-class _Cache(Protocol):
-    """A cache of `n_ctx` cells, shared by `n_slots` sequences. Lengths count cells."""
+class BatchBackend(Protocol):
+    """A model with a cache of `n_ctx` cells, shared by `n_slots` sequences. Lengths count cells."""
 
     vocab: Vocab
     metadata: Mapping[str, str]
@@ -65,34 +65,6 @@ class _Cache(Protocol):
     n_slots: int
     cache_ram: int | None
     """Bytes for the states of earlier prompts. None allows `n_ctx` tokens' worth."""
-    trim_obstacle: str | None
-    """Why the cache cannot be cut at any length, if it cannot."""
-
-    def truncate(self, slot: int, length: int) -> int:
-        """Keeps a slot's first `length` cells, or fewer where that is impossible. Returns the count."""
-
-    def share(self, source: int, slot: int, length: int) -> int:
-        """Like `truncate`, with the cells taken from another slot."""
-
-    def save(self, slot: int, most_bytes: int) -> SlotState | None:
-        """A copy of a slot's state, unless it would be larger than `most_bytes`."""
-
-    def restore(self, slot: int, state: SlotState) -> bool:
-        """Replaces a slot with a saved state. Without room for it, empties the slot and returns False."""
-
-    def close(self) -> None: ...
-
-
-class Backend(_Cache, Protocol):
-    """The least that a model offers: it takes tokens, and with a `trim_obstacle` gets no drafts."""
-
-    def decode(
-        self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
-    ) -> list[Logits] | None:
-        """As `BatchBackend.run_batch`."""
-
-
-class BatchBackend(_Cache, Protocol):
     takes_items: bool
     """Whether a batch may hold the cells of a `PromptItem`."""
     has_checkpoints: bool
@@ -111,3 +83,17 @@ class BatchBackend(_Cache, Protocol):
     def go_back(self, source: int, slot: int, length: int, checkpoint: tuple[int, SlotState]) -> int:
         """Like `share`, also within one slot. Where the cells cannot be cut at `length`, it keeps those
         up to the checkpoint: the length of an earlier start of them, and the state there."""
+
+    def truncate(self, slot: int, length: int) -> int:
+        """Keeps a slot's first `length` cells, or fewer where that is impossible. Returns the count."""
+
+    def share(self, source: int, slot: int, length: int) -> int:
+        """Like `truncate`, with the cells taken from another slot."""
+
+    def save(self, slot: int, most_bytes: int) -> SlotState | None:
+        """A copy of a slot's state, unless it would be larger than `most_bytes`."""
+
+    def restore(self, slot: int, state: SlotState) -> bool:
+        """Replaces a slot with a saved state. Without room for it, empties the slot and returns False."""
+
+    def close(self) -> None: ...

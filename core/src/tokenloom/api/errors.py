@@ -21,6 +21,10 @@ class OptionError(Error):
             self.args = (f"{option}: {self.reason}",)
 
 
+class PromptTooLongError(OptionError):
+    """A prompt leaves no room in the model's context."""
+
+
 class ModelError(Error):
     """A model cannot be found, loaded or run, or is closed."""
 

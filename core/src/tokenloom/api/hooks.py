@@ -76,16 +76,12 @@ class Hooks(Protocol):
         """Likewise to the model's projector for pictures and sound, if it has one."""
 
     @hookspec
-    def tokenloom_chat(self) -> Mapping[str, Any]:
-        """The `ChatProvider` behind `model.chat`, under the name `chat`."""
-
-    @hookspec
     def tokenloom_chat_formats(self) -> Mapping[str, Any]:
         """Output formats by name, in the form that the chat provider documents."""
 
     @hookspec
     def tokenloom_model_methods(self) -> Mapping[str, Callable[..., Any]]:
-        """The implementations of `model.score` and `model.choose`, which get the model first."""
+        """Functions that get the model first. Each becomes a method, as `model.chat` and `model.score` do."""
 
     @hookspec
     def tokenloom_model_checks(self) -> Mapping[str, Callable[[Any], Finding]]:

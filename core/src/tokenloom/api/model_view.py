@@ -1,14 +1,14 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from .backend import Backend, BatchBackend
+from .backend import BatchBackend
 from .vocab import Vocab
 
 
 class ModelView(Protocol):
     """The `Model`, as far as a plan or a drafter needs it."""
 
-    backend: Backend | BatchBackend
+    backend: BatchBackend
     vocab: Vocab
     metadata: Mapping[str, str]
     n_ctx: int

@@ -1,19 +1,22 @@
 """A request without its prompt, and the options through which plugins edit it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from .drafter import Drafter
 from .engine import KeyOrder, Layout
-from .matcher import FreeMatcher, Grammar, Matcher
+from .errors import OptionError
+from .matcher import FreeMatcher, Grammar
 from .model_view import ModelView
 from .options import Options, Texts, option
 from .results import Result
 from .sampler import Sampler, SequenceContext
 from .search import Search
-from .wrappers import Relaying, Wrapper
+from .wrappers import Wrapper
+
+S = TypeVar("S", bound=Sampler)
 
 
 class GenerateOptions(Options):
@@ -52,6 +55,40 @@ class Plan:
     wrappers: list[Wrapper] = field(default_factory=list)
     search: Search | None = None
 
+    def fill(
+        self,
+        kind: type[S],
+        options: Options,
+        fields: Mapping[str, str],
+        *,
+        at: int | None = None,
+        defaults: Mapping[str, Any] = {},
+    ) -> list[S]:
+        """Sets the chain's stages of this kind from `options`. `fields` has each keyword's field.
+
+        If a keyword is given and the chain lacks the stage, it is added: last, or `at` this index.
+        """
+        given = {
+            name: value for word, name in fields.items() if (value := getattr(options, word)) is not None
+        }
+        if given and not any(type(stage) is kind for stage in self.samplers):
+            self.samplers.insert(len(self.samplers) if at is None else at, kind.model_construct())
+        keywords, stages = {name: word for word, name in fields.items()}, []
+        for index, stage in enumerate(self.samplers):
+            if type(stage) is kind:
+                own = {name: getattr(stage, name) for name in stage.model_fields_set}
+                try:
+                    stages.append(kind(**{**defaults, **own, **given}) if given or defaults else stage)
+                except OptionError as error:
+                    raise OptionError(
+                        error.reason, option=keywords.get(error.option or "", error.option)
+                    ) from None
+                for name in own.keys() & given.keys():
+                    if own[name] != getattr(stages[-1], name):
+                        raise OptionError(f"{keywords[name]} is given in samplers too")
+                self.samplers[index] = stages[-1]
+        return stages
+
     def wrapped(self, context: SequenceContext | None = None) -> Grammar | None:
         """The grammar in its wrappers, which judges text. With a context, in the stages' too, for tokens."""
         stages = [stage for stage in self.samplers if context and type(stage).wrap is not Sampler.wrap]
@@ -66,12 +103,7 @@ class Plan:
 
 
 def _in_stage(stage: Sampler, context: Any, inner: Grammar) -> Grammar:
-    def new_matcher() -> Matcher:
-        given = inner.matcher()
-        wrapper = stage.wrap(given, context)
-        return Relaying(wrapper, given) if type(wrapper).held is Matcher.held else wrapper
-
-    return Grammar(inner.vocab, new_matcher)
+    return Grammar(inner.vocab, lambda: stage.wrap(inner.matcher(), context))
 
 
 class RequestOptions(Options):

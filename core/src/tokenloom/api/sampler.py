@@ -36,9 +36,6 @@ class SequenceContext:
     """What plugins keep to themselves, each under its own key. A rewind leaves it as it is."""
 
 
-Context = SequenceContext
-
-
 @dataclass(frozen=True)
 class Rewind:
     """Returned from `accept` to take back the last `count` tokens and ban the first of them there.

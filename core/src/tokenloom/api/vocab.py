@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from .errors import OptionError
+from .errors import OptionError, PromptTooLongError
 from .masks import Mask, mask_of, read_only
 from .native import native_errors, tokenizer_of
 
@@ -67,7 +67,7 @@ class Vocab:
         while length < len(prompt):
             # The margin allows for the cut, which may split the last word into more tokens.
             if len(self.tokenize(prompt[:length], prompt=True, special=True)) > n_ctx + 64:
-                raise OptionError(
+                raise PromptTooLongError(
                     f"the prompt is too long: its first {length} of {len(prompt)} characters already "
                     f"overflow the context of {n_ctx} tokens"
                 )

@@ -36,7 +36,6 @@ class LlamaBackend:
         self.metadata: Mapping[str, str] = weights.metadata
         self.n_ctx, self.n_batch, self.n_slots = context.n_ctx, context.n_batch, context.n_slots
         self.cache_ram = None if options.cache_ram is None else options.cache_ram << 20
-        self.trim_obstacle = context.trim_obstacle
         self.rollback_depth = context.n_rollback if context.trim_obstacle else None
         self._hidden_layers: list[int] = []
         """Side by side they make a row of `Batch.hidden`. It only grows, so columns keep their place."""

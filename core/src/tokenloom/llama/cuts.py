@@ -21,7 +21,7 @@ class TopK(tokenloom.Sampler):
 
     k: int = Field(40, ge=0)
 
-    def start(self, context: tokenloom.Context) -> Self | None:
+    def start(self, context: tokenloom.SequenceContext) -> Self | None:
         return self if self.k else None
 
     def apply(self, candidates: tokenloom.Candidates) -> None:

@@ -41,7 +41,7 @@ class LogitBias(tokenloom.Sampler):
     biases: Biases = ()
     ignore_eos: bool = False
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         vocab = context.vocab
         banned = set(vocab.end_tokens if self.ignore_eos else ())
         added: dict[int, float] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Annotated, Any, ClassVar
 
@@ -20,12 +20,12 @@ _MAX_INFILL_CANDIDATES = 1024
 _MAX_BREAKER_BYTES = 40
 
 
-def _seed(context: tokenloom.Context) -> int:
+def _seed(context: tokenloom.SequenceContext) -> int:
     """llama.cpp's seeds have 32 bits, and the largest means "random"."""
     return context.seed % (2**32 - 1)
 
 
-def _named(name: str, context: tokenloom.Context, *arguments: float) -> native.LlamaSampler:
+def _named(name: str, context: tokenloom.SequenceContext, *arguments: float) -> native.LlamaSampler:
     return native.LlamaSampler.named(name, context.vocab.size, *arguments)
 
 
@@ -50,7 +50,7 @@ class Temperature(tokenloom.Sampler):
     range: Amount = 0.0
     exponent: Amount = 1.0
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         if self.range:
             return _Replayable(_named("temp_ext", context, self.temperature, self.range, self.exponent))
         return None if self.temperature == 1 else self
@@ -69,7 +69,7 @@ class Typical(tokenloom.Sampler):
     p: Probability = 1.0
     min_keep: Count = 0
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         return None if self.p == 1 else _TypicalStage(_named("typical", context, self.p, self.min_keep))
 
 
@@ -88,7 +88,7 @@ class TopNSigma(tokenloom.Sampler):
 
     n: Offset = -1.0
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         return _Replayable(_named("top_n_sigma", context, self.n)) if self.n > 0 else None
 
 
@@ -99,19 +99,13 @@ class Xtc(tokenloom.Sampler):
     threshold: Probability = 0.1
     min_keep: Count = 0
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         if not self.probability:
             return None
         return _named("xtc", context, self.probability, self.threshold, self.min_keep, _seed(context))
 
 
-class _Repeats(tokenloom.Sampler):
-    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
-        # A batch job is known by its stages' fields, and stored jobs were begun without this one.
-        yield from (field for field in super().__iter__() if field != ("prompt", True))
-
-
-class Penalties(_Repeats):
+class Penalties(tokenloom.Sampler):
     """Penalizes the tokens among the last `last_n` of the output, and with `prompt` of the prompt too."""
 
     repeat: float = Field(1.0, ge=1e-6, le=1e6)
@@ -120,7 +114,7 @@ class Penalties(_Repeats):
     last_n: Count = 64
     prompt: bool = True
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         if not self.last_n or (self.repeat, self.frequency, self.presence) == (1, 0, 0):
             return None
         sampler = native.LlamaSampler.penalties(
@@ -129,7 +123,7 @@ class Penalties(_Repeats):
         return _Counting(sampler, context.prompt[-self.last_n :] if self.prompt else ())
 
 
-class Dry(_Repeats):
+class Dry(tokenloom.Sampler):
     """Penalizes a token that would extend a repeat, the more the longer the repeat; 0 is off."""
 
     multiplier: Amount = 0.0
@@ -146,7 +140,7 @@ class Dry(_Repeats):
             raise ValueError(f"a breaker has at most {_MAX_BREAKER_BYTES} bytes, and no NUL")
         return breakers
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         if not (self.multiplier and self.last_n):
             return None
         # Building one scans the vocabulary for each breaker, so requests copy a kept one.
@@ -164,7 +158,7 @@ class MirostatV2(tokenloom.Sampler):
     tau: Amount = 5.0
     eta: Amount = 0.1
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         return _named("mirostat_v2", context, _seed(context), self.tau, self.eta)
 
 
@@ -173,7 +167,7 @@ class Mirostat(MirostatV2):
 
     m: int = Field(100, ge=2, le=2**20)
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         return _named("mirostat", context, context.vocab.size, _seed(context), self.tau, self.eta, self.m)
 
 
@@ -184,7 +178,7 @@ class AdaptiveP(tokenloom.Sampler):
     target: float = Field(-1.0, ge=-1, le=1)
     decay: float = Field(0.9, ge=0, le=0.99)
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage | None:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         if self.target < 0:
             return None
         return _AdaptiveStage(_named("adaptive_p", context, self.target, self.decay, _seed(context)))
@@ -221,7 +215,7 @@ class _AdaptiveStage:
 class Infill(tokenloom.Sampler):
     """For fill-in-the-middle: merges tokens that share a prefix, and ends when none stands out."""
 
-    def start(self, context: tokenloom.Context) -> tokenloom.Stage:
+    def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         return _InfillStage(native.LlamaSampler.infill(context.vocab.native), context.vocab)
 
 

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
+from pydantic import field_validator
+
 import tokenloom
 from tokenloom import Sampler, option
 
@@ -102,19 +104,27 @@ class SamplingOptions(tokenloom.RequestOptions):
         pattern=f"^[{''.join(_LETTERS)}]*$",
     )  # fmt: skip
 
+    @field_validator("top_k")
+    @classmethod
+    def _all_is_off(cls, count: int | None) -> int | None:
+        return 0 if count == -1 else count
+
     def configure(self, plan: tokenloom.Plan) -> None:
         given = {name: value for name, value in vars(self).items() if value is not None}
         model = plan.model
         in_file = tuple(item for item in model.metadata.items() if item[0].startswith(_GGUF_PREFIX))
         carried = model.vocab.memo((in_file, model.registry), lambda: _usable(in_file, model.registry))
-        asked, defaults = _by_stage(given), _by_stage(carried)
-        chain = self._base_chain(plan, carried)
+        plan.samplers = chain = self._base_chain(plan, carried)
         # Mirostat's version adds its stage; tau and eta alone do not, as in llama.cpp.
-        needed = {*asked, _mirostat(self.mirostat)} - {None if self.mirostat == 2 else MirostatV2}
+        needed = {*_by_stage(given), _mirostat(self.mirostat)} - {None if self.mirostat == 2 else MirostatV2}
         for stage_type in reversed(_ORDER):
             if stage_type in needed and stage_type not in map(type, chain):
                 _insert(chain, stage_type)
-        plan.samplers = [self._filled(stage, asked, defaults) for stage in chain]
+        defaults = _by_stage(carried)
+        for kind in dict.fromkeys(map(type, chain)):
+            family = MirostatV2 if kind is Mirostat else kind
+            fields = {name: field for name, (own, field) in _TARGETS.items() if own is family}
+            plan.fill(kind, self, fields | _shared_by(kind), defaults=defaults.get(family, {}))
 
     @classmethod
     def in_force(cls, chain: Sequence[Sampler]) -> dict[str, Any]:
@@ -127,7 +137,7 @@ class SamplingOptions(tokenloom.RequestOptions):
             off = _OFF.get(name, stage_type.model_fields[field].default)
             values[name] = getattr(first[stage_type], field) if stage_type in first else off
         for stage in reversed(chain):
-            values |= {name: getattr(stage, field) for name, field in _shared_by(stage).items()}
+            values |= {name: getattr(stage, field) for name, field in _shared_by(type(stage)).items()}
         return values | {"temperature": 0.0} if Greedy in first else values
 
     def _base_chain(self, plan: tokenloom.Plan, carried: dict[str, Any]) -> list[Sampler]:
@@ -149,24 +159,6 @@ class SamplingOptions(tokenloom.RequestOptions):
         if mirostat := _mirostat(version):
             return [Temperature(), mirostat()]
         return list(carried.get("sequence") or (stage_type() for stage_type in _DEFAULT_CHAIN))
-
-    def _filled(
-        self, stage: Sampler, asked: dict[type, dict[str, Any]], defaults: dict[type, dict[str, Any]]
-    ) -> Sampler:
-        family = MirostatV2 if type(stage) is Mirostat else type(stage)
-        wanted = dict(asked.get(family, {}))
-        for name, field in _shared_by(stage).items():
-            if (value := getattr(self, name)) is not None:
-                wanted[field] = value
-        if not wanted and family not in defaults:
-            return stage
-        own = {name: getattr(stage, name) for name in stage.model_fields_set}
-        if twice := sorted(own.keys() & wanted.keys()):
-            raise tokenloom.OptionError(f"{_keyword(family, twice[0])} is given in samplers too")
-        try:
-            return type(stage)(**{**defaults.get(family, {}), **own, **wanted})
-        except tokenloom.OptionError as error:
-            raise tokenloom.OptionError(error.reason, option=_keyword(family, error.option or "")) from None
 
 
 def _usable(in_file: Iterable[tuple[str, str]], registry: tokenloom.Registry) -> dict[str, Any]:
@@ -194,16 +186,11 @@ def _mirostat(version: int | str | None) -> type[Sampler] | None:
     return {"1": Mirostat, "2": MirostatV2}.get(str(version))
 
 
-def _keyword(stage_type: type, field: str) -> str:
-    shared = next((name for name, (_, own) in _SHARED.items() if own == field), field)
-    return next((name for name, target in _TARGETS.items() if target == (stage_type, field)), shared)
-
-
-def _shared_by(stage: Sampler) -> dict[str, str]:
+def _shared_by(kind: type[Sampler]) -> dict[str, str]:
     return {
         name: field
         for name, (types, field) in _SHARED.items()
-        if isinstance(stage, types) and field in type(stage).model_fields
+        if issubclass(kind, types) and field in kind.model_fields
     }
 
 

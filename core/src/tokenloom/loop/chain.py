@@ -8,8 +8,7 @@ from ..api.errors import Error, GenerationError, OptionError, PluginError
 from ..api.masks import Mask
 from ..api.matcher import TrackedMatcher
 from ..api.sampler import Rewind, Sampler, SequenceContext, Stop, Written
-from .output import TEXT
-from .reading import Reading
+from .routing import TEXT, Routing
 
 if TYPE_CHECKING:
     from ..api.native import Candidates
@@ -40,9 +39,8 @@ class Chain:
         layers = sorted((sampler for _, sampler in samplers), key=lambda sampler: sampler.layer)
         self._imposers = [sampler for sampler in layers if type(sampler).imposes is not Sampler.imposes]
         self._imposed = False
-        self._reading: Reading | None = None
-        if self._readers:
-            self._reading = Reading(lambda: [r for each in layers if (r := each.route(context))], context)
+        self.routing = Routing([sampler for _, sampler in samplers], context)
+        self.routing.is_read = bool(self._readers)
         self.no_end_at: set[int] = set()
         """Lengths of the history at which its end would release text that a stage objects to."""
         self._saved: dict[int, dict[int, Any]] = {}
@@ -64,8 +62,8 @@ class Chain:
         for name, accept in self._accepts:
             if (wish := _call(name, accept, token)) is not None and isinstance(wish, Rewind | Stop):
                 wishes.append((name, wish))
-        if self._reading is not None:
-            wishes += self._read(self._reading, token, stops=any(isinstance(w, Stop) for _, w in wishes))
+        if self._readers:
+            wishes += self._read(stops=any(isinstance(w, Stop) for _, w in wishes))
         self._save()
         # A stop outranks only an insertion that takes nothing back.
         return max(wishes, key=lambda each: getattr(each[1], "count", 0.5)) if wishes else None
@@ -86,7 +84,7 @@ class Chain:
 
     def held(self) -> int:
         held = max((_call(name, held) for name, held in self._helds), default=0) if self._helds else 0
-        return held if self._reading is None else max(held, self._reading.held())
+        return max(held, self.routing.held()) if self._readers else held
 
     def forget(self, position: int) -> None:
         """Drops the copies saved at a position that was released."""
@@ -102,8 +100,7 @@ class Chain:
             elif self._stages[index] is not sampler:
                 self._stages[index] = self._replay(name, sampler)
         self._bind()
-        if self._reading is not None:
-            self._reading.restore()
+        self.routing.restore()
 
     def follow(self, other: Chain) -> None:
         """Takes on the state of a chain whose history is the same as this one's."""
@@ -122,15 +119,17 @@ class Chain:
         self.no_end_at = other.no_end_at.copy()
         self.restore()
 
-    def _read(self, reading: Reading, token: int, *, stops: bool) -> list[tuple[str, Rewind | Stop]]:
+    def _read(self, *, stops: bool) -> list[tuple[str, Rewind | Stop]]:
         imposed, self._imposed = self._imposed, False
-        written = [part for part in reading.feed(token) if part.channel == TEXT or not imposed]
-        length = len(self._context.history)
+        routing, length = self.routing, len(self._context.history)
+        written = [part for part in routing.at(length - 1).written if part.channel == TEXT or not imposed]
         self.no_end_at.discard(length)
-        if (wishes := _wishes(self._readers, written)) or imposed or not reading.held():
+        if (wishes := _wishes(self._readers, written)) or imposed or not routing.held():
             return wishes
         # What a router holds may yet be a marker, so it counts only if the output ends with it.
-        wishes = _wishes([(name, _call(name, stage.copy)) for name, stage in self._readers], reading.ending())
+        wishes = _wishes(
+            [(name, _call(name, stage.copy)) for name, stage in self._readers], routing.ending().written
+        )
         if wishes:
             self.no_end_at.add(length)
             if stops or length >= self._context.max_tokens or (self.matcher and self.matcher.is_finished()):

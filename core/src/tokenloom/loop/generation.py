@@ -17,7 +17,8 @@ from ..api.sampler import Rewind, SequenceContext, Stop
 from .chooser import Chooser
 from .drafting import NO_DRAFT, Drafting
 from .inspection import Inspector
-from .output import TEXT, Output, Step, event_of
+from .output import Output, Step, event_of
+from .routing import TEXT
 from .running import Running, Shared
 
 MAX_REWINDS = 10_000
@@ -42,14 +43,12 @@ class Generation(Running):
         self.context = context = SequenceContext(backend.vocab, tokens, [], seed, limit)
         self._plan, self._shared, self._judge = plan, shared, plan.wrapped()
         self._chooser = Chooser(plan, context, shared.candidates, inspected=streamed or bool(plan.search))
-        layers = sorted(plan.samplers, key=lambda sampler: sampler.layer)
-        routers = [router for sampler in layers if (router := sampler.route(context))]
-        self.output = Output(backend.vocab, routers, options.stop or (), streamed=streamed)
+        self.output = Output(self._chooser.chain.routing, options.stop or (), streamed=streamed)
         super().__init__(self.output.events, context.controls)
         if self._judge and self._judge.parse:
             self.finishers.append(partial(_with_value, self._judge.parse))
         self.finishers += plan.finishers
-        trimmed = max((sampler.trim_prompt(context) for sampler in layers), default=0)
+        trimmed = max((sampler.trim_prompt(context) for sampler in plan.samplers), default=0)
         if not 0 <= trimmed < len(prompt) or isinstance(prompt[-1 - trimmed], Cell):
             raise GenerationError(f"a stage trimmed {trimmed} of the prompt's {len(prompt)} tokens")
 
@@ -149,7 +148,7 @@ class Generation(Running):
             context = DraftContext(model, self.context, lookahead, shared.model_state, shared.tables)
             self.drafting = Drafting(model.registry.name_of("drafters", type(drafter)), drafter, context)
             if shared.backend.rollback_depth == 0 and not shared.backend.has_checkpoints:
-                self.drafting.decline(shared.backend.trim_obstacle or "the cache cannot take tokens back")
+                self.drafting.decline("the cache cannot take tokens back")
             elif self.drafting.wants_hidden and self._positions is not None:
                 self.drafting.decline("a draft head cannot follow a prompt with pictures or sound")
 

@@ -7,10 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..api.results import Event, Origin
-from ..api.sampler import Router
-from ..api.vocab import Vocab
-
-TEXT = "text"
+from .routing import TEXT, Routing
 
 _Decoder = codecs.getincrementaldecoder("utf-8")
 
@@ -48,11 +45,8 @@ class StopStrings:
 
 
 class Output:
-    def __init__(
-        self, vocab: Vocab, routers: Sequence[Router], stops: Sequence[str], *, streamed: bool
-    ) -> None:
-        self._pieces = vocab.pieces
-        self._routers = routers
+    def __init__(self, routing: Routing, stops: Sequence[str], *, streamed: bool) -> None:
+        self._routing = routing
         self._stops = StopStrings(stops)
         self._decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(lambda: _Decoder("replace"))
         self._streamed = streamed
@@ -66,19 +60,20 @@ class Output:
         return self._stops.hit
 
     def release(self, step: Step) -> None:
+        routed = self._routing.at(len(self.steps))
         self.steps.append(step)
-        parts = routed(self._routers, [(TEXT, self._pieces[step.token])], flush=False)
-        if self._routers:
-            self.channel_tokens.update({channel for channel, _ in parts if channel != TEXT})
-        self._write(parts)
+        if routed.routers:
+            self.channel_tokens.update({channel for channel, _ in routed.parts if channel != TEXT})
+        self._write(routed.parts)
         if self._streamed:
             # While text is held the last event waits, as the end of the output would add to it.
-            self._send(len(self.steps) - self._holding())
+            self._send(len(self.steps) - (routed.is_holding or self._is_holding()))
 
     def close(self, *, cut_short: bool) -> None:
         """Writes what was held. A character that a length limit cut in two is left out."""
         if self.steps and not self.stopped:
-            self._write(routed(self._routers, [], flush=True))
+            self._routing.at(len(self.steps) - 1)
+            self._write(self._routing.ending().parts)
             if not cut_short:
                 self._write([(channel, b"") for channel in self._decoders], final=True)
             self._append(TEXT, self._stops.held)
@@ -87,16 +82,12 @@ class Output:
 
     def follow(self, other: "Output") -> None:
         """Takes on what another sequence has released."""
-        if self._routers:
-            # Routers have no copy, so they read the tokens again.
-            for step in other.steps:
-                self.release(Step(step.token, step.origin, step.fields))
-            return
         # Only the last step can still get text.
         self.steps = other.steps[:-1] + [replace(last, texts=last.texts.copy()) for last in other.steps[-1:]]
         self._stops.held, self._sent = other._stops.held, other._sent
         for channel, decoder in other._decoders.items():
             self._decoders[channel].setstate(decoder.getstate())
+        self.channel_tokens = other.channel_tokens.copy()
         self.events.clear()
         self.events += other.events
 
@@ -117,28 +108,12 @@ class Output:
             texts = self.steps[-1].texts
             texts[channel] = texts.get(channel, "") + text
 
-    def _holding(self) -> bool:
-        return (
-            bool(self._stops.held)
-            or any(decoder.getstate()[0] for decoder in self._decoders.values())
-            or any(router.holding() for router in self._routers)
-        )
+    def _is_holding(self) -> bool:
+        return bool(self._stops.held) or any(decoder.getstate()[0] for decoder in self._decoders.values())
 
     def _send(self, count: int) -> None:
         self.events.extend(map(event_of, self.steps[self._sent : count]))
         self._sent = count
-
-
-def routed(
-    routers: Sequence[Router], parts: list[tuple[str, bytes]], *, flush: bool
-) -> list[tuple[str, bytes]]:
-    """Each router sorts what the earlier ones left as text."""
-    for router in routers:
-        passed: list[tuple[str, bytes]] = []
-        for channel, data in parts:
-            passed += router.feed(data) if channel == TEXT else [(channel, data)]
-        parts = [*passed, *router.flush()] if flush else passed
-    return parts
 
 
 def event_of(step: Step) -> Event:

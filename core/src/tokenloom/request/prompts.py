@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from ..api.backend import BatchBackend, Cell, Entry, PromptItem
-from ..api.errors import OptionError
+from ..api.errors import OptionError, PromptTooLongError
 
 Prompt = str | Sequence[int | PromptItem]
 
@@ -21,13 +21,13 @@ def entries_of(prompt: Any, backend: BatchBackend) -> list[Entry]:
     elif isinstance(prompt, Iterable) and not isinstance(prompt, bytes | Mapping):
         entries += islice(_entries(prompt, backend), 8 * n_ctx)
         if len(entries) == 8 * n_ctx:
-            raise OptionError(f"the prompt is too long: it fills the context of {n_ctx} many times")
+            raise PromptTooLongError(f"the prompt is too long: it fills the context of {n_ctx} many times")
     else:
         raise OptionError(f"expected text or token ids, got {type(prompt).__name__}", option="prompt")
     if not entries:
         raise OptionError("the prompt is empty")
     if len(entries) >= n_ctx:
-        raise OptionError(
+        raise PromptTooLongError(
             f"the prompt is too long: its {len(entries)} tokens leave no room in the context of "
             f"{n_ctx}; shorten it or raise n_ctx"
         )

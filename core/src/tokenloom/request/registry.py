@@ -13,26 +13,7 @@ logger = logging.getLogger("tokenloom")
 
 KINDS = tuple(name.removeprefix("tokenloom_") for name in vars(Hooks) if name.startswith("tokenloom_"))
 
-_MODEL_METHODS = ("score", "choose")
-
-# Only for the error message when one of these is asked for and absent.
-_STANDARD_PROVIDERS = {
-    ("grammar_engines", "gbnf"): "tokenloom-gbnf",
-    ("grammar_engines", "llg"): "tokenloom-llguidance",
-    ("model_sources", "hf"): "tokenloom-hub",
-    ("chat", "chat"): "tokenloom-chat",
-    ("model_methods", "score"): "tokenloom-typed",
-    ("model_methods", "choose"): "tokenloom-typed",
-    ("commands", "batch"): "tokenloom-batch",
-    ("commands", "chat"): "tokenloom-chat",
-    ("commands", "choose"): "tokenloom-typed",
-    ("commands", "imatrix"): "tokenloom-quantize",
-    ("commands", "quantize"): "tokenloom-quantize",
-    ("commands", "schema"): "tokenloom-json-schema",
-    ("commands", "serve"): "tokenloom-server",
-    ("commands", "template"): "tokenloom-chat",
-    ("commands", "trace"): "tokenloom-samplers",
-}
+_FROM_PACKAGES = ("grammar_engines", "model_sources", "model_methods", "commands")
 
 
 @dataclass
@@ -71,8 +52,6 @@ class Registry:
         """Adds a module or object with hook implementations that is not installed as a plugin."""
         record = Plugin(name, name, "")
         self._add(record, lambda: plugin)
-        if hasattr(plugin, "tokenloom_model_methods"):
-            self.claims("model_methods")
         if record.problem:
             raise PluginError(f"plugin {name!r} is broken: {record.problem}")
 
@@ -87,11 +66,6 @@ class Registry:
                 plugin = self._plugins[implementation.plugin_name]
                 try:
                     provided = dict(cast(Mapping[str, Any], implementation.function()))
-                    if kind == "model_methods" and (others := sorted(provided.keys() - _MODEL_METHODS)):
-                        raise PluginError(
-                            f"nothing calls the model method {others[0]!r}: a model has only "
-                            f"{' and '.join(_MODEL_METHODS)}; write a function that takes the model"
-                        )
                 except Exception as error:
                     _report(plugin, error)
                     continue
@@ -135,11 +109,8 @@ class Registry:
 
     def _explain_absence(self, kind: str, name: str) -> str:
         message = unknown_name(_singular(kind), name, self.claims(kind))
-        if provider := _STANDARD_PROVIDERS.get((kind, name)):
-            folder = provider.removeprefix("tokenloom-").replace("-", "_")
-            message = (
-                f"{name!r} is not installed: install {provider} from plugins/{folder} in tokenloom's source"
-            )
+        if kind in _FROM_PACKAGES:
+            message += " (each comes from a plugin: docs/installing.md lists the standard ones)"
         broken = [f"{plugin.distribution} ({plugin.problem})" for plugin in self.plugins if plugin.problem]
         return f"{message}; failed to load: {', '.join(broken)}" if broken else message
 

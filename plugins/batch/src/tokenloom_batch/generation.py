@@ -28,7 +28,7 @@ class Generator:
     def __init__(self, model: tokenloom.Model, job: Job) -> None:
         self._model, self._job = model, job
         self._requests = Requests(model, job)
-        self._can_chat = bool(model.registry.claims("chat"))
+        self._can_chat = "chat" in model.registry.claims("model_methods")
         self._check_job()
 
     def answers(self, rows: Iterable[Row | tokenloom.Error]) -> Iterator[Record]:
@@ -50,7 +50,7 @@ class Generator:
         try:
             request = self._requests.of(row)
             if "messages" in request and not self._can_chat:
-                self._model.registry.get("chat", "chat")
+                raise tokenloom.PluginError("a conversation needs the chat plugin: install tokenloom-chat")
         except tokenloom.Error as error:
             return error
         return request

@@ -20,6 +20,8 @@ _PLACEMENT = {
     *("flash_attn", "swa_full", "load_mode", "fit", "fit_margin", "fit_min_ctx", "n_gpu_layers"),
     *("devices", "split_mode", "main_gpu", "tensor_split", "override_tensor", "load_mtp", "kernels"),
 }
+# Stages' fields that the first release lacked. At these values they are left out, so that its jobs resume.
+_ADDED_LATER = {("Penalties", "prompt"): True, ("Dry", "prompt"): True}
 _MODEL_SAMPLES, _SAMPLE_BYTES = 64, 2**14
 
 
@@ -57,7 +59,8 @@ def _describe(value: Any) -> Any:
     if tokenloom.is_python_type(value):
         return {"type": TypeAdapter(value).json_schema()}
     if isinstance(value, BaseModel):
-        return {type(value).__qualname__: dict(value)}
+        name = type(value).__qualname__
+        return {name: {key: each for key, each in value if _ADDED_LATER.get((name, key), ...) is not each}}
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, set | frozenset):

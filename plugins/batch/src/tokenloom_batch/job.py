@@ -86,10 +86,11 @@ def all_groups(registry: tokenloom.Registry) -> list[type[tokenloom.Options]]:
 
 
 def chat_groups(registry: tokenloom.Registry) -> Mapping[str, type[tokenloom.Options]]:
-    if not registry.claims("chat"):
+    if "chat" not in registry.claims("model_methods"):
         return {}
-    provider: tokenloom.ChatProvider = registry.get("chat", "chat")
-    return provider.option_groups
+    from tokenloom_chat import Chat
+
+    return Chat.option_groups
 
 
 def field_names(groups: Iterable[type[tokenloom.Options]]) -> set[str]:

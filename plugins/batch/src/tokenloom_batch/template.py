@@ -105,5 +105,7 @@ class Speller:
         length = 8 * self._n_ctx
         while length < len(text):
             if len(self._vocab.tokenize(text[:length], prompt=True)) > 2 * self._n_ctx:
-                raise tokenloom.OptionError(f"the prompt is too long for the context of {self._n_ctx} tokens")
+                raise tokenloom.PromptTooLongError(
+                    f"the prompt is too long for the context of {self._n_ctx} tokens"
+                )
             length *= 2

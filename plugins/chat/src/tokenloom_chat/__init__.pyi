@@ -12,11 +12,6 @@ from .mcp_client import mcp_tools as mcp_tools
 from .options import TemplateOptions as TemplateOptions
 from .provider import Chat as Chat
 from .reader import Reader as Reader
-from .reply import CallDelta as CallDelta
-from .reply import Delta as Delta
-from .reply import Reply as Reply
-from .reply import ToolCall as ToolCall
-from .reply import Turn as Turn
 from .request import AsyncChatStream as AsyncChatStream
 from .request import ChatStream as ChatStream
 from .tagged import ArgumentTags as ArgumentTags

@@ -11,6 +11,7 @@ from typing import Any, Generic
 from typing_extensions import TypeVar
 
 import tokenloom
+from tokenloom import Turn
 from tokenloom_json_schema import SchemaGrammar, guard_embedded, normal
 from tokenloom_lazy import lazy_grammar
 
@@ -19,7 +20,6 @@ from .peg import to_grammar
 from .peg.grammar import Engine, Rewrite
 from .reader import Reader, turn_pattern
 from .renderer import Renderer
-from .reply import Turn
 from .schemas import Schema, closed
 from .strays import Strays
 from .tools import Tool

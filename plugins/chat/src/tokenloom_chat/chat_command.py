@@ -9,12 +9,12 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import tokenloom
+from tokenloom import Delta, ToolCall
 from tokenloom.cli import arguments as shared
 
 from .loop import run_tools
 from .mcp_client import mcp_tools
 from .options import TemplateOptions, TurnOptions
-from .reply import Delta, ToolCall
 
 _HELP = """/clear  forget the conversation
 /undo   take back the last exchange

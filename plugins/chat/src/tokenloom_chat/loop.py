@@ -3,23 +3,49 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, overload
 
 from pydantic_core import to_json
 
 import tokenloom
+from tokenloom import Delta, Model, Reply, ToolCall
 
-from . import signatures
 from .messages import checked_messages, text_of
-from .reply import Delta, Reply, ToolCall
-from .signatures import typed_as
-from .tool_run import ToolRun
+from .tool_run import ToolRun, Value
 from .tools import as_tools
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
 
-@typed_as(signatures.run_tools)
+_Grammar: TypeAlias = tokenloom.Grammar[Value] | str | Mapping[str, Any] | None
+
+
+class _Keywords(tokenloom.ChatKeywords, total=False):
+    max_turns: int
+    on_delta: Callable[[Delta], object] | None
+    on_result: Callable[[ToolCall, str], object] | None
+
+
+@overload
+def run_tools(
+    model: Model,
+    messages: Sequence[Any],
+    tools: Sequence[Any],
+    *,
+    grammar: _Grammar[Value] = ...,
+    **options: Unpack[_Keywords],
+) -> ToolRun[Value]: ...
+@overload
+def run_tools(
+    model: Model,
+    messages: Sequence[Any],
+    tools: Sequence[Any],
+    *,
+    grammar: "TypeForm[Value]",
+    **options: Unpack[_Keywords],
+) -> ToolRun[Value]: ...
 def run_tools(
     model: tokenloom.Model,
     messages: Sequence[Any],
@@ -60,7 +86,24 @@ def run_tools(
                 on_result(call, result)
 
 
-@typed_as(signatures.arun_tools)
+@overload
+async def arun_tools(
+    model: Model,
+    messages: Sequence[Any],
+    tools: Sequence[Any],
+    *,
+    grammar: _Grammar[Value] = ...,
+    **options: Unpack[_Keywords],
+) -> ToolRun[Value]: ...
+@overload
+async def arun_tools(
+    model: Model,
+    messages: Sequence[Any],
+    tools: Sequence[Any],
+    *,
+    grammar: "TypeForm[Value]",
+    **options: Unpack[_Keywords],
+) -> ToolRun[Value]: ...
 async def arun_tools(
     model: tokenloom.Model,
     messages: Sequence[Any],

@@ -52,7 +52,7 @@ class Media:
                 raise tokenloom.OptionError("a picture or sound needs a model", option=place)
             prompt += _items(part, place, model) + tokenize(text, False)
             if (cells := cells_of(prompt)) >= model.n_ctx:
-                raise tokenloom.OptionError(
+                raise tokenloom.PromptTooLongError(
                     f"the prompt is too long: {cells} tokens up to the picture or sound in {place} "
                     f"leave no room in the context of {model.n_ctx}; shorten it or raise n_ctx"
                 )

@@ -10,9 +10,8 @@ from typing import Any
 from pydantic import BaseModel
 
 import tokenloom
+from tokenloom import Turn
 from tokenloom_json_schema.partial import PartialJsonError, partial_value
-
-from .reply import Turn
 
 Message = dict[str, Any]
 

@@ -7,10 +7,11 @@ import tokenloom
 
 
 @tokenloom.hookimpl
-def tokenloom_chat() -> dict[str, tokenloom.ChatProvider]:
+def tokenloom_model_methods() -> dict[str, Callable[..., Any]]:
     from .provider import Chat
 
-    return {"chat": Chat()}
+    chat = Chat()
+    return {"chat": chat.chat, "achat": chat.achat, "chat_many": chat.chat_many, "chat_prompt": chat.prompt}
 
 
 @tokenloom.hookimpl

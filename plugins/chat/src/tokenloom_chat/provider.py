@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import tokenloom
+from tokenloom import Reply
 
 from .fields import with_field_list
 from .media import cells_of
 from .messages import MEDIA_AS_PARTS
 from .options import AnswerOptions, TemplateOptions, TurnOptions
-from .reply import Reply
 from .request import AsyncChatStream, ChatStream, Request, apply_template
 
 

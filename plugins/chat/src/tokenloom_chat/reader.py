@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import tokenloom
+from tokenloom import CallDelta, Delta, ToolCall, Turn
 
 from .arguments import ArgumentWriter, load_arguments
 from .formats import Calls, Format
@@ -25,7 +26,6 @@ from .peg import (
     optional,
 )
 from .peg.terminals import BLANKS
-from .reply import CallDelta, Delta, ToolCall, Turn
 from .strays import Strays
 from .tools import Tool
 

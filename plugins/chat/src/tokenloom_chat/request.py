@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, Self
 
 import tokenloom
+from tokenloom import Delta, Reply
 from tokenloom_json_schema.partial import PartialJsonError, partial_value
 
 from .answers import answer_grammar
@@ -21,7 +22,6 @@ from .media import cells_of
 from .messages import checked_messages
 from .options import TemplateOptions, TurnOptions, json_style
 from .prefill import Prefill, after_text
-from .reply import Delta, Reply
 from .template import template_of
 
 _REASONING = "reasoning"

@@ -2,7 +2,7 @@ from typing import Any, Generic, NamedTuple
 
 from typing_extensions import TypeVar
 
-from .reply import Reply
+from tokenloom import Reply
 
 Value = TypeVar("Value", covariant=True, default=Any)
 

@@ -19,7 +19,6 @@ _FIELDS = {
     "reasoning_opens": "opens",
     "reasoning_end_on_new_line": "end_on_new_line",
 }
-_KEYWORDS = {field: keyword for keyword, field in _FIELDS.items()}
 
 
 class ReasoningOptions(tokenloom.RequestOptions):
@@ -47,18 +46,5 @@ class ReasoningOptions(tokenloom.RequestOptions):
     )
 
     def configure(self, plan: tokenloom.Plan) -> None:
-        stages = [stage for stage in plan.samplers if isinstance(stage, ReasoningBudget)]
-        if len(stages) > 1:
+        if len(plan.fill(ReasoningBudget, self, _FIELDS)) > 1:
             raise tokenloom.OptionError("the chain holds reasoning_budget twice")
-        given = {_FIELDS[keyword]: value for keyword, value in vars(self).items() if value is not None}
-        if not given:
-            return
-        own = {field: getattr(stage, field) for stage in stages for field in stage.model_fields_set}
-        try:
-            filled = ReasoningBudget(**{**own, **given})
-        except tokenloom.OptionError as error:
-            raise tokenloom.OptionError(error.reason, option=_KEYWORDS.get(error.option or "")) from None
-        for field, value in own.items():
-            if getattr(filled, field) != value:
-                raise tokenloom.OptionError(f"{_KEYWORDS[field]} is given in samplers too")
-        plan.samplers = [*(stage for stage in plan.samplers if stage not in stages), filled]

@@ -52,21 +52,15 @@ class GuidanceOptions(tokenloom.RequestOptions):
     )
 
     def configure(self, plan: tokenloom.Plan) -> None:
-        fields = {"negative_prompt": self.negative_prompt, "scale": self.guidance_scale}
-        given = {name: value for name, value in fields.items() if value is not None}
-        stages = [stage for stage in plan.samplers if isinstance(stage, Guidance)]
-        if not given and not stages:
+        # It comes first unless the chain places it, as a cut would hide the tokens that it raises.
+        fields = {"negative_prompt": "negative_prompt", "guidance_scale": "scale"}
+        if not (stages := plan.fill(Guidance, self, fields, at=0)):
             return
-        own = {name: getattr(stage, name) for stage in stages for name in stage.model_fields_set}
-        if len(stages) > 1 or own.keys() & given.keys():
+        if len(stages) > 1:
             raise tokenloom.OptionError("guidance is given twice")
         if plan.search is not None:
             raise tokenloom.OptionError("guidance cannot be combined with a search")
-        filled = Guidance(**own, **given)
-        # It comes first unless the chain places it, as a cut would hide the tokens that it raises.
-        chain = plan.samplers if stages else [filled, *plan.samplers]
-        plan.samplers = [filled if isinstance(stage, Guidance) else stage for stage in chain]
-        plan.search = Guided(negative=_tokens(filled.negative_prompt, plan))
+        plan.search = Guided(negative=_tokens(stages[0].negative_prompt, plan))
 
 
 def _tokens(prompt: str | tuple[int, ...], plan: tokenloom.Plan) -> tuple[int, ...]:

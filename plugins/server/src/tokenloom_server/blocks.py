@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 import tokenloom
-from tokenloom_chat import Delta, Reply
+from tokenloom import Delta, Reply
 
 from .service import Progress
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from tokenloom_chat import CallDelta, Chat, ChatTemplate, Reply, template_of
+from tokenloom import CallDelta, Reply
+from tokenloom_chat import Chat, ChatTemplate, template_of
 
 from .bodies import ChatBody, ControlBody
 from .catalog import template_options

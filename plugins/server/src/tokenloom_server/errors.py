@@ -63,7 +63,7 @@ def api_error(error: Exception) -> ApiError:
         known = {name: value for name, value in place.items() if value is not None}
         return ApiError(400, message, "invalid_grammar", **known)
     if isinstance(error, tokenloom.OptionError | tokenloom.PluginError | TemplateError):
-        code = "context_length_exceeded" if message.startswith("the prompt is too long") else None
+        code = "context_length_exceeded" if isinstance(error, tokenloom.PromptTooLongError) else None
         option = error.option if isinstance(error, tokenloom.OptionError) else None
         opening = _PARAM.match(message)
         return ApiError(400, message, code, param=option or (opening and opening[1]))

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator
 from fastapi import APIRouter, Request, Response
 from pydantic_core import from_json
 
-from tokenloom_chat import Chat, Reply, TemplateOptions
+from tokenloom import Reply
+from tokenloom_chat import Chat, TemplateOptions
 
 from .blocks import Block, Change, blocks_of, changes_of
 from .catalog import template_options

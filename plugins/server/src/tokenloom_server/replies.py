@@ -8,7 +8,7 @@ from fastapi import Response
 from pydantic_core import to_json
 
 import tokenloom
-from tokenloom_chat import Reply
+from tokenloom import Reply
 
 from .service import Job, Outcome
 

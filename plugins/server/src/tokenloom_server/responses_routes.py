@@ -8,7 +8,8 @@ from itertools import count
 from fastapi import APIRouter, Request, Response
 
 import tokenloom
-from tokenloom_chat import Chat, Reply
+from tokenloom import Reply
+from tokenloom_chat import Chat
 
 from .blocks import Block, Change, blocks_of, changes_of
 from .errors import ApiError

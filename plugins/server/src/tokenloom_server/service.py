@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from fastapi import Request
 
 import tokenloom
-from tokenloom_chat import Delta, Reply
+from tokenloom import Delta, Reply
 
 from .catalog import Catalog
 from .fields import Fields, as_keywords, parse_body, renamed
