@@ -107,7 +107,8 @@ for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         importlib.import_module(module.name)
 """
 # These need an extra, or run when imported.
-NOT_IMPORTED = ["tokenloom.__main__", "tokenloom.testing.conformance", "tokenloom_extract.routes"]
+NOT_IMPORTED = ["tokenloom.__main__", "tokenloom.testing.conformance"]
+NOT_IMPORTED += ["tokenloom_extract.routes", "tokenloom_extract.web.app"]
 # The first adds to the second where both are installed.
 EXTENDS = [("tokenloom-extract", "tokenloom-server")]
 PROJECTS = [
