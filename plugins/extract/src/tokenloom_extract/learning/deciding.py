@@ -77,7 +77,7 @@ class Decision:
             taken.sort(key=lambda each: each[1].parts)
             items: list[Found] = [each for _, each in taken]
             if top.item and top.item.members:
-                items = list(self._items(top, taken, calibration))
+                items = list(self._items(top, taken))
             if top.item:
                 found[top] = items or Finding(None, math.prod(slot.absent for slot in own))
             else:
@@ -206,9 +206,7 @@ class Decision:
         most = 1 - 0.2 / (self._known.habits[slot.field].tally["documents"] + 2)
         return Finding.of(replace(candidate, chance=candidate.chance * most), parts, self._layout)
 
-    def _items(
-        self, top: Node, taken: list[tuple[Field, Finding]], calibration: Calibration
-    ) -> Iterator[Found]:
+    def _items(self, top: Node, taken: list[tuple[Field, Finding]]) -> Iterator[Found]:
         assert top.item is not None
         members = {field: habits for field, habits in self._known.habits.items() if field.top is top}
         usual = sum(

@@ -6,8 +6,7 @@ import json
 import os
 import zipfile
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
-from importlib.resources import files
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ import tokenloom
 
 from ..records import replacing
 from ..shapes import Node, Shape
-from ..weighing.weights import Weights
+from ..weighing.weights import Weights, fitted_weights
 from .calibration import Calibration
 from .deciding import Knowledge
 from .evaluation import WANTED_PRECISION, Evaluation, Mark
@@ -206,9 +205,8 @@ def digest_of_model(model: tokenloom.Model) -> str:
     return hashlib.sha256(json.dumps(sorted(model.metadata.items())).encode()).hexdigest()[:16]
 
 
-@cache
 def learning_weights() -> Weights:
-    return Weights(json.loads(files(__package__).joinpath("weights.json").read_bytes()))
+    return fitted_weights(__package__)
 
 
 def _likeness(first: Floats, second: Floats) -> float:

@@ -88,8 +88,8 @@ class Weights:
 
 
 @cache
-def fitted_weights() -> Weights:
-    return Weights(json.loads(files(__package__).joinpath("weights.json").read_bytes()))
+def fitted_weights(package: str = __package__) -> Weights:
+    return Weights(json.loads(files(package).joinpath("weights.json").read_bytes()))
 
 
 def clipped(value: float, bound: float = 10.0) -> float:
