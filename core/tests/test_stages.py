@@ -210,3 +210,14 @@ def test_a_hook_wrapper_is_refused_by_name():
     with pytest.raises(PluginError, match="tokenloom_samplers cannot be a wrapper"):
         registry.register(Plugin(), "wrapping")
     assert "top_k" in registry.claims("samplers")
+
+
+def test_keywords_fill_a_subclass_of_their_stage():
+    class Kind(tokenloom.Sampler):
+        size: int = 1
+
+    class Subclass(Kind):
+        pass
+
+    plan = scripted_model(VOCAB, writes(VOCAB, "a")).plan(samplers=[Subclass()])
+    assert plan.fill(Kind, Kind(size=5), {"size": "size"}) == plan.samplers == [Subclass(size=5)]

@@ -71,14 +71,14 @@ class Plan:
         given = {
             name: value for word, name in fields.items() if (value := getattr(options, word)) is not None
         }
-        if given and not any(type(stage) is kind for stage in self.samplers):
+        if given and not any(isinstance(stage, kind) for stage in self.samplers):
             self.samplers.insert(len(self.samplers) if at is None else at, kind.model_construct())
         keywords, stages = {name: word for word, name in fields.items()}, []
         for index, stage in enumerate(self.samplers):
-            if type(stage) is kind:
+            if isinstance(stage, kind):
                 own = {name: getattr(stage, name) for name in stage.model_fields_set}
                 try:
-                    stages.append(kind(**{**defaults, **own, **given}) if given or defaults else stage)
+                    stages.append(type(stage)(**{**defaults, **own, **given}) if given or defaults else stage)
                 except OptionError as error:
                     raise OptionError(
                         error.reason, option=keywords.get(error.option or "", error.option)
