@@ -17,6 +17,7 @@ SPELT_OUT = ("grammar", "tools")
 # What a caller may pass, where that is more than the field holds after validation.
 GIVEN = {
     "wrappers": "Sequence[Wrapper]",
+    "edits": "Sequence[RequestOptions]",
     "samplers": "Sampler | Sequence[Sampler | str] | None",
     "drafter": "Drafter | str | None",
     "search": "Search | Sequence[Search | str] | None",
@@ -27,6 +28,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
 from .api.drafter import Drafter
+from .api.plan import RequestOptions
 from .api.sampler import Sampler
 from .api.search import Search
 from .api.wrappers import Wrapper

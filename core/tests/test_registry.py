@@ -1,5 +1,6 @@
 import sys
 from dataclasses import replace
+from typing import ClassVar
 
 import pytest
 
@@ -120,3 +121,24 @@ def test_a_transform_sits_between_the_user_and_any_engine():
     registry = Registry.discover()
     registry.register(Shouting(), "shouting")
     assert tokenloom.compile_grammar("llg:regex:ab", VOCAB, registry=registry).accepts("AB")
+
+
+def test_edits_take_their_place_among_the_groups():
+    seen = []
+
+    class Early(tokenloom.RequestOptions):
+        order: ClassVar[int] = -1000
+
+        def configure(self, plan):
+            seen.append(len(plan.samplers))
+
+    class Late(Early):
+        order: ClassVar[int] = 0
+
+    plan = scripted_model(VOCAB, prefers(VOCAB, "a")).plan(edits=[Late(), Early()])
+    assert seen == [0, len(plan.samplers)] and plan.samplers
+
+
+def test_options_say_which_keyword_they_serve():
+    assert tokenloom.GenerateOptions.fields_serving("grammar") == {"grammar_root"}
+    assert tokenloom.GenerateOptions.fields_serving("drafter") == set()

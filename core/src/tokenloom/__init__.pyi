@@ -50,6 +50,7 @@ from .api.results import Cut as Cut
 from .api.results import Event as Event
 from .api.results import Result as Result
 from .api.results import Stats as Stats
+from .api.results import result_log as result_log
 from .api.sampler import LogitsProcessor as LogitsProcessor
 from .api.sampler import Rewind as Rewind
 from .api.sampler import Router as Router
@@ -78,6 +79,7 @@ from .llama.heads import DraftHead as DraftHead
 from .llama.installation import list_devices as list_devices
 from .llama.load_options import LoadOptions as LoadOptions
 from .llama.projector import Projector as Projector
+from .llama.sampling_options import SamplingOptions as SamplingOptions
 from .loading import fit as fit
 from .loading import load as load
 from .loading import load_draft_head as load_draft_head

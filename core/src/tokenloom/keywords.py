@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
 from .api.drafter import Drafter
+from .api.plan import RequestOptions
 from .api.sampler import Sampler
 from .api.search import Search
 from .api.wrappers import Wrapper
@@ -14,6 +15,7 @@ class Keywords(TypedDict, total=False):
     layout: Literal["auto", "line", "indent", "compact", "free"]
     key_order: Literal["auto", "any", "schema"]
     wrappers: Sequence[Wrapper]
+    edits: Sequence[RequestOptions]
     samplers: Sampler | Sequence[Sampler | str] | None
     drafter: Drafter | str | None
     search: Search | Sequence[Search | str] | None

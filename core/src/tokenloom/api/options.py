@@ -56,17 +56,28 @@ class Options(BaseModel):
         local = {name: field for name, field in cls.model_fields.items() if _is_local(field, {cls})}
         return {*local, *(field.alias for field in local.values() if field.alias)}
 
+    @classmethod
+    def fields_serving(cls, keyword: str) -> set[str]:
+        return {name for name, field in cls.model_fields.items() if _mark(field, "serves") == keyword}
+
 
 def option(
-    default: Any, description: str, *, flags: Sequence[str] | None = None, local: bool = False, **limits: Any
+    default: Any,
+    description: str,
+    *,
+    flags: Sequence[str] | None = None,
+    local: bool = False,
+    serves: str | None = None,
+    **limits: Any,
 ) -> Any:
     """A pydantic field. `flags` replaces the flag made from its name; an empty list means no flag.
 
     Mark it `local` if it names a file, a URL, a model or code: a server then takes it from no request.
+    It `serves` the keyword `grammar` or `drafter` if it only says more about that one. A server's default
+    then gives way to a request's own grammar or drafter, and a job may resume with other drafts.
     """
-    extra: dict[str, Any] = {} if flags is None else {"flags": list(flags)}
-    if local:
-        extra["local"] = True
+    marks = {"flags": flags and list(flags), "local": local or None, "serves": serves}
+    extra: dict[str, Any] = {name: mark for name, mark in marks.items() if mark is not None}
     return Field(default, description=description, json_schema_extra=extra or None, **limits)
 
 
@@ -80,9 +91,12 @@ def untrusted() -> Iterator[None]:
         _untrusted.reset(token)
 
 
+def _mark(field: FieldInfo, name: str) -> object:
+    return field.json_schema_extra.get(name) if isinstance(field.json_schema_extra, dict) else None
+
+
 def _is_local(field: FieldInfo, seen: set[type]) -> bool:
-    extra = field.json_schema_extra
-    return (isinstance(extra, dict) and bool(extra.get("local"))) or _reaches_out(field.annotation, seen)
+    return bool(_mark(field, "local")) or _reaches_out(field.annotation, seen)
 
 
 def _reaches_out(annotation: Any, seen: set[type]) -> bool:

@@ -19,12 +19,24 @@ from .wrappers import Wrapper
 S = TypeVar("S", bound=Sampler)
 
 
+class RequestOptions(Options):
+    """Each field is a keyword of `generate` and a flag of the command line."""
+
+    order: ClassVar[int] = 0
+    """Groups configure a request from the lowest order up."""
+
+    def configure(self, plan: "Plan") -> None:
+        """Changes the request. Runs for every request, whether or not a field was given."""
+        raise NotImplementedError
+
+
 class GenerateOptions(Options):
     grammar: Any = option(None, "grammar text, a JSON Schema dict, a type or a Grammar", flags=[])
-    grammar_root: str | None = option(None, "the rule that a GBNF grammar starts from")
+    grammar_root: str | None = option(None, "the rule that a GBNF grammar starts from", serves="grammar")
     layout: Layout = option("auto", "the whitespace of JSON output")
     key_order: KeyOrder = option("auto", "the order in which JSON keys may be written")
     wrappers: tuple[Wrapper, ...] = option((), "grammars around the request's own", flags=[], local=True)
+    edits: tuple[RequestOptions, ...] = option((), "further groups that edit the plan", flags=[], local=True)
     samplers: Any = option(None, "the chain, such as top_k:40,temperature:0.8")
     drafter: Any = option("auto", "auto, none, or a drafter with its options")
     search: Any = option(None, "a search with its options, such as beam:4")
@@ -104,14 +116,3 @@ class Plan:
 
 def _in_stage(stage: Sampler, context: Any, inner: Grammar) -> Grammar:
     return Grammar(inner.vocab, lambda: stage.wrap(inner.matcher(), context))
-
-
-class RequestOptions(Options):
-    """Each field is a keyword of `generate` and a flag of the command line."""
-
-    order: ClassVar[int] = 0
-    """Groups configure a request from the lowest order up."""
-
-    def configure(self, plan: Plan) -> None:
-        """Changes the request. Runs for every request, whether or not a field was given."""
-        raise NotImplementedError

@@ -1,3 +1,4 @@
+import logging
 from typing import Any, Generic, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -6,6 +7,9 @@ from typing_extensions import TypeVar
 Value = TypeVar("Value", covariant=True, default=Any)
 Origin = Literal["sampled", "forced", "drafted"]
 FinishReason = Literal["stop", "length"]
+
+result_log = logging.getLogger("tokenloom.results")
+"""For warnings about one result that its notes hold too. A job with many results turns it off."""
 
 
 class Record(BaseModel):

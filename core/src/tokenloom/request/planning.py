@@ -53,7 +53,7 @@ def make_plan(model: ModelView, keywords: Mapping[str, Any]) -> Plan:
         grammar=_grammar(options, model),
         wrappers=list(options.wrappers),
     )
-    for group in configured:
+    for group in sorted([*configured, *options.edits], key=lambda group: group.order):
         group.configure(plan)
     if plan.search is not None:
         plan.search.configure(plan)

@@ -87,15 +87,14 @@ def _only(key: str, requests: Iterable[Request | tokenloom.Error]) -> Iterator[A
 def _without_confidence_warnings() -> Iterator[None]:
     """Such a warning cannot name its row. The record and the summary do."""
 
-    def is_other(entry: logging.LogRecord) -> bool:
-        return entry.module != "confidence"
+    def never(entry: logging.LogRecord) -> bool:
+        return False
 
-    logger = logging.getLogger("tokenloom")
-    logger.addFilter(is_other)
+    tokenloom.result_log.addFilter(never)
     try:
         yield
     finally:
-        logger.removeFilter(is_other)
+        tokenloom.result_log.removeFilter(never)
 
 
 def _fields(outcome: Any, request: Request) -> Record:

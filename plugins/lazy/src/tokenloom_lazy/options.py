@@ -5,7 +5,8 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator
 
 import tokenloom
-from tokenloom import option
+
+_option = partial(tokenloom.option, serves="grammar")
 
 
 def _one_as_many(value: object) -> object:
@@ -16,17 +17,17 @@ class LazyOptions(tokenloom.RequestOptions):
     # After the groups that may set a grammar.
     order: ClassVar[int] = 50
 
-    grammar_triggers: Annotated[tuple[Any, ...], BeforeValidator(_one_as_many)] | None = option(
+    grammar_triggers: Annotated[tuple[Any, ...], BeforeValidator(_one_as_many)] | None = _option(
         None, "a word at which the grammar takes over", flags=["--grammar-trigger"]
     )
-    grammar_trigger_patterns: tokenloom.Texts | None = option(
+    grammar_trigger_patterns: tokenloom.Texts | None = _option(
         None, "the same, as a regular expression", flags=["--grammar-trigger-pattern"]
     )
-    grammar_trigger_tokens: Annotated[tuple[int, ...], BeforeValidator(_one_as_many)] | None = option(
+    grammar_trigger_tokens: Annotated[tuple[int, ...], BeforeValidator(_one_as_many)] | None = _option(
         None, "the same, as a token id", flags=["--grammar-trigger-token"]
     )
-    grammar_after_trigger: bool = option(False, "the grammar describes what follows the trigger")
-    grammar_repeat: bool = option(False, "free the text again each time the grammar completes")
+    grammar_after_trigger: bool = _option(False, "the grammar describes what follows the trigger")
+    grammar_repeat: bool = _option(False, "free the text again each time the grammar completes")
 
     def configure(self, plan: tokenloom.Plan) -> None:
         patterns, tokens = self.grammar_trigger_patterns or (), self.grammar_trigger_tokens or ()

@@ -26,9 +26,10 @@ class SpeculationOptions(tokenloom.RequestOptions):
         "a smaller model to draft with",
         flags=["-md", "--model-draft", "--spec-draft-model"],
         local=True,
+        serves="drafter",
     )
     prediction: Annotated[str | None, BeforeValidator(_as_text)] = tokenloom.option(
-        None, "text that the output is expected to be like, to draft from"
+        None, "text that the output is expected to be like, to draft from", serves="drafter"
     )
 
     def configure(self, plan: tokenloom.Plan) -> None:

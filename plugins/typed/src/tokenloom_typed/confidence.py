@@ -1,7 +1,6 @@
 """For each part of a JSON result, how much the model wanted to write it."""
 
 import json
-import logging
 import math
 import re
 from bisect import bisect_left, bisect_right
@@ -10,8 +9,6 @@ from itertools import accumulate
 from typing import Any
 
 import tokenloom
-
-logger = logging.getLogger("tokenloom")
 
 _PIECE = re.compile(
     r'\s*(?:("(?:[^"\\]|\\.)*+")|([\[{])|([\]}])|([,:])|(true|false|null|-?[0-9][0-9.eE+-]*))'
@@ -63,7 +60,7 @@ def with_confidence(result: tokenloom.Result, threshold: float) -> tokenloom.Res
             "doubtful": math.exp(logprob) < threshold and result.text[start] not in "[{",
         }
     if doubtful := [pointer or "the value" for pointer, field in fields.items() if field["doubtful"]]:
-        logger.warning(
+        tokenloom.result_log.warning(
             "the model was unsure, or overruled by the grammar, at %s: check these", ", ".join(doubtful)
         )
     return result.model_copy(update={"notes": {**result.notes, "confidence": fields}})
