@@ -80,6 +80,7 @@ from .llama.installation import list_devices as list_devices
 from .llama.load_options import LoadOptions as LoadOptions
 from .llama.projector import Projector as Projector
 from .llama.sampling_options import SamplingOptions as SamplingOptions
+from .llama.split import SplitGguf as SplitGguf
 from .loading import fit as fit
 from .loading import load as load
 from .loading import load_draft_head as load_draft_head

@@ -1,7 +1,6 @@
 """Whether a model gets our CPU kernels, and how much of it they run."""
 
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import tokenloom_native
 
 from .host import available_memory
 from .load_options import LoadOptions
+from .split import SplitGguf
 
 _NO_BUILD = "ggml: ours need AVX2 or NEON with dot products, and tokenloom's own build of llama.cpp"
 
@@ -37,9 +37,7 @@ def describe_kernels(context: "tokenloom_native.Context | None" = None) -> str:
 
 
 def _bytes_in_all_parts(path: Path) -> int:
-    parts = [str(path)]
-    if split := re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", str(path), re.DOTALL):
-        parts = [f"{split[1]}-{part + 1:05}-of-{split[2]}.gguf" for part in range(int(split[2]))]
+    parts = split.files if (split := SplitGguf.of(str(path))) else [str(path)]
     # Loading says what is wrong with a file.
     with suppress(OSError, ValueError):
         return sum(map(os.path.getsize, parts))
