@@ -51,6 +51,8 @@ def _refuse_constant(name: str) -> NoReturn:
 class GrammarEngine(ABC):
     kinds: Sequence[str] = ("",)
     """What may follow the engine's prefix. The empty kind is the prefix alone."""
+    unbounded_kinds: Sequence[str] = ()
+    """Those of its named kinds whose work has no limit. A server takes them only if its operator says so."""
     json_schema_rank = 0
     """Of the engines with the kind `json_schema`, the highest rank gets dicts and types."""
     rounds_integers = False

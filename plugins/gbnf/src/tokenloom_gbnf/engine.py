@@ -7,6 +7,7 @@ import tokenloom
 
 class Engine(tokenloom.GrammarEngine):
     kinds = ("", "llama", "json_schema", "json")
+    unbounded_kinds = ("llama",)
     json_schema_rank = 5
     takes_root = True
 
