@@ -107,6 +107,7 @@ class SamplingOptions(tokenloom.RequestOptions):
     @field_validator("top_k")
     @classmethod
     def _all_is_off(cls, count: int | None) -> int | None:
+        # llama.cpp writes "all tokens" as -1 too.
         return 0 if count == -1 else count
 
     def configure(self, plan: tokenloom.Plan) -> None:
@@ -123,8 +124,11 @@ class SamplingOptions(tokenloom.RequestOptions):
         defaults = _by_stage(carried)
         for kind in dict.fromkeys(map(type, chain)):
             family = MirostatV2 if kind is Mirostat else kind
-            fields = {name: field for name, (own, field) in _TARGETS.items() if own is family}
-            plan.fill(kind, self, fields | _shared_by(kind), defaults=defaults.get(family, {}))
+            plan.fill(kind, self, _keywords_of(kind), defaults=defaults.get(family, {}))
+
+    def fields_filled(self, kind: type[Sampler]) -> set[str]:
+        """The fields that these options set in a stage of this kind, and that a chain may not set too."""
+        return {field for name, field in _keywords_of(kind).items() if getattr(self, name) is not None}
 
     @classmethod
     def in_force(cls, chain: Sequence[Sampler]) -> dict[str, Any]:
@@ -171,9 +175,10 @@ def _usable(in_file: Iterable[tuple[str, str]], registry: tokenloom.Registry) ->
                 if name == "sequence":
                     carried[name] = [*carried.get(name, ()), *tokenloom.parse_samplers(part, registry)]
                     continue
-                for stage_type, fields in _by_stage({name: part}).items():
+                checked = getattr(SamplingOptions(**{name: part}), name) if name in _TARGETS else part
+                for stage_type, fields in _by_stage({name: checked}).items():
                     stage_type(**fields)
-                carried[name] = part
+                carried[name] = checked
             except tokenloom.Error as error:
                 _log.warning("the model file's %s is left out: %s", key, error)
     if "sequence" in carried:
@@ -184,6 +189,11 @@ def _usable(in_file: Iterable[tuple[str, str]], registry: tokenloom.Registry) ->
 
 def _mirostat(version: int | str | None) -> type[Sampler] | None:
     return {"1": Mirostat, "2": MirostatV2}.get(str(version))
+
+
+def _keywords_of(kind: type[Sampler]) -> dict[str, str]:
+    own = {name: field for name, (target, field) in _TARGETS.items() if issubclass(kind, target)}
+    return own | _shared_by(kind)
 
 
 def _shared_by(kind: type[Sampler]) -> dict[str, str]:
@@ -199,8 +209,7 @@ def _by_stage(values: dict[str, Any]) -> dict[type, dict[str, Any]]:
     for name, value in values.items():
         if name in _TARGETS:
             stage_type, field = _TARGETS[name]
-            # llama.cpp writes "all tokens" as -1 too.
-            fields[stage_type][field] = 0 if name == "top_k" and str(value) == "-1" else value
+            fields[stage_type][field] = value
     return fields
 
 
