@@ -129,9 +129,28 @@ def test_thoughts_are_free_budgeted_and_wake_no_grammar(chat, writer, tools, reg
     assert chat(model, reasoning_budget=3, enable_thinking=True).reasoning == "Use"
 
 
-def test_without_the_budget_plugin_a_constrained_answer_starts_at_once(chat, writer, registry_without):
-    model = writer("json", '<think>\n</think>{"total": 4}', registry=registry_without("reasoning_budget"))
-    assert chat(model, grammar=TOTAL, enable_thinking=True).value == {"total": 4}
+def test_thoughts_stay_free_where_the_budgets_keywords_are_not_registered(chat, writer, registry_without):
+    model = writer("json", '<think>\nHm.</think>{"total": 4}', registry=registry_without("reasoning_budget"))
+    reply = chat(model, grammar=TOTAL, enable_thinking=True)
+    assert (reply.reasoning, reply.value) == ("Hm.", {"total": 4})
+
+
+def test_the_plan_keeps_the_callers_keywords_and_edits(chat, writer, tools):
+    seen = []
+
+    class Noting(tokenloom.RequestOptions):
+        def configure(self, plan):
+            seen.append((plan.options.grammar, plan.options.layout))
+
+    options = {"tools": tools, "grammar": TOTAL, "layout": "compact", "edits": [Noting()]}
+    assert chat(writer("json", '{"total":4}'), **options).value == {"total": 4}
+    assert seen == [(TOTAL, "compact")]
+
+
+def test_markers_in_a_chain_win_over_the_formats(chat, writer):
+    chain = 'reasoning_budget:start_marker="((":end_marker="))",greedy'
+    reply = chat(writer("json", "((Hm.))Yes."), samplers=chain)
+    assert (reply.reasoning, reply.content) == ("Hm.", "Yes.")
 
 
 def test_channels_hold_thoughts_calls_and_a_constrained_answer(chat, writer, tools):

@@ -84,6 +84,25 @@ def test_the_engine_without_a_work_limit_needs_the_operators_consent(connect, sc
     assert connect(scripted(""), allow_llama_grammars=True).said(**body) == "a"
 
 
+def test_any_engine_can_mark_a_kind_as_unbounded(connect, scripted):
+    class Risky(tokenloom.GrammarEngine):
+        kinds, unbounded_kinds = ("safe", "wild"), ("wild",)
+
+        def compile(self, source, vocab):
+            return tokenloom.compile_grammar('root ::= "ok"', vocab)
+
+    class Plugin:
+        @tokenloom.hookimpl
+        def tokenloom_grammar_engines(self):
+            return {"risky": Risky()}
+
+    registry = tokenloom.Registry.discover()
+    registry.register(Plugin(), "risky")
+    client = connect(scripted("", registry=registry))
+    assert client.said(grammar="risky:safe:") == "ok"
+    assert "risky:wild: has no work limit" in client.refusal(client.chat(grammar="risky:wild:"))["message"]
+
+
 def test_a_request_wins_over_default_options(connect, scripted):
     client = connect(scripted("Hello there"), defaults={"top_k": "7", "max_tokens": 1})
     assert (client.said(), client.said(max_tokens=-1)) == ("Hello", "Hello there")

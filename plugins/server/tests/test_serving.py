@@ -63,7 +63,7 @@ def test_one_bad_prompt_cancels_the_others_of_its_request(connect, slow, until):
 
 
 def test_a_waiting_stream_is_kept_alive(connect, slow, until, monkeypatch):
-    monkeypatch.setattr("tokenloom_server.service.PING_SECONDS", 0.01)
+    monkeypatch.setattr("tokenloom_server.events.PING_SECONDS", 0.01)
     client = connect(model := slow(n_slots=1))
     with left_open(client):
         until(lambda: model.activity.running)

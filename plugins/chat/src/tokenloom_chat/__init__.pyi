@@ -9,11 +9,11 @@ from .jinja import TemplateError as TemplateError
 from .loop import arun_tools as arun_tools
 from .loop import run_tools as run_tools
 from .mcp_client import mcp_tools as mcp_tools
+from .options import AnswerOptions as AnswerOptions
+from .options import Chat as Chat
 from .options import TemplateOptions as TemplateOptions
-from .provider import Chat as Chat
+from .provider import apply_template as apply_template
 from .reader import Reader as Reader
-from .request import AsyncChatStream as AsyncChatStream
-from .request import ChatStream as ChatStream
 from .tagged import ArgumentTags as ArgumentTags
 from .template import ChatTemplate as ChatTemplate
 from .template import template_of as template_of

@@ -4,12 +4,29 @@ from collections.abc import Sequence
 
 import tokenloom
 
+from .formats import Format
+
+
+def after_text(text: str, grammar: tokenloom.Grammar) -> tokenloom.Grammar:
+    """What may follow `text` in `grammar`. Its value is that of the whole."""
+
+    def new_matcher() -> tokenloom.Matcher:
+        matcher = grammar.matcher()
+        if not matcher.consume_text(text):
+            raise tokenloom.OptionError(
+                f"no text of the grammar starts with {text!r:.80}", option="continue_final_message"
+            )
+        return tokenloom.MatcherWrapper(matcher)
+
+    parse = grammar.parse
+    return tokenloom.Grammar(grammar.vocab, new_matcher, parse and (lambda rest: parse(text + rest)))
+
 
 def answer_grammar(
-    answer: tokenloom.Grammar, opening: str, calls: tokenloom.Grammar | None
+    form: Format, calls: tokenloom.Grammar | None, answer: tokenloom.Grammar
 ) -> tokenloom.Grammar:
-    """`opening` and then `answer`, or else `calls`."""
-    tokens = answer.vocab.tokenize(opening, special=True)
+    """`answer` after any marker that the format puts before it, or else `calls`."""
+    tokens = answer.vocab.tokenize(form.answer_marker, special=True)
     opened = tokenloom.Grammar(answer.vocab, lambda: _Opened(tokens, answer.matcher()))
     if calls is None:
         return opened

@@ -1,14 +1,10 @@
-from __future__ import annotations
-
 import codecs
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Generic
-
-from typing_extensions import TypeVar
+from typing import Any
 
 import tokenloom
 from tokenloom import Turn
@@ -16,6 +12,7 @@ from tokenloom_json_schema import SchemaGrammar, guard_embedded, normal
 from tokenloom_lazy import lazy_grammar
 
 from .formats import Calls, Format
+from .media import cells_of
 from .peg import to_grammar
 from .peg.grammar import Engine, Rewrite
 from .reader import Reader, turn_pattern
@@ -24,16 +21,14 @@ from .schemas import Schema, closed
 from .strays import Strays
 from .tools import Tool
 
-Template = TypeVar("Template", bound=Renderer, default=Any)
-
 _ENGINES: tuple[Engine, ...] = ("llg", "gbnf")
 
 
 @dataclass(frozen=True)
-class Applied(Generic[Template]):
+class Applied:
     """A template applied to a conversation."""
 
-    template: Template
+    template: Renderer
     prompt: str
     tokens: list[Any]
     """Ids, and `PromptItem`s for any pictures or sound. Empty if the template has no vocabulary."""
@@ -45,7 +40,15 @@ class Applied(Generic[Template]):
     parallel: bool
     engine: Engine | None
     layout: tokenloom.Layout
-    key_order: tokenloom.KeyOrder = "auto"
+    key_order: tokenloom.KeyOrder
+    thinking: bool
+    """Whether the prompt ends inside the thoughts."""
+    begun: str
+    """The start of the answer, if the caller wrote it."""
+
+    @property
+    def prompt_tokens(self) -> int:
+        return cells_of(self.tokens)
 
     @cached_property
     def calls(self) -> Calls | None:
@@ -65,15 +68,6 @@ class Applied(Generic[Template]):
         engine = self._compiled[0]
         return self._text(engine, partial(self._masked, engine=engine, key_order="schema"), "schema")
 
-    @property
-    def thinking(self) -> bool:
-        """Whether the prompt ends inside the thoughts."""
-        if self.format.reasoning is None:
-            return False
-        start = self.format.reasoning[0].strip()
-        # The opening is asked too, since the last words of the prompt may be a user's.
-        return self.prompt.rstrip().endswith(start) and start in self.template.opening
-
     def compile(self, *, lazy: bool | None = None) -> tokenloom.Grammar | None:
         """The tool grammar, for the template's vocabulary."""
         if self.calls is None:
@@ -83,11 +77,9 @@ class Applied(Generic[Template]):
             lazy_grammar(grammar, self.calls.triggers) if (self.lazy if lazy is None else lazy) else grammar
         )
 
-    def reader(self) -> Reader:
-        """For output that comes from elsewhere, in pieces."""
-        return self.reader_for(thinking=self.thinking, constrained=False)
-
-    def reader_for(self, *, thinking: bool, constrained: bool) -> Reader:
+    def reader(self, *, constrained: bool = False, routed: bool = False) -> Reader:
+        """For output in pieces. If `routed`, the thoughts are given apart from the text."""
+        thinking = self.thinking and not routed
         pattern = turn_pattern(self.format, self.calls, thinking=thinking, constrained=constrained)
         strays = Strays(self.template.vocab, self.template.source, self.format)
         return Reader(pattern, self.tools, strays=strays, calls=self.calls, parallel=self.parallel)
@@ -124,16 +116,17 @@ class Applied(Generic[Template]):
             raise tokenloom.GrammarError(f"the tools' schemas give no grammar: {error.reason}") from None
 
     def _guarded(self, engine: Engine) -> tokenloom.Grammar:
+        whole = {tool.name: closed(tool.parameters) for tool in self.tools}
+        alone = {name: self._alone(schema, engine, self.key_order) for name, schema in whole.items()}
+        schemas = {name: each for name, each in alone.items() if isinstance(each, SchemaGrammar)}
         as_json: set[str] = set()
 
         def masked(schema: Schema) -> Schema:
             as_json.add(json.dumps(schema))
             return self._masked(schema, engine, self.key_order)
 
-        grammar = self._build(self._text(engine, masked, self.key_order))
-        whole = {tool.name: closed(tool.parameters) for tool in self.tools}
-        alone = {name: self._alone(schema, engine, self.key_order) for name, schema in whole.items()}
-        schemas = {name: each for name, each in alone.items() if isinstance(each, SchemaGrammar)}
+        # Without a guard, nothing would count the keys.
+        grammar = self._build(self._text(engine, masked, self.key_order if schemas else "schema"))
         not_json = [name for name in schemas if json.dumps(whole[name]) not in as_json]
         return guard_embedded(grammar, schemas, self._new_extractor, not_json=not_json)
 
@@ -164,9 +157,6 @@ class Applied(Generic[Template]):
 
     def _text(self, engine: Engine, rewrite: Rewrite, key_order: tokenloom.KeyOrder) -> str:
         assert self.calls is not None
-        if "json_schema" not in self.template.registry.claims("grammar_transforms"):
-            # Without a guard, nothing would count the keys.
-            key_order = "schema"
         try:
             pattern = self.calls.pattern(parallel=self.parallel)
             return to_grammar(

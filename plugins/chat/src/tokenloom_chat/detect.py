@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from .formats import GENERIC, Calls, Format, generic_call, generic_calls, json_arguments, one_of
-from .habits import ANSWER, IDS, KEYS, NAMES, QUESTION, THOUGHT, THOUGHTFUL, TOOLS, USER, VALUES, calling
-from .jinja import TemplateError
+from .formats import GENERIC, NAME, Format, calls_by_name, generic_call, generic_calls, json_arguments
+from .habits import ANSWER, IDS, KEYS, NAMES, THOUGHT, THOUGHTFUL, TOOLS, USER, VALUES, calling
 from .messages import Message
 from .peg import Chars, Choice, Markup, ParseError, Pattern, Seq, Tag, optional, parse
 from .peg.terminals import ATOM
@@ -25,7 +25,7 @@ _USUAL_MARKERS = (
     ("[THINK]", "[/THINK]"),
     ("<|START_THINKING|>", "<|END_THINKING|>"),
 )
-_NAME, _ID, _ARGUMENTS, _NUMBER = "\ue000", "\ue001", "\ue002", "\ue003"
+_ID, _ARGUMENTS, _NUMBER = "\ue001", "\ue002", "\ue003"
 _HOLE = re.compile("([\ue000-\ue003])")
 _INTEGER = 73519
 _json_at = json.JSONDecoder().raw_decode
@@ -70,20 +70,14 @@ class _Probe:
     def __init__(self, template: Renderer) -> None:
         self._template = template
         self._tools = [tool.as_openai() for tool in TOOLS] if template.habits.shows_tools else None
-        self.opening = self._after_question([USER], prompt=True)
+        self.opening = template.after_question([USER], self._tools, prompt=True)
         # The opening's first marker closes the question, and its second starts a turn.
         self._markers = list(filter(_is_marker, _atoms(self.opening)))
         self._ends = {*template.end_tokens, *self._markers[1:2]}
 
-    def _after_question(self, messages: list[Message], *, prompt: bool = False) -> str:
-        try:
-            return self._template.fill(messages, self._tools, prompt).rpartition(QUESTION)[2]
-        except TemplateError:
-            return ""
-
     def whole(self, message: Message) -> str:
         """From the end of the question to the end token."""
-        text = self._after_question([USER, message])
+        text = self._template.after_question([USER, message], self._tools)
         last_word = max(text.rfind(word) for word in (ANSWER, *NAMES, *VALUES, str(_INTEGER)))
         ends = [index for name in self._ends if (index := text.find(name, last_word)) >= 0]
         return text[: min(ends, default=len(text))] if last_word >= 0 else ""
@@ -107,26 +101,10 @@ def detect(template: Renderer) -> Format:
         turn_end=after.strip(),
         example=generic_call('"function_name"', '{"argument_name": "value"}'),
     )
-    if not template.habits.shows_calls:
-        return generic
     try:
-        layout = _layout(probe, template, generic, after)
-        sample = _without_thoughts(probe.written(calling({KEYS[0]: VALUES[0]})), reasoning)
-        sample = sample[max(sample.find(layout.start.strip().partition(_NUMBER)[0]), 0) :]
-        if not parse(layout.calls(TOOLS).pattern(parallel=False) + Markup(" "), sample).complete:
-            return generic
+        return _with_calls(probe, template, generic, after) if template.habits.shows_calls else generic
     except (_Unrecognised, ParseError):
         return generic
-    for word, shown in ((NAMES[0], "function_name"), (KEYS[0], "argument_name"), (VALUES[0], "value")):
-        sample = sample.replace(word, shown)
-    return replace(
-        generic,
-        name=layout.family,
-        calls=layout.calls,
-        markup=tuple(filter(None, [after.removesuffix(layout.tail).strip()])),
-        turn_end=layout.tail.strip(),
-        example=sample.removesuffix(layout.tail),
-    )
 
 
 def _reasoning(probe: _Probe, before_answer: str) -> tuple[str, str] | None:
@@ -177,54 +155,8 @@ def _without_thoughts(text: str, reasoning: tuple[str, str] | None) -> str:
     return text
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """Calls as text with holes: `start`, `body` and `close`, more after `separator`, an end, `tail`."""
-
-    start: str
-    body: str
-    close: str
-    separator: str | None
-    ends: Sequence[str]
-    tail: str
-    """What closes every turn, with or without calls."""
-    tags: ArgumentTags | None
-    trigger: str
-
-    @property
-    def family(self) -> str:
-        if self.tags:
-            return "tag_with_tagged"
-        return "json_native" if re.search(r'\{[^{}]*"$', self.start) else "tag_with_json"
-
-    def calls(self, tools: Sequence[Tool]) -> Calls:
-        before_name, _, from_name = self.body.partition(_NAME)
-        call = one_of(tools, lambda tool: self._filled(_NAME + from_name, tool))
-        triggers = [self.trigger]
-        if not self.trigger:
-            # Where a call is bare JSON, only a tool's name tells it from an answer.
-            opening = (self.start + self.body).partition(_ARGUMENTS)[0].strip()
-            opening = re.split(f"[{_ID}{_NUMBER}]", opening)[0]
-            spellings = {opening, re.sub(r"(?<=[:,]) ", "", opening)}
-            triggers = sorted({text.replace(_NAME, tool.name) for text in spellings for tool in tools})
-        tail = optional(Markup(self.tail)) if self.tail.strip() else Markup(self.tail)
-        return Calls(
-            Seq(self._filled(before_name), call, self._filled(self.close)),
-            triggers,
-            self._filled(self.start),
-            None if self.separator is None else self._filled(self.separator),
-            Seq(Choice(*map(self._filled, self.ends)), tail),
-        )
-
-    def _filled(self, text: str, tool: Tool | None = None) -> Pattern:
-        holes: dict[str, Pattern] = {_ID: Chars(r"A-Za-z0-9_\-", 1, 64), _NUMBER: Chars("0-9", 1, 4)}
-        if tool is not None:
-            arguments = self.tags.arguments(tool) if self.tags else json_arguments(tool)
-            holes |= {_NAME: Tag("name", tool.name), _ARGUMENTS: arguments}
-        return Seq(*(holes.get(part) or Markup(part) for part in _HOLE.split(text) if part))
-
-
-def _layout(probe: _Probe, template: Renderer, plain: Format, after_answer: str) -> _Layout:
+def _with_calls(probe: _Probe, template: Renderer, plain: Format, after_answer: str) -> Format:
+    """Reads calls as text with holes: `start`, `body` and `close`, more after `separator`, an end, `tail`."""
     arguments = {KEYS[0]: VALUES[0]}
     one = probe.written(calling(arguments))
     tags = None if _json_span(one, arguments) else _argument_tags(probe)
@@ -235,15 +167,15 @@ def _layout(probe: _Probe, template: Renderer, plain: Format, after_answer: str)
             text = re.sub(re.escape("".join(parts)) + r"\s*", _ARGUMENTS, text)
         while span := _json_span(text, arguments):
             text = text[: span[0]] + _ARGUMENTS + text[span[1] :]
-        text = re.sub("|".join(NAMES), _NAME, re.sub("|".join(IDS), _ID, text))
+        text = re.sub("|".join(NAMES), NAME, re.sub("|".join(IDS), _ID, text))
         return "".join(_NUMBER if atom.isdigit() else atom for atom in _atoms(text))
 
     found = re.fullmatch(
-        f"(.*?)([{_NAME}{_ID}].*[{_ARGUMENTS}{_ID}])(.*)",
+        f"(.*?)([{NAME}{_ID}].*[{_ARGUMENTS}{_ID}])(.*)",
         _without_thoughts(skeleton(one), plain.reasoning),
         re.S,
     )
-    if not found or _NAME not in found[2] or found[2].count(_ARGUMENTS) != 1:
+    if not found or NAME not in found[2] or found[2].count(_ARGUMENTS) != 1:
         raise _Unrecognised
     start, body, after = found.groups()
     start = _after_last_header(start, probe.opening)
@@ -254,9 +186,40 @@ def _layout(probe: _Probe, template: Renderer, plain: Format, after_answer: str)
     if len(two) == 3 and not any(name in two[1] for name in template.end_tokens):
         close = _prefix(two[1], after).rstrip()
         separator, last = two[1].removeprefix(close), two[2].removesuffix(tail)
-    trigger = _trigger(start, plain.answer_start + after_answer)
     ends = sorted({after.removeprefix(close), last.removeprefix(close)}, key=len, reverse=True)
-    return _Layout(start, body, close, separator, ends, tail, tags, trigger)
+
+    def filled(text: str, tool: Tool | None = None) -> Pattern:
+        holes: dict[str, Pattern] = {_ID: Chars(r"A-Za-z0-9_\-", 1, 64), _NUMBER: Chars("0-9", 1, 4)}
+        if tool is not None:
+            own = tags.arguments(tool) if tags else json_arguments(tool)
+            holes |= {NAME: Tag("name", tool.name), _ARGUMENTS: own}
+        return Seq(*(holes.get(part) or Markup(part) for part in _HOLE.split(text) if part))
+
+    before_name, _, from_name = body.partition(NAME)
+    calls = calls_by_name(
+        filled(before_name),
+        partial(filled, from_name),
+        _triggers(start, body, plain.answer_start + after_answer),
+        close=filled(close),
+        start=filled(start),
+        separator=None if separator is None else filled(separator),
+        end=Seq(Choice(*map(filled, ends)), optional(Markup(tail)) if tail.strip() else Markup(tail)),
+    )
+    sample = _without_thoughts(one, plain.reasoning)
+    sample = sample[max(sample.find(start.strip().partition(_NUMBER)[0]), 0) :]
+    if not parse(calls(TOOLS).pattern(parallel=False) + Markup(" "), sample).complete:
+        raise _Unrecognised
+    for word, shown in ((NAMES[0], "function_name"), (KEYS[0], "argument_name"), (VALUES[0], "value")):
+        sample = sample.replace(word, shown)
+    with_json = "json_native" if re.search(r'\{[^{}]*"$', start) else "tag_with_json"
+    return replace(
+        plain,
+        name="tag_with_tagged" if tags else with_json,
+        calls=calls,
+        markup=tuple(filter(None, [after_answer.removesuffix(tail).strip()])),
+        turn_end=tail.strip(),
+        example=sample.removesuffix(tail),
+    )
 
 
 def _after_last_header(start: str, opening: str) -> str:
@@ -304,7 +267,7 @@ def _argument_tags(probe: _Probe) -> ArgumentTags:
     )
 
 
-def _trigger(start: str, elsewhere: str) -> str:
+def _triggers(start: str, body: str, elsewhere: str) -> list[str]:
     """The shortest start of the calls' markup that an answer would not hold."""
     fixed = _HOLE.split(start)[0].strip()
     trigger = ""
@@ -314,4 +277,8 @@ def _trigger(start: str, elsewhere: str) -> str:
         trigger += atom
         if _is_marker(atom) and trigger not in elsewhere:
             break
-    return trigger.rstrip() if re.search(r"\w", trigger) else ""
+    if re.search(r"\w", trigger):
+        return [trigger.rstrip()]
+    # Where a call is bare JSON, only a tool's name tells it from an answer.
+    opening = re.split(f"[{_ID}{_NUMBER}]", (start + body).partition(_ARGUMENTS)[0].strip())[0]
+    return [opening, re.sub(r"(?<=[:,]) ", "", opening)]

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import tokenloom
 
-from .habits import THOUGHT, THOUGHTFUL
+from .habits import THOUGHT, THOUGHTFUL, USER
 from .jinja import TemplateError
 from .template import ChatTemplate, template_of
 
@@ -33,7 +33,8 @@ def _examine(model: tokenloom.Model, template: ChatTemplate) -> tuple[bool, str]
     if template.format.reasoning is None:
         return False, "Neither its template nor its vocabulary has markers for thoughts."
     start, end = (marker.strip() for marker in template.format.reasoning)
-    if start in template.source or end in template.source or _shows_thoughts(template):
+    source = template.source
+    if start in source or end in source or THOUGHT in template.after_question([USER, THOUGHTFUL]):
         return True, f"Its template has a place for thoughts, between {start} and {end}."
     try:
         chance = _chance_of_opening(model, template.apply([_QUESTION]).tokens, start)
@@ -42,13 +43,6 @@ def _examine(model: tokenloom.Model, template: ChatTemplate) -> tuple[bool, str]
     if chance < _LEAST_CHANCE:
         return False, f"Its template shows no thoughts, and it did not open {start} on a test question."
     return True, f"It opens {start} on a test question, with a probability of {chance:.0%}."
-
-
-def _shows_thoughts(template: ChatTemplate) -> bool:
-    try:
-        return THOUGHT in template.fill([_QUESTION, THOUGHTFUL], None, False)
-    except TemplateError:
-        return False
 
 
 def _chance_of_opening(model: tokenloom.Model, prompt: list[int], start: str) -> float:

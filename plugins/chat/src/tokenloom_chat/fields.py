@@ -8,7 +8,6 @@ import tokenloom
 from tokenloom_json_schema import SchemaGrammar, normal
 
 from .messages import Message, checked_messages
-from .options import json_style
 
 _MOST_LINES = 1000
 _DEEPEST = 8
@@ -18,11 +17,9 @@ def with_field_list(
     messages: Sequence[Any], model: tokenloom.Model, options: Mapping[str, Any]
 ) -> list[Message]:
     """The conversation, with the fields at the start of its last user turn, where requests share them."""
-    grammar = options.get("grammar")
-    if grammar is not None and not isinstance(grammar, tokenloom.Grammar):
-        # The request will find it in the cache.
-        style = json_style(dict(options))
-        grammar = tokenloom.compile_grammar(grammar, model.vocab, registry=model.registry, **style)
+    # The request will find the grammar in the cache.
+    own = {name: options[name] for name in ("grammar", "layout", "key_order") if name in options}
+    grammar = model.plan(**own).grammar
     if not isinstance(grammar, SchemaGrammar):
         raise tokenloom.OptionError("describe_fields needs a schema or a type as the grammar")
     lines = dict.fromkeys(

@@ -51,6 +51,11 @@ class Format:
     write_calls: Callable[[Sequence[dict[str, Any]]], str] | None = None
     """Past calls, each a `name` and `arguments`, as text for a template that leaves them out."""
 
+    @property
+    def answer_marker(self) -> str:
+        """`answer_start`, unless that is only blanks."""
+        return self.answer_start if self.answer_start.strip() else ""
+
 
 def one_of(tools: Iterable[Tool], call: Callable[[Tool], Pattern]) -> Pattern:
     """The call of any tool. A name is tried before the shorter ones that it starts with."""
@@ -61,6 +66,8 @@ def json_arguments(tool: Tool) -> Pattern:
     return Seq(Commit(), Narrowed(BLANKS, ""), Tag("json", Json(closed(tool.parameters))))
 
 
+NAME = "\ue000"
+"""Stands for a tool's name in a text."""
 GENERIC = "generic"
 GENERIC_TRIGGER = "<tool_call>"
 
@@ -77,9 +84,32 @@ def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def generic_calls(tools: Sequence[Tool]) -> Calls:
-    def call(tool: Tool) -> Pattern:
-        return Seq(Tag("name", tool.name), Markup('", "arguments": '), json_arguments(tool))
+def calls_by_name(
+    before: Pattern | str,
+    after: Callable[[Tool], Pattern],
+    triggers: Sequence[str],
+    *,
+    close: Pattern | str = "",
+    **around: Any,
+) -> Callable[[Sequence[Tool]], Calls]:
+    """Calls made of `before`, a tool's name, `after` and `close`. A trigger may hold `NAME`."""
 
-    whole = Seq(Markup('<tool_call>\n{"name": "'), one_of(tools, call), Markup("}\n</tool_call>"))
-    return Calls(whole, [GENERIC_TRIGGER], separator=Markup("\n"))
+    def calls(tools: Sequence[Tool]) -> Calls:
+        call = one_of(tools, lambda tool: Seq(Tag("name", tool.name), after(tool)))
+        spelled = dict.fromkeys(text.replace(NAME, tool.name) for tool in tools for text in triggers)
+        return Calls(Seq(before, call, close), list(spelled), **around)
+
+    return calls
+
+
+def arguments_member(tool: Tool) -> Pattern:
+    return Seq(Markup('", "arguments": '), json_arguments(tool))
+
+
+generic_calls = calls_by_name(
+    Markup('<tool_call>\n{"name": "'),
+    arguments_member,
+    [GENERIC_TRIGGER],
+    close=Markup("}\n</tool_call>"),
+    separator=Markup("\n"),
+)

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from .jinja import TemplateError, sparse
@@ -74,6 +75,7 @@ class Habits:
         extra: Message = {}
         if self.tools_as_functions:
             extra = {"functions": json.dumps([tool["function"] for tool in tools or ()], indent=2)}
+            extra["datetime"] = datetime.now().strftime("%b %d %Y")
         tools = tools or ([] if self.needs_tool_list else None)
         if not self.takes_null_type:
             tools = _without_null_type(tools)

@@ -1,14 +1,13 @@
 """Formats that probing cannot find. Each is registered through the hook, as a third party's would be."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .detect import detect
-from .formats import GENERIC, Calls, Format, as_json, json_arguments, one_of
+from .formats import GENERIC, NAME, Format, arguments_member, as_json, calls_by_name, json_arguments
 from .habits import KEYS, USER, calling
 from .notations import COMMA, GEMMA, PYTHON, keyword_arguments
 from .peg import (
@@ -38,35 +37,21 @@ def _has(template: Renderer, *texts: str) -> bool:
     return all(text in template.source for text in texts)
 
 
-def _name(tool: Tool) -> Pattern:
-    return Tag("name", tool.name)
-
-
 def harmony(template: Renderer) -> Format | None:
     if not _has(template, "<|channel|>", "<|message|>", "functions."):
         return None
-    next_message = "<|end|><|start|>assistant"
+    next_message, final = "<|end|><|start|>assistant", "<|channel|>final<|message|>"
     channels = ("<|channel|>commentary", "<|channel|>analysis")
-    channel = Choice(*channels)
+    channel = optional(Choice(*channels))
     kind = optional(optional(" "), optional("<|constrain|>", optional(" ")), "json")
-
-    def calls(tools: Sequence[Tool]) -> Calls:
-        def call(tool: Tool) -> Pattern:
-            return Seq(_name(tool), optional(channel), kind, "<|message|>", json_arguments(tool))
-
-        return Calls(
-            Seq(optional(channel), " to=functions.", one_of(tools, call)),
-            [f"{before} to=functions." for before in ("", *channels)],
-            separator=next_message,
-        )
-
-    return Format(
-        "harmony",
-        calls,
-        ("<|channel|>analysis<|message|>", next_message),
-        "<|channel|>final<|message|>",
-        (next_message, "<|end|>", "<|channel|>commentary<|message|>", "<|channel|>final<|message|>"),
+    calls = calls_by_name(
+        Seq(channel, " to=functions."),
+        lambda tool: Seq(channel, kind, "<|message|>", json_arguments(tool)),
+        [f"{before} to=functions." for before in ("", *channels)],
+        separator=next_message,
     )
+    markup = (next_message, "<|end|>", "<|channel|>commentary<|message|>", final)
+    return Format("harmony", calls, ("<|channel|>analysis<|message|>", next_message), final, markup)
 
 
 def muse(template: Renderer) -> Format | None:
@@ -76,14 +61,11 @@ def muse(template: Renderer) -> Format | None:
     close = "</atem:invoke>\n</atem:function_calls>"
     tags = ArgumentTags('<atem:parameter name="', '">', '">', "</atem:parameter>", close)
 
-    def call(tool: Tool) -> Pattern:
+    def rest(tool: Tool) -> Pattern:
         opening = Markup(f'<|message|><atem:function_calls>\n<atem:invoke name="{tool.name}">\n')
-        return Seq(_name(tool), opening, tags.arguments(tool), Markup(close))
+        return Seq(opening, tags.arguments(tool), Markup(close))
 
-    def calls(tools: Sequence[Tool]) -> Calls:
-        triggers = [f" to={tool.name}<|message|>" for tool in tools]
-        return Calls(Seq(" to=", one_of(tools, call)), triggers, separator=next_message)
-
+    calls = calls_by_name(" to=", rest, [f" to={NAME}<|message|>"], separator=next_message)
     to_user = " to=user<|message|>"
     markup = (next_message, to_user, " to=commentary<|message|>")
     return Format("muse", calls, (" to=self<|message|>", next_message), to_user, markup)
@@ -99,18 +81,13 @@ def kimi_k3(template: Renderer) -> Format | None:
     )
     response = ("<|open|>response<|sep|>", "<|close|>response<|sep|>")
     last = "<|close|>message<|sep|>"
-
-    def call(tool: Tool) -> Pattern:
-        return Seq(_name(tool), '" index="', Chars("0-9", 1, 4), '"<|sep|>', tags.arguments(tool), close)
-
-    def calls(tools: Sequence[Tool]) -> Calls:
-        return Calls(
-            Seq('<|open|>call tool="', one_of(tools, call)),
-            [start],
-            start=Seq(optional(*response), start),
-            end=Seq("<|close|>tools<|sep|>", optional(last)),
-        )
-
+    calls = calls_by_name(
+        '<|open|>call tool="',
+        lambda tool: Seq('" index="', Chars("0-9", 1, 4), '"<|sep|>', tags.arguments(tool), close),
+        [start],
+        start=Seq(optional(*response), start),
+        end=Seq("<|close|>tools<|sep|>", optional(last)),
+    )
     thinking = ("<|open|>think<|sep|>", "<|close|>think<|sep|>")
     return Format("kimi_k3", calls, thinking, response[0], (response[1], last))
 
@@ -122,16 +99,14 @@ def inkling(template: Renderer) -> Format | None:
     probe = template.render([USER, calling(dict.fromkeys(reversed(KEYS), 0))])
     sorts_keys = probe.find(KEYS[0]) < probe.find(KEYS[1])
 
-    def call(tool: Tool) -> Pattern:
+    def rest(tool: Tool) -> Pattern:
         if sorts_keys:
             tool = replace(tool, parameters=json.loads(json.dumps(tool.parameters, sort_keys=True)))
-        opening = Markup(f'{invoke}{{"name": "{tool.name}", "args": ')
-        return Seq(_name(tool), opening, json_arguments(tool), Markup("}"))
+        return Seq(Markup(f'{invoke}{{"name": "{tool.name}", "args": '), json_arguments(tool), Markup("}"))
 
-    def calls(tools: Sequence[Tool]) -> Calls:
-        triggers = [tool.name + invoke for tool in tools]
-        return Calls(one_of(tools, call), triggers, optional(header), end + header, optional(end))
-
+    calls = calls_by_name(
+        "", rest, [NAME + invoke], start=optional(header), separator=end + header, end=optional(end)
+    )
     # One template opens the first message itself, and the other leaves that to the model.
     prompted = template.render([USER]).endswith(header)
     lead, trail = ("", header) if prompted else (header, "")
@@ -144,25 +119,22 @@ def inkling(template: Renderer) -> Format | None:
 def functionary(template: Renderer) -> Format | None:
     if not _has(template, ">>>all"):
         return None
-
-    def calls(tools: Sequence[Tool]) -> Calls:
-        call = one_of(tools, lambda tool: Seq(_name(tool), "\n", json_arguments(tool)))
-        triggers = [text for tool in tools for text in (f">>>{tool.name}\n", f"{tool.name}\n{{")]
-        return Calls(call, triggers, start=optional(">>>"), separator=Markup("\n>>>"))
-
+    triggers = [f">>>{NAME}\n", f"{NAME}\n{{"]
+    calls = calls_by_name(
+        "",
+        lambda tool: "\n" + json_arguments(tool),
+        triggers,
+        start=optional(">>>"),
+        separator=Markup("\n>>>"),
+    )
     return Format("functionary", calls, answer_start="all\n", markup=(">>>all\n",))
 
 
 def gemma4(template: Renderer) -> Format | None:
     if not _has(template, "<|tool_call>", '<|"|>'):
         return None
-
-    def call(tool: Tool) -> Pattern:
-        return Seq(_name(tool), "{", keyword_arguments(GEMMA, tool.parameters, ":"), "}")
-
-    def calls(tools: Sequence[Tool]) -> Calls:
-        return Calls(Seq("<|tool_call>call:", one_of(tools, call), "<tool_call|>"), ["<|tool_call>"])
-
+    arguments = partial(keyword_arguments, GEMMA, "{:}")
+    calls = calls_by_name("<|tool_call>call:", arguments, ["<|tool_call>"], close="<tool_call|>")
     return Format("gemma4", calls, ("<|channel>thought", "<channel|>"))
 
 
@@ -172,12 +144,6 @@ def pythonic(template: Renderer) -> Format | None:
     lists_only = _has(template, "List of tools: ", "<|im_start|>") and not _has(template, "tool_calls")
     if not lists_only and not _has(template, start, "tool_calls"):
         return None
-
-    def call(tool: Tool) -> Pattern:
-        return Seq(_name(tool), "(", keyword_arguments(PYTHON, tool.parameters, "="), ")")
-
-    def calls(tools: Sequence[Tool]) -> Calls:
-        return Calls(one_of(tools, call), [start], Markup(f"{start}["), COMMA, Markup(f"]{end}"))
 
     def write_one(name: str, arguments: dict[str, Any]) -> str:
         pairs = (
@@ -189,6 +155,10 @@ def pythonic(template: Renderer) -> Format | None:
     def write(past: Sequence[dict[str, Any]]) -> str:
         return f"{start}[{', '.join(write_one(**each) for each in past)}]{end}"
 
+    arguments = partial(keyword_arguments, PYTHON, "(=)")
+    calls = calls_by_name(
+        "", arguments, [start], start=Markup(f"{start}["), separator=COMMA, end=Markup(f"]{end}")
+    )
     form = detect(template) if lists_only else Format("", calls, ("<think>", "</think>"))
     return replace(form, name="pythonic", calls=calls, example=write([_EXAMPLE]), write_calls=write)
 
@@ -198,16 +168,11 @@ def granite3(template: Renderer) -> Format | None:
     if not _has(template, start, "<|start_of_role|>") or (form := detect(template)).name != GENERIC:
         return None
 
-    def call(tool: Tool) -> Pattern:
-        return Seq(_name(tool), Markup('", "arguments": '), json_arguments(tool))
-
-    def calls(tools: Sequence[Tool]) -> Calls:
-        whole = Seq(Markup('{"name": "'), one_of(tools, call), Markup("}"))
-        return Calls(whole, [start], Markup(f"{start}["), COMMA, Markup("]"))
-
     def write(past: Sequence[dict[str, Any]]) -> str:
         return start + as_json(past)
 
+    in_list = {"start": Markup(f"{start}["), "separator": COMMA, "end": Markup("]")}
+    calls = calls_by_name(Markup('{"name": "'), arguments_member, [start], close=Markup("}"), **in_list)
     return replace(form, name="granite3", calls=calls, example=write([_EXAMPLE]), write_calls=write)
 
 
@@ -219,14 +184,13 @@ def minimax_m3(template: Renderer) -> Format | None:
     if not _has(template, _NAMESPACE):
         return None
     start = f"{_NAMESPACE}<tool_call>"
-
-    def call(tool: Tool) -> Pattern:
-        return Seq(_name(tool), '">', _elements(plain(tool.parameters)), f"{_NAMESPACE}</invoke>")
-
-    def calls(tools: Sequence[Tool]) -> Calls:
-        whole = Seq(Markup(f'\n{_NAMESPACE}<invoke name="'), one_of(tools, call))
-        return Calls(whole, [start], start, end=Markup(f"\n{_NAMESPACE}</tool_call>"))
-
+    calls = calls_by_name(
+        Markup(f'\n{_NAMESPACE}<invoke name="'),
+        lambda tool: Seq('">', _elements(plain(tool.parameters)), f"{_NAMESPACE}</invoke>"),
+        [start],
+        start=start,
+        end=Markup(f"\n{_NAMESPACE}</tool_call>"),
+    )
     return Format("minimax_m3", calls, ("<mm:think>", "</mm:think>"))
 
 

@@ -24,6 +24,7 @@ from .peg import (
 from .peg.patterns import Guarded
 from .peg.terminals import BLANKS
 from .schemas import Schema, alternatives, any_of, members, plain, standalone
+from .tools import Tool
 
 SPACE = Narrowed(BLANKS, optional(" "))
 NO_SPACE = Narrowed(BLANKS, "")
@@ -165,9 +166,9 @@ GEMMA = Notation(
 )
 
 
-def keyword_arguments(notation: Notation, schema: Schema, equals: str) -> Pattern:
-    """Bare names, each with `equals` and a value, between commas."""
-    schema = plain(schema)
+def keyword_arguments(notation: Notation, signs: str, tool: Tool) -> Pattern:
+    """Bare names with values, between commas. `signs` is the brackets around an equals sign, as in `(=)`."""
+    (opening, equals, closing), schema = tuple(signs), plain(tool.parameters)
     value = notation.values(schema)
     sign = Seq(NO_SPACE, equals, Commit(), SPACE)
     any_key = Tag("key", Chars(r"^=:(){}\[\],<\n"))
@@ -179,4 +180,4 @@ def keyword_arguments(notation: Notation, schema: Schema, equals: str) -> Patter
         separator=COMMA,
         order=notation.order,
     )
-    return Tag("object", Commit(), NO_SPACE, inner, NO_SPACE)
+    return Seq(opening, Tag("object", Commit(), NO_SPACE, inner, NO_SPACE), closing)

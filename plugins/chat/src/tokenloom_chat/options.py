@@ -1,13 +1,14 @@
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator
 
 import tokenloom
 from tokenloom import option
 
+from .messages import MEDIA_AS_PARTS
 from .tools import Tool
 
 
@@ -56,6 +57,10 @@ class TurnOptions(tokenloom.Options):
     add_generation_prompt: bool = option(True, "end the prompt with the start of an answer", flags=[])
     continue_final_message: bool = option(False, "go on with the last assistant message", flags=[])
 
+    @property
+    def offers_tools(self) -> bool:
+        return bool(self.tools) and self.tool_choice != "none"
+
     def choose(self, tools: Sequence[Tool]) -> tuple[str, list[Tool]]:
         """`auto`, `required`, `named` or `none`, and the tools that may be called."""
         choice = self.tool_choice
@@ -99,8 +104,21 @@ class AnswerOptions(tokenloom.Options):
     describe_fields: bool = option(False, "list the schema's fields and their descriptions in the prompt")
 
 
-def json_style(options: dict[str, Any]) -> dict[str, Any]:
-    """Takes the keywords that shape a grammar's JSON out of `options`, and returns them checked."""
-    names = ("layout", "key_order")
-    checked = tokenloom.GenerateOptions(**{name: options.pop(name) for name in names if name in options})
-    return {name: getattr(checked, name) for name in names}
+class Chat:
+    option_groups: ClassVar[dict[str, type[tokenloom.Options]]] = {
+        "template": TemplateOptions,
+        "tools": TurnOptions,
+        "answer": AnswerOptions,
+    }
+    """The keywords that a conversation takes besides those of `generate`."""
+
+
+def check_names(given: Iterable[str], registry: tokenloom.Registry) -> None:
+    groups: list[type[tokenloom.Options]] = [tokenloom.GenerateOptions, *Chat.option_groups.values()]
+    groups += registry.all("request_options").values()
+    known = [name for group in groups for name in group.model_fields]
+    for name in given:
+        if name in ("image", "images", "audio", "attachments"):
+            raise tokenloom.OptionError(MEDIA_AS_PARTS, option=name)
+        if name not in known:
+            raise tokenloom.OptionError(tokenloom.unknown_name("option", name, known))

@@ -8,10 +8,9 @@ import tokenloom
 
 @tokenloom.hookimpl
 def tokenloom_model_methods() -> dict[str, Callable[..., Any]]:
-    from .provider import Chat
+    from .provider import achat, chat, chat_many, chat_prompt
 
-    chat = Chat()
-    return {"chat": chat.chat, "achat": chat.achat, "chat_many": chat.chat_many, "chat_prompt": chat.prompt}
+    return {"chat": chat, "achat": achat, "chat_many": chat_many, "chat_prompt": chat_prompt}
 
 
 @tokenloom.hookimpl

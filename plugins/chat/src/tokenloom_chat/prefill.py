@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import tokenloom
 
-from .applied import Applied, Template
 from .formats import Format
 from .messages import Message, text_of
 
@@ -44,28 +42,3 @@ class Prefill(NamedTuple):
         if not self.answer:
             return opened
         return opened + (end if thinking or self.thoughts else "") + form.answer_start + self.answer
-
-    def resumed(self, applied: Applied[Template]) -> Applied[Template]:
-        """`applied`, as it reads and constrains only what is left of the turn."""
-        if self.answer:
-            return replace(applied, format=replace(applied.format, reasoning=None, answer_start=""))
-        return _InThoughts(**vars(replace(applied))) if self.thoughts else applied
-
-
-class _InThoughts(Applied[Template]):
-    @property
-    def thinking(self) -> bool:
-        return True
-
-
-def after_text(text: str, grammar: tokenloom.Grammar) -> tokenloom.Grammar:
-    """What may follow `text` in `grammar`. Its value is that of the whole."""
-
-    def new_matcher() -> tokenloom.Matcher:
-        matcher = grammar.matcher()
-        if not matcher.consume_text(text):
-            raise tokenloom.OptionError(f"no text of the grammar starts with {text!r:.80}", option=_OPTION)
-        return tokenloom.MatcherWrapper(matcher)
-
-    parse = grammar.parse
-    return tokenloom.Grammar(grammar.vocab, new_matcher, parse and (lambda rest: parse(text + rest)))

@@ -13,12 +13,11 @@ from cachetools import LRUCache
 
 from .formats import GENERIC, GENERIC_TRIGGER, Format
 from .habits import USER
-from .instructions import with_calls_as_text, with_results_as_text, with_tools_described
 from .jinja import TemplateError
 from .listing import listed
 from .messages import Message
 from .renderer import Renderer
-from .rewrites import Rewrite, rewrites
+from .rewrites import Rewrite, rewrites, with_calls_as_text, with_results_as_text, with_tools_described
 from .tools import MAX_TOOLS, Tool
 from .tracing import StandIn, is_ordinary, needed_rewrites, rewritten, shows_texts, with_odd_role_named
 

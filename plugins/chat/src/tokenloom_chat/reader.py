@@ -47,7 +47,7 @@ def turn_pattern(form: Format, calls: Calls | None, *, thinking: bool, constrain
         if not constrained:
             block = Seq(BLANKS, start.lstrip(), thoughts)
             parts += [Repeat(block), optional(BLANKS, end, Tag("markup"))]
-    answer_start = optional(form.answer_start if form.answer_start.strip() or not constrained else "")
+    answer_start = optional(form.answer_marker if constrained else form.answer_start)
     options: list[Pattern] = []
     triggers: Sequence[str] = ()
     if calls is not None:

@@ -2,14 +2,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any
 
 import tokenloom
 
 from .controls import Shield, name_of
-from .habits import QUESTION, USER, Habits, find_habits
+from .habits import QUESTION, Habits, find_habits
 from .jinja import TemplateError, compile_template, render, sparse
 from .messages import Message
 
@@ -70,19 +69,18 @@ class Renderer:
         """The text for checked messages, in the form that this template needs."""
         return self.habits.render(self._render, messages, tools, prompt)
 
-    @cached_property
-    def opening(self) -> str:
-        """What the template writes between a user's last word and the answer."""
+    def after_question(
+        self, messages: Sequence[Message], tools: list[Message] | None = None, *, prompt: bool = False
+    ) -> str:
+        """What the template writes after the last word of a probe's question. Empty if it refuses."""
         try:
-            return self.fill([USER], None, True).rpartition(QUESTION)[2]
+            return self.fill(messages, tools, prompt).rpartition(QUESTION)[2]
         except TemplateError:
             return ""
 
     def _render(
         self, messages: Sequence[Any], tools: Sequence[Any] | None, prompt: bool, extra: Message
     ) -> str:
-        if "functions" in extra:
-            extra = {**extra, "datetime": datetime.now().strftime("%b %d %Y")}
         # Templates change their variables in place.
         variables = copy.deepcopy({**extra, **self._variables, "messages": list(messages)})
         variables |= {

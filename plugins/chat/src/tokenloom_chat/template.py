@@ -3,6 +3,7 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -50,7 +51,7 @@ class ChatTemplate(Renderer):
         key_order: tokenloom.KeyOrder = "auto",
         model: tokenloom.Model | None = None,
         **options: Any,
-    ) -> Applied[ChatTemplate]:
+    ) -> Applied:
         """The prompt, the tool grammar and the format. It takes `model.chat`'s keywords for tools.
 
         Pictures and sound need the `model`.
@@ -74,33 +75,43 @@ class ChatTemplate(Renderer):
                 required=choice != "auto",
             )
         except RecursionError:
-            raise tokenloom.OptionError("messages: nested too deeply") from None
+            raise tokenloom.OptionError("nested too deeply", option="messages") from None
+        thinking = self._ends_in_thoughts(rendered)
         if prefill is not None:
-            rendered += prefill.text(form, thinking=self._ends_in_thoughts(rendered))
+            rendered += prefill.text(form, thinking=thinking)
+            thinking = not prefill.answer and (thinking or bool(prefill.thoughts))
+        begun = shield.text(prefill.answer) if prefill else ""
         prompt = media.shown(shield.text(rendered))
         if self.vocab is not None and self._n_ctx is not None:
             self.vocab.refuse_far_too_long(prompt, self._n_ctx)
         parallel = choice != "named" if turn.parallel_tool_calls is None else turn.parallel_tool_calls
-        applied: Applied[ChatTemplate] = Applied(
+        return Applied(
             template=self,
             prompt=prompt,
             tokens=[] if self.vocab is None else media.prompt(rendered, shield.tokens, model),
-            format=form,
+            # Only what is left of the turn is read and constrained.
+            format=replace(form, reasoning=None, answer_start="") if begun else form,
             tools=callable_tools,
             lazy=choice == "auto",
             parallel=parallel,
             engine=turn.tool_engine,
             layout=layout,
             key_order=key_order,
+            thinking=thinking,
+            begun=begun,
         )
-        return applied if prefill is None else prefill.resumed(applied)
 
     def _ends_in_thoughts(self, prompt: str) -> bool:
         start = self.format.reasoning[0].strip() if self.format.reasoning else ""
-        return bool(start) and prompt.rstrip().endswith(start) and start in self.opening
+        # The opening is asked too, since the last words of the prompt may be a user's.
+        return (
+            bool(start)
+            and prompt.rstrip().endswith(start)
+            and start in self.after_question([USER], prompt=True)
+        )
 
     @cached_property
-    def _ends_thoughts_on_new_line(self) -> bool:
+    def ends_thoughts_on_new_line(self) -> bool:
         return self.format.reasoning is not None and ends_thoughts_on_new_line(self, *self.format.reasoning)
 
     @cached_property
@@ -131,7 +142,7 @@ def template_of(model: tokenloom.Model, *, for_tools: bool = False, **options: A
     try:
         variables = json.dumps(checked.variables)
     except (TypeError, ValueError, RecursionError) as error:
-        raise tokenloom.OptionError(f"chat_template_kwargs: {error}") from None
+        raise tokenloom.OptionError(str(error), option="chat_template_kwargs") from None
     vocab, registry = model.vocab, model.registry
 
     def build(source: str, variables: str, n_ctx: int, n_plugins: int) -> ChatTemplate:

@@ -36,7 +36,7 @@ class Tool:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not _NAME.fullmatch(self.name):
             raise tokenloom.OptionError(
-                f"tools: a name is up to 128 letters, digits and _ . : / - (got {self.name!r:.80})"
+                f"a name is up to 128 letters, digits and _ . : / - (got {self.name!r:.80})", option="tools"
             )
         if not isinstance(self.description, str):
             raise tokenloom.OptionError(f"tool {self.name}: the description must be text")
@@ -67,14 +67,14 @@ class Tool:
                 raise ValueError(f"it is larger than the limit of {MAX_SCHEMA_CHARACTERS >> 20} MB")
             form = normal.NormalForm(json.loads(text))
             form.validators.compiled(form.root)
-        except (ValueError, TypeError, RecursionError, tokenloom.GrammarError) as error:
-            reason, pointer = (
-                (error.reason, error.pointer)
-                if isinstance(error, tokenloom.GrammarError)
-                else (str(error), "")
-            )
-            reason = f"tool {self.name} has an invalid schema: {reason.removeprefix('invalid schema: '):.300}"
-            raise tokenloom.GrammarError(reason, pointer=pointer) from None
+        except tokenloom.GrammarError as error:
+            raise tokenloom.GrammarError(
+                f"tool {self.name}: {error.reason:.300}", pointer=error.pointer
+            ) from None
+        except (ValueError, TypeError, RecursionError) as error:
+            raise tokenloom.GrammarError(
+                f"tool {self.name}: invalid schema: {error!s:.300}", pointer=""
+            ) from None
         return form
 
 
@@ -82,14 +82,14 @@ def as_tools(given: Any) -> list[Tool]:
     if given is None:
         return []
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
-        raise tokenloom.OptionError(f"tools: expected a list, got {type(given).__name__}")
+        raise tokenloom.OptionError(f"expected a list, got {type(given).__name__}", option="tools")
     items = list(given)
     if len(items) > MAX_TOOLS:
-        raise tokenloom.OptionError(f"tools: more than the limit of {MAX_TOOLS}")
+        raise tokenloom.OptionError(f"more than the limit of {MAX_TOOLS}", option="tools")
     tools = list(map(_as_tool, items))
     for name, count in Counter(tool.name for tool in tools).items():
         if count > 1:
-            raise tokenloom.OptionError(f"tools: {count} are named {name}")
+            raise tokenloom.OptionError(f"{count} are named {name}", option="tools")
     return tools
 
 
@@ -99,14 +99,16 @@ def _as_tool(given: Any) -> Tool:
     if isinstance(given, Mapping):
         function = given.get("function", given)
         if given.get("type", "function") != "function" or not isinstance(function, Mapping):
-            raise tokenloom.OptionError(f"tools: only function tools are supported (got {given!r:.80})")
+            raise tokenloom.OptionError(
+                f"only function tools are supported (got {given!r:.80})", option="tools"
+            )
         # The last two are Anthropic's and MCP's names for it.
         schemas = (function.get(key) for key in ("parameters", "input_schema", "inputSchema"))
         schema: Any = next((schema for schema in schemas if schema is not None), {})
         return Tool(function.get("name", ""), function.get("description") or "", schema)
     if not callable(given) or not hasattr(given, "__name__"):
         raise tokenloom.OptionError(
-            f"tools: expected a dict, a pydantic class or a function, got {given!r:.80}"
+            f"expected a dict, a pydantic class or a function, got {given!r:.80}", option="tools"
         )
     try:
         if isinstance(given, type) and issubclass(given, BaseModel):

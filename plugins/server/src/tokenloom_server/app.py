@@ -26,7 +26,6 @@ from .guard import Guard
 from .metrics import Metrics
 from .models import Models, ModelSource
 from .options import ServerOptions
-from .response_store import ResponseStore
 from .service import Service
 
 _STATIC = Path(__file__).with_name("static")
@@ -56,7 +55,6 @@ def create_app(
 
     app = FastAPI(openapi_url=None, lifespan=lifespan, exception_handlers={HTTPException: _http_error})
     app.state.service = Service(pool, catalog, Metrics(pool))
-    app.state.responses = ResponseStore()
     for routes in (
         chat_routes,
         responses_routes,

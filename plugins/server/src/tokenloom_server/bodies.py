@@ -1,6 +1,6 @@
 """The fields that shape a response. All others are options for the model."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -27,8 +27,18 @@ class ModelBody(tokenloom.Options):
     model: str | None = None
 
 
-class GenerationBody(ModelBody):
+class JobBody(ModelBody):
+    harmless: ClassVar[tuple[str, ...]] = ()
+    """The API's further fields that cannot change the output."""
     stream: bool = False
+
+    @property
+    def choices(self) -> int:
+        """For each prompt."""
+        return 1
+
+
+class GenerationBody(JobBody):
     stream_options: dict[str, bool | None] = Field({})
     n: int = Field(1, ge=1)
     n_probs: Alternatives = 0
@@ -38,15 +48,23 @@ class GenerationBody(ModelBody):
     reasoning_format: Literal["auto", "deepseek", "deepseek-legacy", "none"] = "auto"
 
     @property
+    def choices(self) -> int:
+        return self.n
+
+    @property
     def alternatives(self) -> int | None:
         """How many to report for each token. None if no log-probabilities are wanted."""
         return self.n_probs or None
 
-    def ask_for_events(self, fields: Fields) -> bool:
-        """Adds the option that records what the response needs. Returns whether it shows events."""
+    def ask_for_events(self, fields: Fields) -> None:
+        """Adds the option that records what the response needs."""
         if self.alternatives is not None or self.return_events:
             fields["logprobs"] = self.alternatives or 0
-        return self.return_events or tokenloom.GenerateOptions(trace=fields.get("trace", False)).trace
+        if "trace" in fields:
+            fields["trace"] = tokenloom.GenerateOptions(trace=fields["trace"]).trace
+
+    def shows_events(self, keywords: Fields) -> bool:
+        return self.return_events or keywords.get("trace", False)
 
 
 class ChatBody(GenerationBody):
@@ -71,6 +89,10 @@ class CompletionBody(GenerationBody):
     @property
     def alternatives(self) -> int | None:
         return self.n_probs or (None if self.logprobs is False else self.logprobs)
+
+    @property
+    def scores_prompt(self) -> bool:
+        return self.echo and self.alternatives is not None
 
 
 class TokenizeBody(ModelBody):

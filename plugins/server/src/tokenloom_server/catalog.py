@@ -11,12 +11,12 @@ from pydantic.json_schema import GenerateJsonSchema, PydanticJsonSchemaWarning
 from pydantic_core import to_jsonable_python
 
 import tokenloom
-from tokenloom_chat import Chat, TemplateOptions
+from tokenloom import SamplingOptions
+from tokenloom_chat import Chat
 
 from .errors import ApiError
 from .fields import only_orders
 
-_LLAMA_GRAMMAR = re.compile(r"[\s\ufeff]*gbnf:llama:", re.IGNORECASE)
 # The options whose text names classes of the registry, and the kind of those.
 _SPECS = {"samplers": "samplers", "drafter": "drafters", "search": "searches"}
 _WITH_MIROSTAT = {"temperature", "mirostat", "mirostat_tau", "mirostat_eta", "logit_bias", "ignore_eos"}
@@ -28,13 +28,14 @@ class Catalog:
     def __init__(
         self, registry: tokenloom.Registry, defaults: Mapping[str, Any], *, allow_llama_grammars: bool
     ) -> None:
-        self.registry, self._allow_llama_grammars = registry, allow_llama_grammars
+        self.registry = registry
+        engines = {} if allow_llama_grammars else registry.all("grammar_engines")
+        self._refused = [f"{name}:{kind}:" for name, each in engines.items() for kind in each.unbounded_kinds]
         self._generating: Groups = {
             "generation": tokenloom.GenerateOptions,
             **registry.all("request_options"),
         }
         self._groups = self._generating | Chat.option_groups
-        self._sampling: Any = self._groups["sampling"]
         self._local = {name for group in self._groups.values() for name in group.local_fields()}
         self._defaults: dict[str, Any] = {}
         for group in self._groups.values():
@@ -67,7 +68,6 @@ class Catalog:
 
     def keywords(self, model: tokenloom.Model, asked: Mapping[str, Any], *, chat: bool) -> dict[str, Any]:
         """A request's options over the defaults. It may run plugins' code, so keep it off the event loop."""
-        self.check_names(asked, chat=chat)
         asked = self._checked(asked)
         known = self.names(chat=chat) - self._replaced_by(asked)
         keywords = {name: value for name, value in self._defaults.items() if name in known}
@@ -77,18 +77,15 @@ class Catalog:
             switches = ("enable_thinking", "thinking") if "enable_thinking" in asked else ()
             kept = {name: value for name, value in variables.items() if name not in switches}
             asked["chat_template_kwargs"] = kept | asked.get("chat_template_kwargs", {})
-        sampling = _share(self._sampling, asked)
-        return {
-            **_without(keywords | asked, {"samplers", *self._sampling.model_fields}),
-            **self._chain(model, asked.get("samplers"), sampling),
-        }
+        merged = _without(keywords | asked, {"samplers", *SamplingOptions.model_fields})
+        return merged | self._chain(model, asked.get("samplers"), _sampling(asked))
 
     def settings(self, model: tokenloom.Model, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """What a client may be told of a request's keywords, with llama-server's values of its chain."""
         stages = self._stages(model, keywords)
         return {
             **self._public(keywords),
-            **self._sampling.in_force(stages),
+            **SamplingOptions.in_force(stages),
             **dict.fromkeys(("n_predict", "max_tokens"), keywords.get("max_tokens", -1)),
             "samplers": [self.registry.name_of("samplers", type(stage)) for stage in stages],
         }
@@ -122,7 +119,7 @@ class Catalog:
                 prefix
                 for name, engine in self.registry.all("grammar_engines").items()
                 for prefix in (f"{name}:{kind}:" if kind else f"{name}:" for kind in engine.kinds)
-                if self._takes_grammar(prefix)
+                if prefix not in self._refused
             ],
             "options": {title: schema for title, schema in groups.items() if schema["properties"]},
         }
@@ -171,46 +168,42 @@ class Catalog:
         for option in _SPECS.keys() & asked.keys():
             if option in self._disguises and asked[option] == self._disguises[option]:
                 asked[option] = self._defaults[option]
-            else:
+                continue
+            try:
                 with tokenloom.untrusted():
                     self._parsed(option, asked[option])
-        if not self._takes_grammar(asked.get("grammar")):
-            raise tokenloom.OptionError(
-                "gbnf:llama: has no work limit, so it needs --allow-llama-grammars; "
-                "the same grammar runs without the prefix",
-                option="grammar",
-            )
+            except tokenloom.OptionError as error:
+                raise ApiError(400, str(error), param=option) from None
+        for prefix in self._refused if isinstance(asked.get("grammar"), str) else ():
+            if re.match(rf"[\s\ufeff]*{re.escape(prefix)}", asked["grammar"], re.IGNORECASE):
+                advice = "it needs --allow-llama-grammars; the same grammar runs without the prefix"
+                raise tokenloom.OptionError(f"{prefix} has no work limit, so {advice}", option="grammar")
         return asked
 
-    def _takes_grammar(self, grammar: Any) -> bool:
-        return self._allow_llama_grammars or not (isinstance(grammar, str) and _LLAMA_GRAMMAR.match(grammar))
-
     def _replaced_by(self, asked: Mapping[str, Any]) -> set[str]:
-        """The defaults that would contradict the request."""
-        replaced: set[str] = set()
-        if asked.get("drafter", "auto") != "auto":
-            replaced |= set(self._groups.get("speculation", tokenloom.Options).model_fields)
-        if "grammar" in asked:
-            replaced |= {name for name in self._defaults if name.startswith("grammar_")}
-        return replaced
+        """The defaults that say more about a grammar or a drafter that the request replaces."""
+        own = [keyword for keyword in ("grammar", "drafter") if asked.get(keyword, "auto") != "auto"]
+        return {
+            name for group in self._groups.values() for each in own for name in group.fields_serving(each)
+        }
 
     def _stages(self, model: tokenloom.Model, keywords: Mapping[str, Any]) -> list[tokenloom.Sampler]:
-        sampling = _share(self._sampling, keywords)
+        sampling = _sampling(keywords)
         return model.plan(samplers=keywords.get("samplers"), drafter="none", **sampling).samplers
 
     def _chain(self, model: tokenloom.Model, chain: Any, sampling: dict[str, Any]) -> dict[str, Any]:
         """`samplers` and the sampling options, from a request's and the operator's."""
-        defaults = _share(self._sampling, self._defaults)
+        defaults = _sampling(self._defaults)
         theirs = None if "sampler_seq" in sampling else self._defaults.get("samplers")
         if chain is None and theirs is not None:
             stages = self._parsed("samplers", theirs)
-            return defaults | sampling | {"samplers": self._yielding(model, stages, sampling)}
+            return defaults | sampling | {"samplers": _yielding(stages, sampling)}
         stages = self._parsed("samplers", chain)
         placeholder = self.registry.get("samplers", "default")
         if placeholder in map(type, stages) and (defaults or theirs is not None):
             usual = self._stages(model, self._chain(model, None, sampling))
             sampling = _without(sampling, {"sampler_seq"})
-            usual = self._yielding(model, usual, sampling)
+            usual = _yielding(usual, sampling)
             spliced = [
                 each for stage in stages for each in (usual if type(stage) is placeholder else [stage])
             ]
@@ -220,7 +213,7 @@ class Catalog:
         merged = _without(defaults, () if chain is None else {"sampler_seq"}) | sampling
         if merged.get("mirostat") in (1, 2):
             # llama-server runs nothing else beside Mirostat, and its clients send every field regardless.
-            self._sampling(**merged)
+            SamplingOptions(**merged)
             usual_types = set(map(type, self._stages(model, {"sampler_seq": "edskypmxta"})))
             others = [stage for stage in stages if type(stage) not in usual_types]
             return {name: merged[name] for name in _WITH_MIROSTAT & merged.keys()} | {
@@ -228,36 +221,19 @@ class Catalog:
             }
         return merged | {"samplers": chain}
 
-    def _yielding(
-        self, model: tokenloom.Model, stages: list[tokenloom.Sampler], sampling: Mapping[str, Any]
-    ) -> list[tokenloom.Sampler]:
-        """The operator's stages without the values that the request sets, which may be given only once."""
 
-        def clashes(stage: tokenloom.Sampler, name: str) -> bool:
-            try:
-                model.plan(
-                    samplers=stage.model_construct(_fields_set={name}, **dict(stage)),
-                    drafter="none",
-                    **sampling,
-                )
-            except tokenloom.OptionError:
-                return True
-            return False
-
-        chain = []
-        for stage in stages:
-            own = stage.model_fields_set
-            kept = {name: getattr(stage, name) for name in own if not (sampling and clashes(stage, name))}
-            chain.append(stage if kept.keys() == own else type(stage)(**kept))
-        return chain
+def _yielding(stages: list[tokenloom.Sampler], sampling: Mapping[str, Any]) -> list[tokenloom.Sampler]:
+    """The operator's stages without the values that the request sets, which may be given only once."""
+    options, chain = SamplingOptions(**sampling), []
+    for stage in stages:
+        kept = stage.model_fields_set - options.fields_filled(type(stage))
+        is_whole = kept == stage.model_fields_set
+        chain.append(stage if is_whole else type(stage)(**{name: getattr(stage, name) for name in kept}))
+    return chain
 
 
-def template_options(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    return _share(TemplateOptions, keywords)
-
-
-def _share(group: type[tokenloom.Options], fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name in group.model_fields}
+def _sampling(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return SamplingOptions.take_from(dict(keywords))
 
 
 def _without(fields: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:

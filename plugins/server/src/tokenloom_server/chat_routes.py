@@ -1,20 +1,19 @@
 """Conversations: `/v1/chat/completions` and `/apply-template`."""
 
-import asyncio
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 from fastapi import APIRouter, Request, Response
 
 from tokenloom import CallDelta, Reply
-from tokenloom_chat import Chat, ChatTemplate, template_of
+from tokenloom_reasoning_budget import ReasoningControl
 
 from .bodies import ChatBody, ControlBody
-from .catalog import template_options
 from .fields import Fields, parse_body
-from .openai_shapes import Responder
+from .job import Progress
+from .openai_shapes import OpenAiJob
 from .replies import Json, json_response
-from .service import Job, Progress, fields_of, service_of
+from .service import service_of
 
 router = APIRouter()
 
@@ -22,59 +21,46 @@ router = APIRouter()
 @router.post("/v1/chat/completions")
 @router.post("/chat/completions")
 async def chat_completions(request: Request) -> Response:
-    fields = fields_of(request)
-    body = ChatBody(**ChatBody.take_from(fields))
-    shows_events = body.ask_for_events(fields)
-    job = await _job(request, body, fields)
-    markers = None
-    if body.reasoning_format == "none" or (body.reasoning_format == "deepseek-legacy" and body.stream):
-        markers = await asyncio.to_thread(lambda: _template(job).format.reasoning)
-    return await _ChatResponder(job, body, markers, shows_events=shows_events).respond()
+    return await ChatJob(request).respond()
 
 
 @router.post("/apply-template")
 async def apply_template(request: Request) -> Response:
-    fields = fields_of(request)
-    body = ChatBody(**ChatBody.take_from(fields))
-    job = await _job(request, body, fields)
-    prompt = await asyncio.to_thread(Chat().prompt_text, job.model, body.messages, **job.keywords)
-    return json_response({"prompt": prompt})
+    job = await ChatJob(request).admitted()
+    return json_response({"prompt": (await job.applied()).prompt})
 
 
 @router.post("/v1/chat/completions/control")
 async def control(request: Request) -> Response:
     """Ends the thoughts of a running stream."""
     body = ControlBody(**parse_body(request.state.body))
-    streams = service_of(request).controls.get(body.id.removeprefix(_ChatResponder.id_prefix), [])
-    ended = [controls["reasoning_budget"].force() for controls in streams if "reasoning_budget" in controls]
+    streams = service_of(request).streams.get(body.id.removeprefix(ChatJob.id_prefix), [])
+    controls = [each for stream in streams for each in stream.controls.values()]
+    ended = [each.force() for each in controls if isinstance(each, ReasoningControl)]
     if any(ended):
         return json_response({"success": True})
     return json_response({"success": False, "message": "no stream with this id is thinking"})
 
 
-async def _job(request: Request, body: ChatBody, fields: Fields) -> Job:
-    return await service_of(request).job(request, body.model, fields, [body.messages], chat=True, n=body.n)
+class ChatJob(OpenAiJob[ChatBody]):
+    body_type, id_prefix, kinds = ChatBody, "chatcmpl-", ("chat.completion", "chat.completion.chunk")
+    _markers: tuple[str, str] | None = None
+    """If set, thoughts stay in the content, between them."""
 
-
-def _template(job: Job) -> ChatTemplate:
-    keywords = job.keywords
-    for_tools = bool(keywords.get("tools")) and keywords.get("tool_choice") != "none"
-    return template_of(job.model, for_tools=for_tools, **template_options(keywords))
-
-
-class _ChatResponder(Responder):
-    id_prefix, object, chunk_object = "chatcmpl-", "chat.completion", "chat.completion.chunk"
-
-    def __init__(
-        self, job: Job, body: ChatBody, markers: tuple[str, str] | None, *, shows_events: bool
-    ) -> None:
-        """With `markers`, thoughts stay in the content, between them."""
-        super().__init__(job, body, shows_events=shows_events)
-        self._markers = markers
+    def read(self, fields: Fields) -> Sequence[Any]:
         self._thinking: set[int] = set()
         self._announced: set[tuple[int, int]] = set()
+        self.body.ask_for_events(fields)
+        return [self.body.messages]
 
-    def whole(self, index: int, outcome: Reply) -> Json:
+    async def admitted(self) -> Self:
+        await super().admitted()
+        form = self.body.reasoning_format
+        if form == "none" or (form == "deepseek-legacy" and self.body.stream):
+            self._markers = (await self.applied()).format.reasoning
+        return self
+
+    def message(self, index: int, outcome: Reply) -> Json:
         message = outcome.message
         if self._markers and outcome.reasoning:
             start, end = self._markers
@@ -85,8 +71,9 @@ class _ChatResponder(Responder):
         cut_off = {"unfinished_call": outcome.unfinished_call} if outcome.unfinished_call else {}
         return {"message": message, **cut_off}
 
-    def opening(self, index: int) -> Iterator[Json]:
-        yield {"delta": {"role": "assistant", "content": ""}}
+    def opening(self) -> Iterator[Json]:
+        for index in range(self.body.n):
+            yield self.first_chunk(index, {"delta": {"role": "assistant", "content": ""}})
 
     def part(self, progress: Progress) -> Json:
         content, reasoning = "", ""

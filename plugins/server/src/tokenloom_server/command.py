@@ -20,10 +20,9 @@ from fastapi import FastAPI
 import tokenloom
 from tokenloom import option
 from tokenloom.cli import arguments as shared
-from tokenloom_chat import Chat, template_of
+from tokenloom_chat import Chat, TemplateOptions, template_of
 
 from .app import create_app
-from .catalog import template_options
 from .errors import logger
 from .options import ServerOptions
 from .service import Service
@@ -116,7 +115,7 @@ async def _try_first_model(service: Service) -> None:
     """Bad defaults should stop the start, and not fail every request."""
     model = await service.models.load(service.models.find(None))
     catalog = service.catalog
-    template_of(model, **template_options(catalog.keywords(model, {}, chat=True)))
+    template_of(model, **TemplateOptions.take_from(catalog.keywords(model, {}, chat=True)))
     model.stream("Is it on?", **catalog.keywords(model, {}, chat=False)).close()
 
 
@@ -164,20 +163,13 @@ def _name(source: str) -> str:
 
 def _listener(listening: _Listening) -> socket.socket:
     """Bound before the model loads, so that a taken port is reported at once."""
-    listener = None
+    host, port = listening.host, listening.port
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(
-            listening.host, listening.port, type=socket.SOCK_STREAM
-        )[0]
-        listener = socket.socket(family, kind, protocol)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(address)
-        listener.listen()
-    except (OSError, UnicodeError) as error:
-        if listener is not None:
-            listener.close()
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family, dualstack_ipv6=family == socket.AF_INET6)
+    except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)
-        raise tokenloom.OptionError(
-            f"cannot listen on {listening.host} port {listening.port}: {reason}"
-        ) from None
+        raise tokenloom.OptionError(f"cannot listen on {host} port {port}: {reason}") from None
+    # Connections inherit this. asyncio sets it only on sockets that were made with TCP's own number.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

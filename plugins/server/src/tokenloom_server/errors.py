@@ -1,7 +1,6 @@
 """Every failure as a status and OpenAI's error object, or Anthropic's."""
 
 import logging
-import re
 from typing import Any
 
 from fastapi.responses import JSONResponse
@@ -28,8 +27,6 @@ _ANTHROPIC_TYPES = _TYPES | {
     503: "overloaded_error",
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
-# An error that has no `option` may still open with the field that it is about.
-_PARAM = re.compile(r"([a-z_]+(?:\[\d+\])?):")
 
 
 class ApiError(Exception):
@@ -64,9 +61,7 @@ def api_error(error: Exception) -> ApiError:
         return ApiError(400, message, "invalid_grammar", **known)
     if isinstance(error, tokenloom.OptionError | tokenloom.PluginError | TemplateError):
         code = "context_length_exceeded" if isinstance(error, tokenloom.PromptTooLongError) else None
-        option = error.option if isinstance(error, tokenloom.OptionError) else None
-        opening = _PARAM.match(message)
-        return ApiError(400, message, code, param=option or (opening and opening[1]))
+        return ApiError(400, message, code, param=getattr(error, "option", None))
     if isinstance(error, tokenloom.Error):
         logger.warning("a request failed: %s", message)
         return ApiError(500, message, "generation_failed")

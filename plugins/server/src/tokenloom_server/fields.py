@@ -77,7 +77,8 @@ def parse_body(body: bytes) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def renamed(fields: Fields, installed: Collection[str] = ()) -> Fields:
+def renamed(fields: Fields, installed: Collection[str], harmless: Collection[str]) -> Fields:
+    """The fields under tokenloom's names. An `installed` option is never renamed, nor taken as `harmless`."""
     ours: Fields = {}
     for name, value in fields.items():
         if name == "reasoning_budget_end_tags" and isinstance(value, list):
@@ -85,7 +86,7 @@ def renamed(fields: Fields, installed: Collection[str] = ()) -> Fields:
                 raise OptionError("only one end tag is supported", option=name)
             value = value[0] if value else ""
         new = name if name in installed else _RENAMED.get(name, name)
-        absent = new in _EMPTY_IS_ABSENT and value in ("", [])
+        absent = (new in _EMPTY_IS_ABSENT and value in ("", [])) or (new in harmless and new not in installed)
         if name == "stop" and isinstance(value, list):
             # An empty list clears the server's own stops.
             absent, value = False, [text for text in value if text != ""]
@@ -121,24 +122,17 @@ def refuse_others(option: str, given: Mapping[str, Any], *known: str) -> None:
 def content_of(parts: Iterable[Mapping[str, Any]]) -> str | list[Mapping[str, Any]]:
     """Text, unless a part is a picture or a sound."""
     parts = list(parts)
-    return text_of(parts) if all("text" in part for part in parts) else parts
-
-
-def text_of(parts: Iterable[Mapping[str, str]]) -> str:
-    return "\n".join(part["text"] for part in parts)
+    return "\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else parts
 
 
 def as_keywords(given: Fields, registry: tokenloom.Registry, installed: Collection[str]) -> Fields:
     """An `installed` option is never ignored or refused here, whatever its name means elsewhere."""
-    fields = {}
-    for name, value in given.items():
-        if name in installed:
-            fields[name] = value
-        elif name in _NEUTRAL:
-            if value not in _NEUTRAL[name]:
-                raise OptionError("not supported, and ignoring it would change the output", option=name)
-        elif name.partition(".")[0] not in _HARMLESS:
-            fields[name] = value
+    fields = dict(given)
+    for name in [name for name in given if name not in installed]:
+        if name in _NEUTRAL and given[name] not in _NEUTRAL[name]:
+            raise OptionError("not supported, and ignoring it would change the output", option=name)
+        if name in _NEUTRAL or name.partition(".")[0] in _HARMLESS:
+            del fields[name]
     for step in (_limit, _seed, _ranges, _grammar, _triggers):
         step(fields)
     _chain(fields, registry)

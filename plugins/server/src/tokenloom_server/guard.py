@@ -4,15 +4,17 @@ import asyncio
 import ipaddress
 import re
 import secrets
+from collections.abc import Awaitable
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .errors import ApiError, api_error, logger
 from .options import ServerOptions
-from .service import spawn
+
+T = TypeVar("T")
 
 MAX_BODY_BYTES = 16 * 2**20
 
@@ -138,6 +140,13 @@ class Guard:
         finally:
             gone.cancel()
             route.cancel()
+
+
+def spawn(work: Awaitable[T]) -> asyncio.Future[T]:
+    """A task that may be abandoned: asyncio does not log a failure that no one waited for."""
+    task = asyncio.ensure_future(work)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    return task
 
 
 def _host_name(host: str) -> str:

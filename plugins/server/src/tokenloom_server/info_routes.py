@@ -7,12 +7,11 @@ from importlib.metadata import version
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from tokenloom_chat import template_of
+from tokenloom_chat import TemplateOptions, template_of
 
-from .catalog import template_options
 from .models import Entry
 from .replies import Json, json_response, piece
-from .service import service_of
+from .service import model_for, service_of
 
 router = APIRouter()
 
@@ -46,7 +45,7 @@ async def retrieve_model(request: Request, name: str) -> Response:
 @router.get("/props")
 async def props(request: Request, model: str | None = None) -> Response:
     service = service_of(request)
-    loaded, name = await service.model_for(request, model, 0), service.models.find(model).name
+    loaded, name = await model_for(request, model, 0), service.models.find(model).name
     catalog, vocab = service.catalog, loaded.vocab
 
     def describe() -> Json:
@@ -58,7 +57,7 @@ async def props(request: Request, model: str | None = None) -> Response:
             "total_slots": loaded.backend.n_slots,
             "model_alias": name,
             "model_path": name,
-            "chat_template": template_of(loaded, **template_options(keywords)).source,
+            "chat_template": template_of(loaded, **TemplateOptions.take_from(keywords)).source,
             "bos_token": "" if vocab.bos is None else piece(vocab, vocab.bos),
             "eos_token": "" if vocab.eos is None else piece(vocab, vocab.eos),
             "modalities": {
@@ -73,9 +72,8 @@ async def props(request: Request, model: str | None = None) -> Response:
 
 @router.get("/plugins")
 async def plugins(request: Request, model: str | None = None) -> Response:
-    service = service_of(request)
-    loaded = await service.model_for(request, model, 0)
-    return json_response(await asyncio.to_thread(service.catalog.describe, loaded))
+    loaded = await model_for(request, model, 0)
+    return json_response(await asyncio.to_thread(service_of(request).catalog.describe, loaded))
 
 
 def _model_object(entry: Entry) -> Json:

@@ -7,21 +7,19 @@ from pydantic import Field
 
 from tokenloom import OptionError
 
-from .bodies import ModelBody
-from .fields import Fields, content_of, each_of, merge, refuse_others, text_of
+from .bodies import JobBody
+from .fields import Fields, content_of, each_of, merge, refuse_others
 from .replies import Json
 
-# These steer Anthropic's billing, routing and caches, or would only shorten the prompt.
-HARMLESS = (
-    "cache_control", "context_management", "diagnostics", "inference_geo", "speed", "user_profile_id",
-    "workspace_id",
-)  # fmt: skip
 
-
-class MessagesBody(ModelBody):
+class MessagesBody(JobBody):
+    # These steer Anthropic's billing, routing and caches, or would only shorten the prompt.
+    harmless = (
+        "cache_control", "context_management", "diagnostics", "inference_geo", "speed", "user_profile_id",
+        "workspace_id",
+    )  # fmt: skip
     messages: list[Any] = Field(min_length=1)
     system: str | list[Any] = ""
-    stream: bool = False
     stop_sequences: tuple[str, ...] = ()
     tools: tuple[Any, ...] = ()
     tool_choice: dict[str, Any] | None = None
@@ -30,11 +28,11 @@ class MessagesBody(ModelBody):
     output_format: dict[str, Any] | None = None
 
     def conversation(self) -> list[Json]:
-        system = text_of(each_of("system", _blocks(self.system), _text_part))
+        system = content_of(each_of("system", _blocks(self.system), _text_part))
         messages: list[Json] = [{"role": "system", "content": system}] if system else []
         return messages + [message for turn in each_of("messages", self.messages, _turn) for message in turn]
 
-    def add_options(self, fields: Fields, conversation: list[Json]) -> None:
+    def add_options(self, fields: Fields) -> None:
         refuse_others("output_config", self.output_config, "format", "effort")
         merge(
             fields,
@@ -45,7 +43,6 @@ class MessagesBody(ModelBody):
             **_tool_choice(self.tool_choice),
             **_thinking(self.thinking),
         )
-        fields.setdefault("continue_final_message", conversation[-1]["role"] == "assistant")
 
 
 def _blocks(content: Any) -> list[Any]:
@@ -96,13 +93,8 @@ def _assistant(blocks: list[Any]) -> Json:
                 calls.append({"id": call_id, "function": {"name": name, "arguments": arguments}})
             case _:
                 parts.append(_text_part(block))
-    content = text_of(parts)
-    return {
-        "role": "assistant",
-        "content": content,
-        "reasoning_content": "\n".join(thoughts),
-        "tool_calls": calls,
-    }
+    said = {"content": content_of(parts), "reasoning_content": "\n".join(thoughts), "tool_calls": calls}
+    return {"role": "assistant", **said}
 
 
 def _others(role: str, blocks: list[Any]) -> list[Json]:

@@ -1,113 +1,70 @@
 """What OpenAI's two completion routes have in common."""
 
-from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator, Sequence
-from typing import Any, ClassVar
-
-from fastapi import Response
-
-import tokenloom
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar, TypeVar
 
 from .bodies import GenerationBody
-from .events import EventResponse
-from .replies import (
-    Json,
-    json_response,
-    result_of,
-    timings,
-    token_logprobs,
-    usage,
-    verdict,
-    with_pieces,
-)
-from .service import Job, Outcome, Progress
+from .job import Job, Progress
+from .replies import Json, Outcome, result_of, timings, token_logprobs, usage, verdict, with_pieces
+
+Body = TypeVar("Body", bound=GenerationBody)
 
 
-class Responder(ABC):
+class OpenAiJob(Job[Body]):
     id_prefix: ClassVar[str]
-    object: ClassVar[str]
-    chunk_object: ClassVar[str]
+    kinds: ClassVar[tuple[str, str]]
+    """The `object` of a whole response, and of a chunk."""
+    last_event = b"data: [DONE]\n\n"
 
-    def __init__(self, job: Job, body: GenerationBody, *, shows_events: bool) -> None:
-        self.job, self._body, self._shows_events = job, body, shows_events
-
-    @abstractmethod
-    def whole(self, index: int, outcome: Any) -> Json:
+    def message(self, index: int, outcome: Any) -> Json:
         """A choice's own fields in a response that is not streamed."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def opening(self, index: int) -> Iterator[Json]:
-        """The same, for any chunks that come before the first token."""
-
-    @abstractmethod
     def part(self, progress: Progress) -> Json:
         """The same, for one chunk."""
+        raise NotImplementedError
 
-    def logprobs(self, index: int, events: Sequence[tokenloom.Event], entries: list[Json]) -> Json:
+    def logprobs(self, progress: Progress, entries: list[Json]) -> Json:
         return {"content": entries, "refusal": None}
-
-    async def updates(self) -> AsyncIterator[Progress | None]:
-        return await self.job.start()
 
     def verdict(self, outcome: Outcome) -> Json:
         return verdict(outcome)
 
-    async def respond(self) -> Response:
-        if self._body.stream:
-            return EventResponse(self._chunks(await self.updates()), done=True)
-        outcomes = await self.job.outcomes()
+    def whole(self, outcomes: list[Any]) -> Json:
         choices = [
-            self.choice(index, self.whole(index, outcome), result_of(outcome).events or [], outcome)
-            for index, outcome in enumerate(outcomes)
+            self.choice(Progress(index, result_of(each).events or [], [], each), self.message(index, each))
+            for index, each in enumerate(outcomes)
         ]
-        totals = {"usage": usage(outcomes, self.job.n), "timings": timings(outcomes[0].stats)}
-        return json_response(self._envelope(self.object, choices) | totals)
+        totals = {"usage": usage(outcomes, self.body.n), "timings": timings(outcomes[0].stats)}
+        return self._envelope(*choices) | totals
 
-    async def _chunks(self, updates: AsyncIterator[Progress | None]) -> AsyncIterator[Json | None]:
-        for index in range(self.job.n * len(self.job.inputs)):
-            for own in self.opening(index):
-                yield self._envelope(self.chunk_object, [self.choice(index, own, [], None)])
-        finished: dict[int, Outcome] = {}
-        closing: Json = {}
-        async for progress in updates:
-            if progress is None:
-                yield None
-                continue
-            index, events, _, outcome = progress
-            chunk = self._envelope(
-                self.chunk_object, [self.choice(index, self.part(progress), events, outcome)]
-            )
-            if outcome is not None:
-                finished[index] = outcome
-                chunk |= (closing := {**self.verdict(outcome), "timings": timings(outcome.stats)})
-            yield chunk
-        if self._body.stream_options.get("include_usage"):
-            counted = usage([finished[index] for index in sorted(finished)], self.job.n)
-            yield self._envelope(self.chunk_object, []) | closing | {"usage": counted}
+    def first_chunk(self, index: int, own: Json) -> Json:
+        return self._envelope(self.choice(Progress(index, [], [], None), own))
 
-    def choice(
-        self, index: int, own: Json, events: Sequence[tokenloom.Event], outcome: Outcome | None
-    ) -> Json:
-        body, vocab = self._body, self.job.model.vocab
+    def chunks(self, progress: Progress) -> Iterable[Json]:
+        chunk = self._envelope(self.choice(progress, self.part(progress)))
+        if progress.outcome is None:
+            return [chunk]
+        self._ending = {**self.verdict(progress.outcome), "timings": timings(progress.outcome.stats)}
+        return [chunk | self._ending]
+
+    def closing(self, outcomes: list[Outcome]) -> Iterator[Json]:
+        if self.body.stream_options.get("include_usage"):
+            yield self._envelope() | self._ending | {"usage": usage(outcomes, self.body.n)}
+
+    def choice(self, progress: Progress, own: Json) -> Json:
+        body, vocab, (index, events, _, outcome) = self.body, self.model.vocab, progress
         choice = {"index": index, **own, "logprobs": None, "finish_reason": outcome and outcome.finish_reason}
         if body.alternatives is not None and (events or not body.stream):
             entries = token_logprobs(vocab, events, body.alternatives, after_chain=body.post_sampling_probs)
-            choice["logprobs"] = self.logprobs(index, events, entries)
-        if self._shows_events:
+            choice["logprobs"] = self.logprobs(progress, entries)
+        if body.shows_events(self.keywords):
             choice["events"] = with_pieces(vocab, events)
         if body.return_tokens:
-            whole = outcome and not body.stream
-            choice["tokens"] = (
-                result_of(outcome).tokens if outcome and whole else [each.token for each in events]
-            )
+            tokens = [each.token for each in events]
+            choice["tokens"] = result_of(outcome).tokens if outcome and not body.stream else tokens
         return choice if outcome is None else choice | self.verdict(outcome)
 
-    def _envelope(self, kind: str, choices: list[Json]) -> Json:
-        job = self.job
-        head = {
-            "id": self.id_prefix + job.id,
-            "object": kind,
-            "created": job.created,
-            "model": job.model_name,
-        }
-        return {**head, "choices": choices}
+    def _envelope(self, *choices: Json) -> Json:
+        head = {"id": self.id_prefix + self.id, "object": self.kinds[self.body.stream]}
+        return {**head, "created": self.created, "model": self.model_name, "choices": choices}

@@ -10,9 +10,8 @@ from pydantic_core import to_json
 import tokenloom
 from tokenloom import Reply
 
-from .service import Job, Outcome
-
 Json = dict[str, Any]
+Outcome = tokenloom.Result | Reply
 
 
 def json_response(data: Any) -> Response:
@@ -34,14 +33,13 @@ def verdict(outcome: Outcome) -> Json:
     return added if result.prompt_logprobs is None else added | {"prompt_logprobs": result.prompt_logprobs}
 
 
-def stopping_word(job: Job, result: tokenloom.Result) -> str:
+def stopping_word(vocab: tokenloom.Vocab, result: tokenloom.Result, given: Any) -> str:
     """A stop string that ended the output ends inside its last token."""
     if not result.tokens:
         return ""
-    vocab = job.model.vocab
     data = vocab.detokenize(result.tokens)
     last = len(data) - len(vocab.pieces[result.tokens[-1]])
-    stops = tokenloom.GenerateOptions(stop=job.keywords.get("stop")).stop or ()
+    stops = tokenloom.GenerateOptions(stop=given).stop or ()
     places = [(data.find(stop.encode(), max(last + 1 - len(stop.encode()), 0)), stop) for stop in stops]
     return min((place for place in places if place[0] >= 0), default=(0, ""))[1]
 

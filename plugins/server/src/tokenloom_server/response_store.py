@@ -1,6 +1,6 @@
 """The latest responses, for `previous_response_id`."""
 
-from typing import NamedTuple
+from typing import Any
 
 from cachetools import LRUCache
 from pydantic_core import from_json
@@ -11,53 +11,42 @@ from .replies import Json, json_bytes
 MAX_STORED_BYTES = 64 * 2**20
 
 
-class _Stored(NamedTuple):
-    response: bytes
-    items: bytes
-    """The whole conversation, so that no response depends on an older one that may be gone."""
-    output: dict[str, bytes]
-
-    @property
-    def size(self) -> int:
-        return sum(map(len, [self.response, self.items, *self.output.values()]))
-
-
 class ResponseStore:
-    """For use on the event loop only."""
+    """For use on the event loop only.
+
+    With each response it keeps the whole conversation, so that none depends on one that may be gone.
+    """
 
     def __init__(self) -> None:
-        self._stored: LRUCache[str, _Stored] = LRUCache(MAX_STORED_BYTES, lambda each: each.size)
+        self._stored: LRUCache[str, dict[str, bytes]] = LRUCache(MAX_STORED_BYTES, _size)
 
     def add(self, response: Json, earlier: list[Json]) -> bool:
         """False if it is too large to keep."""
-        output = {item["id"]: json_bytes(item) for item in response["output"]}
-        stored = _Stored(json_bytes(response), json_bytes([*earlier, *response["output"]]), output)
-        if fits := stored.size <= self._stored.maxsize:
+        parts = {"response": response, "items": [*earlier, *response["output"]]}
+        parts |= {item["id"]: item for item in response["output"]}
+        stored = {name: json_bytes(part) for name, part in parts.items()}
+        if fits := _size(stored) <= self._stored.maxsize:
             self._stored[response["id"]] = stored
         return fits
 
-    def response(self, response_id: str) -> Json:
-        response: Json = from_json(self._find(response_id, 404, "response_id").response)
-        return response
+    def response(self, response_id: str) -> Any:
+        return from_json(self._find(response_id, 404, "response_id")["response"])
 
-    def conversation(self, response_id: str) -> list[Json]:
-        items: list[Json] = from_json(self._find(response_id, 400, "previous_response_id").items)
-        return items
+    def conversation(self, response_id: str) -> Any:
+        return from_json(self._find(response_id, 400, "previous_response_id")["items"])
 
-    def item(self, item_id: str) -> Json:
+    def item(self, item_id: str) -> Any:
         """An output item's id holds that of its response."""
-        response_id = "resp_" + item_id.partition("_")[2].partition("_")[0]
-        stored = self._stored.get(response_id)
-        if stored is None or item_id not in stored.output:
+        stored = self._stored.get("resp_" + item_id.partition("_")[2].partition("_")[0], {})
+        if item_id not in stored:
             raise ValueError(f"no stored response has the item {item_id!r:.80}")
-        item: Json = from_json(stored.output[item_id])
-        return item
+        return from_json(stored[item_id])
 
     def delete(self, response_id: str) -> None:
         self._find(response_id, 404, "response_id")
         del self._stored[response_id]
 
-    def _find(self, response_id: str, status: int, param: str) -> _Stored:
+    def _find(self, response_id: str, status: int, param: str) -> dict[str, bytes]:
         if response_id not in self._stored:
             raise ApiError(
                 status,
@@ -66,3 +55,7 @@ class ResponseStore:
                 param=param,
             )
         return self._stored[response_id]
+
+
+def _size(stored: dict[str, bytes]) -> int:
+    return sum(map(len, stored.values()))

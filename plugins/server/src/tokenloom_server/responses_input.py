@@ -7,22 +7,22 @@ from pydantic import Field
 
 from tokenloom import OptionError
 
-from .bodies import Alternatives, ModelBody
-from .fields import Fields, content_of, each_of, merge, refuse_others, text_of
+from .bodies import Alternatives, JobBody
+from .fields import Fields, content_of, each_of, merge, refuse_others
 from .replies import Json
 from .response_store import ResponseStore
 
-# These steer OpenAI's own tools, routing and caches.
-HARMLESS = ("access_programs", "client_metadata", "max_tool_calls", "storage_routing", "stream_options")
 _LOGPROBS = "message.output_text.logprobs"
+_TEXTS = ("input_text", "output_text", "reasoning_text", "summary_text", "text")
 
 
-class ResponsesBody(ModelBody):
+class ResponsesBody(JobBody):
+    # These steer OpenAI's own tools, routing and caches.
+    harmless = ("access_programs", "client_metadata", "max_tool_calls", "storage_routing", "stream_options")
     input: str | list[Any] = Field([])
     instructions: str | None = None
     previous_response_id: str | None = None
     store: bool = True
-    stream: bool = False
     background: Literal[False] = False
     include: tuple[str, ...] = ()
     top_logprobs: Alternatives | None = None
@@ -42,7 +42,7 @@ class ResponsesBody(ModelBody):
         """The conversation's items, those of earlier responses too."""
         referred: set[str] = set()
 
-        def resolved(item: Any) -> Json:
+        def resolved(item: Any) -> Any:
             if not isinstance(item, dict):
                 raise ValueError("expected an object")
             if item.get("type") == "item_reference" or item.keys() == {"id"}:
@@ -87,12 +87,8 @@ class ResponsesBody(ModelBody):
 
 def _tool(given: Any) -> Json:
     match given:
-        case {"type": "function", "name": str(name)}:
-            return {
-                "name": name,
-                "description": given.get("description"),
-                "parameters": given.get("parameters"),
-            }
+        case {"type": "function", "name": str()}:
+            return {key: given.get(key) for key in ("name", "description", "parameters")}
         case {"type": str(kind)} if kind != "function":
             raise ValueError(f"the tool type {kind!r:.60} is not supported: only function tools are")
     raise ValueError("expected an object with the type function and a name")
@@ -108,7 +104,7 @@ def _as_message(item: Json) -> Json:
         case {"type": "function_call_output", "call_id": str(call_id), "output": output}:
             return {"role": "tool", "tool_call_id": call_id, "content": _content(output)}
         case {"type": "reasoning"}:
-            thoughts = _text(item.get("content") or item.get("summary") or "")
+            thoughts = _content(item.get("content") or item.get("summary") or "")
             if not thoughts and item.get("encrypted_content"):
                 raise ValueError("encrypted reasoning can be read only by the service that wrote it")
             return {"role": "assistant", "reasoning_content": thoughts}
@@ -135,35 +131,23 @@ def _joins(turn: Json, message: Json) -> bool:
 
 
 def _content(content: Any) -> Any:
-    return content_of(map(_part_or_media, content)) if isinstance(content, list) else _text(content)
+    if not isinstance(content, str | list):
+        raise ValueError("expected text or a list of parts")
+    return content if isinstance(content, str) else content_of(map(_part, content))
 
 
-def _part_or_media(part: Any) -> Json:
+def _part(part: Any) -> Json:
     match part:
+        case {"type": str(kind), "text": str(text)} if kind in _TEXTS:
+            return {"type": "text", "text": text}
+        case {"type": "refusal", "refusal": str(text)}:
+            return {"type": "text", "text": text}
         case {"type": "input_image", "image_url": str(url)}:
             return {"type": "image", "image": url}
         case {"type": "input_image"}:
             raise ValueError("a part of type 'input_image' needs a data URL as its image_url")
         case {"type": "input_audio"}:
-            return dict(part)
-    return {"type": "text", **_part(part)}
-
-
-def _text(content: Any) -> str:
-    if not isinstance(content, str | list):
-        raise ValueError("expected text or a list of parts")
-    return content if isinstance(content, str) else text_of(map(_part, content))
-
-
-def _part(part: Any) -> Json:
-    match part:
-        case {
-            "type": "input_text" | "output_text" | "reasoning_text" | "summary_text" | "text",
-            "text": str(text),
-        }:
-            return {"text": text}
-        case {"type": "refusal", "refusal": str(text)}:
-            return {"text": text}
+            return {"type": "input_audio", "input_audio": part.get("input_audio")}
         case {"type": str(kind)} if not kind.endswith("text"):
             raise ValueError(f"a part of type {kind!r:.40} is not supported")
     raise ValueError(f"expected a part with a type and its text (got {part!r:.80})")

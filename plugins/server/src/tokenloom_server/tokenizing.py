@@ -10,7 +10,7 @@ import tokenloom
 from .bodies import DetokenizeBody, TokenizeBody
 from .fields import parse_body
 from .replies import json_response
-from .service import service_of
+from .service import model_for
 
 router = APIRouter()
 
@@ -21,7 +21,7 @@ MAX_CHARACTERS = 2**19
 @router.post("/tokenize")
 async def tokenize(request: Request) -> Response:
     body = TokenizeBody(**parse_body(request.state.body))
-    vocab = (await service_of(request).model_for(request, body.model)).vocab
+    vocab = (await model_for(request, body.model)).vocab
 
     def respond() -> Response:
         parts = [body.content] if isinstance(body.content, str) else body.content
@@ -38,7 +38,7 @@ async def tokenize(request: Request) -> Response:
 @router.post("/detokenize")
 async def detokenize(request: Request) -> Response:
     body = DetokenizeBody(**parse_body(request.state.body))
-    vocab = (await service_of(request).model_for(request, body.model)).vocab
+    vocab = (await model_for(request, body.model)).vocab
     data = await asyncio.to_thread(vocab.detokenize, body.tokens)
     return json_response({"content": data.decode(errors="replace")})
 
