@@ -1,7 +1,6 @@
 import ipaddress
 import json
 import os
-import pickle
 import shutil
 import signal
 
@@ -11,10 +10,8 @@ import pytest
 import tokenloom
 from tokenloom_batch import Reading, RowMapper, local_ray, run_job
 from tokenloom_batch.inputs import Inputs
-from tokenloom_batch.pending import Pending
-from tokenloom_batch.ray_cluster import RayOptions
-from tokenloom_batch.ray_job import _pool, _read_chunks
-from tokenloom_batch.sources import InputOptions
+from tokenloom_batch.options import InputOptions, RayOptions
+from tokenloom_batch.ray_job import _chunks, _pool
 
 ray = pytest.importorskip("ray")
 pandas, pyarrow = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
@@ -41,8 +38,8 @@ def test_documents_travel_to_the_actors_in_small_chunks(desk):
     (desk.folder / "d").mkdir()
     for name in "abc":
         (desk.folder / "d" / f"{name}.html").write_text(f"<p>{name}<!--{' ' * 200_000}-->")
-    inputs = Inputs.of([str(desk.folder / "d")], desk.input, InputOptions(), Reading())
-    chunks = [pickle.loads(each["chunk"][0]) for each in _read_chunks({}, Pending(inputs, "", 0, []), 8)]
+    inputs = Inputs([str(desk.folder / "d")], desk.input, InputOptions(), Reading())
+    chunks = list(_chunks(inputs.lines(), 8))
     shutil.rmtree(desk.folder / "d")
     assert [[line.document.read().text for line in chunk] for chunk in chunks] == [["a", "b"], ["c"]]
 
@@ -82,6 +79,11 @@ def test_a_local_ray_stays_on_loopback_and_serves_map_batches_and_its_address(de
         flags = ["-m", model, "-n", 6, "-j", json.dumps(OPTIONS["grammar"]), "--ray", address]
         resumed = desk.command("in.jsonl", "-o", "out.jsonl", *flags)
         assert "5 from an earlier run" in resumed.stderr
+        # The cluster has room for only one of these actors.
+        run_job(desk.input, desk.folder / "crowded.jsonl", model, ray=True, actors=3, **OPTIONS)
+        assert desk.read("crowded.jsonl") == expected
+        with pytest.raises(tokenloom.Error, match=r"^line 1, column"):
+            run_job(desk.input, desk.folder / "bad.jsonl", model, ray=True, grammar="root ::= (")
         mapped = ray.data.from_items(rows[:20], override_num_blocks=2).map_batches(
             RowMapper,
             fn_constructor_args=[model],

@@ -4,7 +4,7 @@ import logging
 import os
 import pkgutil
 import sys
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,9 @@ from typing import Any
 import tokenloom
 from tokenloom.cli import arguments as shared
 
-from .job import KeepOptions
+from .options import InputOptions, JobOptions, KeepOptions, RayOptions, RunOptions
 from .output import refuse_to_replace
-from .ray_cluster import RayOptions
 from .records import Summary
-from .runner import JOB_OPTIONS
-from .sources import InputOptions
 
 SOME_ROWS_FAILED = 1
 
@@ -28,14 +25,6 @@ def add_job_arguments(parser: ArgumentParser, *, output: str) -> None:
         "input", nargs="+", metavar="INPUT", help="JSON Lines, a table, a document or a folder; - for stdin"
     )
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help=output)
-    earlier = parser.add_mutually_exclusive_group()
-    earlier.add_argument("--update", action="store_true", help="redo only the rows that changed or failed")
-    earlier.add_argument("--overwrite", action="store_true", help="replace an output that exists")
-    parser.add_argument(
-        "--progress",
-        action=BooleanOptionalAction,
-        help="a bar; if absent, off a terminal a line now and then",
-    )
     parser.add_argument(
         "--ray",
         nargs="?",
@@ -44,6 +33,7 @@ def add_job_arguments(parser: ArgumentParser, *, output: str) -> None:
         metavar="ADDRESS",
         help="run on Ray; local if no address",
     )
+    shared.add_options(parser, "running", RunOptions)
     shared.add_options(parser, "inputs", InputOptions)
     shared.add_options(parser, "records", KeepOptions)
     shared.add_options(parser, "Ray", RayOptions)
@@ -66,20 +56,12 @@ def run_command(
     run: Callable[..., Summary], arguments: Namespace, registry: tokenloom.Registry, **options: Any
 ) -> int:
     """Calls a function like `run_job` with the shared flags, prints its summary, and gives the status."""
-    options |= shared.given_options(arguments, *JOB_OPTIONS)
+    JobOptions(**shared.given_options(arguments, JobOptions))
+    options |= shared.given_options(arguments, JobOptions, tokenloom.LoadOptions)
     if arguments.verbose:
         logging.getLogger("tokenloom.llama").setLevel(logging.INFO)
     try:
-        summary = run(
-            arguments.input,
-            arguments.output,
-            arguments.model,
-            update=arguments.update,
-            overwrite=arguments.overwrite,
-            progress=arguments.progress,
-            registry=registry,
-            **options,
-        )
+        summary = run(arguments.input, arguments.output, arguments.model, registry=registry, **options)
     except KeyboardInterrupt:
         print("\ntokenloom: stopped; run the same command to resume", end="", file=sys.stderr)
         raise

@@ -15,8 +15,7 @@ from .job import Job
 from .records import Record
 from .row_requests import Request, Requests
 from .rows import Row
-from .task import Answerer
-from .worker import SKIPPED, error_fields
+from .task import SKIPPED, Answerer, error_fields
 
 
 class Generation(Job):
@@ -28,7 +27,6 @@ class Generator:
     def __init__(self, model: tokenloom.Model, job: Job) -> None:
         self._model, self._job = model, job
         self._requests = Requests(model, job)
-        self._can_chat = "chat" in model.registry.claims("model_methods")
         self._check_job()
 
     def answers(self, rows: Iterable[Row | tokenloom.Error]) -> Iterator[Record]:
@@ -36,7 +34,7 @@ class Generator:
         for_prompts, for_chats, requests = tee(map(self._request, rows), 3)
         results = self._model.generate_many(_only("prompt", for_prompts))
         chats = _only("messages", for_chats)
-        replies = self._model.chat_many(chats) if self._can_chat else chats
+        replies = self._model.chat_many(chats) if self._requests.can_chat else chats
         with _without_confidence_warnings():
             for result, reply, request in zip(results, replies, requests, strict=True):
                 if isinstance(request, tokenloom.Error):
@@ -45,15 +43,10 @@ class Generator:
                     yield _fields(reply if "messages" in request else result, request)
 
     def _request(self, row: Row | tokenloom.Error) -> Request | tokenloom.Error:
-        if isinstance(row, tokenloom.Error):
-            return row
         try:
-            request = self._requests.of(row)
-            if "messages" in request and not self._can_chat:
-                raise tokenloom.PluginError("a conversation needs the chat plugin: install tokenloom-chat")
+            return row if isinstance(row, tokenloom.Error) else self._requests.of(row)
         except tokenloom.Error as error:
             return error
-        return request
 
     def _check_job(self) -> None:
         """A mistake in the job is one error now, and not one for each row."""

@@ -12,8 +12,6 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
 import tokenloom
 
-# They change the speed and never the answer, so a job may be resumed with others.
-SPEED_OPTIONS = frozenset(["drafter", "draft_model", "fuse", "prediction"])
 # These size and place a model. The other load options, such as `rope_scale`, change what it writes.
 _PLACEMENT = {
     *("n_ctx", "n_threads", "n_threads_batch", "n_batch", "n_parallel", "n_rollback", "cache_ram"),
@@ -25,15 +23,29 @@ _ADDED_LATER = {("Penalties", "prompt"): True, ("Dry", "prompt"): True}
 _MODEL_SAMPLES, _SAMPLE_BYTES = 64, 2**14
 
 
-def described(settings: Mapping[str, Any], load: Mapping[str, Any]) -> dict[str, Any]:
+def described(
+    settings: Mapping[str, Any], load: Mapping[str, Any], registry: tokenloom.Registry
+) -> dict[str, Any]:
     """All that shapes a record, as JSON data that is the same for flags and for keywords."""
     loading = tokenloom.LoadOptions(**load).model_dump(exclude_defaults=True, exclude=_PLACEMENT)
-    shaping = {name: value for name, value in {**loading, **settings}.items() if name not in SPEED_OPTIONS}
+    # These change the speed and never the answer, so a job may be resumed with others.
+    speed = {"drafter", "fuse", *drafting_options(registry)}
+    shaping = {name: value for name, value in {**loading, **settings}.items() if name not in speed}
     try:
         data: dict[str, Any] = json.loads(json.dumps(dict(sorted(shaping.items())), default=_describe))
     except (TypeError, ValueError, RecursionError, PydanticUserError) as error:
         raise tokenloom.OptionError(f"the job's settings cannot be recorded for resuming: {error}") from None
     return data
+
+
+def drafting_options(registry: tokenloom.Registry) -> set[str]:
+    groups = registry.all("request_options").values()
+    return {name for group in groups for name in group.fields_serving("drafter")}
+
+
+def is_known_by_text(option: str) -> bool:
+    """Stored jobs know an option of such a name by its file's text, and any other by its value."""
+    return option.endswith("_file")
 
 
 def model_identity(model: tokenloom.Model | Path) -> str:

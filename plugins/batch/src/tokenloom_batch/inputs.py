@@ -1,94 +1,95 @@
 """A job's files and folders, as one run of lines."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from pathlib import Path
-from typing import NamedTuple
+from pathlib import Path, PurePath
+
+import tokenloom
 
 from .errors import file_errors, reading_errors
-from .folders import files_of
-from .rows import MAX_LINE_CHARACTERS, DocumentFile, Line, Reading, check_format, line_of, read_lines
-from .sources import InputOptions, Source, source_of
-from .workbooks import workbook_lines
+from .options import InputOptions
+from .rows import Line, Reading
+from .sources import Source, source_of
+
+# What file managers, editors and archivers leave beside a user's files.
+_CLUTTER = re.compile(r"desktop\.ini|(eh)?thumbs\.db|icon\r|~\$.*|#.*#|.*(~|\.bak|:zone\.identifier)", re.I)
+_STDIN = Path("/dev/stdin")
 
 
-class Inputs(NamedTuple):
-    """Only names of files, so that a Ray task on this machine can read the lines too."""
-
-    sources: list[Source]
-    options: InputOptions
-    reading: Reading
-    names_files: bool
-
-    @classmethod
-    def of(cls, names: Sequence[str], spool: Path, options: InputOptions, reading: Reading) -> "Inputs":
+class Inputs:
+    def __init__(self, names: Sequence[str], spool: Path, options: InputOptions, reading: Reading) -> None:
         """A job reads its input several times, so pipes are first copied to files named after `spool`."""
-        sources = []
+        self.reading = reading
+        self.sources: list[Source] = []
         for index, name in enumerate(names):
             for path in files_of(name):
                 shown = os.fsencode(name if name == "-" else path).decode(errors="backslashreplace")
                 with reading_errors(shown):
-                    is_pipe = name == "-" or path == Path("/dev/stdin") or not path.is_file()
+                    is_pipe = path == _STDIN or not path.is_file()
                     found = _spooled(path, spool.with_stem(f"{spool.stem}{index or ''}")) if is_pipe else path
-                    sources.append(source_of(found.resolve(), shown, options, reading, is_pipe=is_pipe))
-        is_one = len(names) == 1 and not Path(names[0]).is_dir()
-        return cls(sources, options, reading, not (is_one and sources[0].always_has_rows))
-
-    def row_count(self) -> int:
-        """The number of rows. It reads all, so that a bad file of rows stops the job at its start."""
-        for source in self.sources:
-            if source.format == "jsonl":
-                with reading_errors(source.name):
-                    check_format(source.path, source.name, source.codec)
-        return sum(1 for _ in self.lines())
+                    self.sources.append(source_of(found.resolve(), shown, options, reading, is_pipe=is_pipe))
+        self._names_files = len(names) > 1 or Path(names[0]).is_dir() or not self.sources[0].always_has_rows
+        self._versions = list(map(_version, self.sources))
+        # This reads all, so that a bad file of rows stops the job at its start.
+        self.total = sum(1 for _ in self.lines())
 
     def lines(self) -> Iterator[Line]:
         for source in self.sources:
             with reading_errors(source.name):
-                for line in self._lines_of(source):
-                    yield line._replace(file=line.file or source.name) if self.names_files else line
+                for line in source.lines():
+                    yield line._replace(file=line.file or source.name) if self._names_files else line
 
-    def versions(self) -> dict[str, tuple[int, int] | None]:
-        found = {source.name: source.path.stat() if source.path.exists() else None for source in self.sources}
-        return {name: status and (status.st_size, status.st_mtime_ns) for name, status in found.items()}
-
-    def whole_text(self, path: Path, codec: str) -> Line:
-        try:
-            with path.open(encoding=codec, errors="surrogateescape") as file:
-                text = file.read(MAX_LINE_CHARACTERS + 1)
-        except UnicodeError as error:
-            return Line(1, b"", f"the file is not in the encoding that was given: {error}")
-        if len(text) > MAX_LINE_CHARACTERS:
-            return Line(1, b"", f"the file is longer than the limit of {MAX_LINE_CHARACTERS} characters")
-        if "\0" in text:
-            return Line(1, b"", "the file is not UTF-8 text: save it as plain text, or give --encoding")
-        # The blanks that editors leave at the end would change what a model writes.
-        return line_of(1, {self.reading.text_field: text.rstrip()})
-
-    def _lines_of(self, source: Source) -> Iterator[Line]:
-        match source.format:
-            case "jsonl":
-                return read_lines(source.path, source.codec)
-            case "text":
-                return iter([self.whole_text(source.path, source.codec)])
-            case "workbook":
-                return workbook_lines(
-                    source.path, source.name, source.sheets, self.options.header_line, self.reading
+    def check_unchanged(self) -> None:
+        for source, version in zip(self.sources, self._versions, strict=True):
+            if _version(source) != version:
+                raise tokenloom.OptionError(
+                    f"{source.name} changed while the job ran: run it again with --update"
                 )
-            case "document":
-                document = DocumentFile(source.name, source.path, source.codec)
-                return iter([Line(1, source.digest.encode(), document=document)])
-        return source.table(self.options).lines(self.reading)
+
+
+def _version(source: Source) -> tuple[int, int] | None:
+    status = source.path.stat() if source.path.exists() else None
+    return status and (status.st_size, status.st_mtime_ns)
 
 
 def _spooled(pipe: Path, spool: Path) -> Path:
     with (
-        nullcontext(sys.stdin.buffer) if pipe == Path("/dev/stdin") else pipe.open("rb") as source,
+        nullcontext(sys.stdin.buffer) if pipe == _STDIN else pipe.open("rb") as source,
         file_errors(f"cannot copy the input to {spool}"),
         spool.open("wb") as copy,
     ):
         shutil.copyfileobj(source, copy)
     return spool
+
+
+def files_of(name: str) -> list[Path]:
+    """The file itself, or those in a folder at any depth, by name and without hidden ones and clutter."""
+    top = _STDIN if name == "-" else Path(name)
+    with reading_errors(name):
+        top.stat()
+        if not top.is_dir():
+            return [top]
+        found = [path for path in _files_in(top, ()) if not is_clutter(path.relative_to(top))]
+    if not found:
+        raise tokenloom.OptionError(f"the folder {name} has no files")
+    return found
+
+
+def is_clutter(path: PurePath) -> bool:
+    return "__MACOSX" in path.parts or bool(_CLUTTER.fullmatch(path.name))
+
+
+def _files_in(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:
+        return
+    for path in sorted(path for path in folder.iterdir() if not path.name.startswith(".")):
+        if path.is_dir():
+            yield from _files_in(path, (*above, real))
+        elif path.is_file():
+            yield path
+        else:
+            raise tokenloom.OptionError(f"{path} is neither a file nor a folder")

@@ -1,21 +1,17 @@
 """The options of a job that generates."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from pydantic import DirectoryPath
 
 import tokenloom
 from tokenloom.cli.arguments import read_text
 
-from .identity import SPEED_OPTIONS
+from .identity import is_known_by_text
+from .options import KeepOptions
 from .rows import Reading
 from .template import Template
-
-
-class KeepOptions(tokenloom.Options):
-    keep: tokenloom.Texts = tokenloom.option((), "a field to copy to the record, or * for all")
 
 
 class PromptOptions(tokenloom.Options):
@@ -33,30 +29,23 @@ class RowOptions(PromptOptions, KeepOptions):
     pass
 
 
-@dataclass(frozen=True)
 class Job:
-    rows: RowOptions
-    request: dict[str, Any]
-    seed: int
-
-    @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
-        request = given(keywords)
-        rows = RowOptions(**RowOptions.take_from(request))
-        if rows.template is not None:
-            Template(rows.template)
-        if "stream" in request:
+    def __init__(self, keywords: Mapping[str, Any]) -> None:
+        self.request = given(keywords)
+        self.rows = RowOptions(**RowOptions.take_from(self.request))
+        self.template = None if self.rows.template is None else Template(self.rows.template)
+        if "stream" in self.request:
             raise tokenloom.OptionError("stream: a job has records, and no stream")
-        return cls(rows, request, checked_seed(request.pop("seed", 0)))
+        self.seed = checked_seed(self.request.pop("seed", 0))
 
     @property
     def reading(self) -> Reading:
-        if self.rows.template is None:
+        if self.template is None:
             return Reading("prompt", ("prompt",), "Use --template for other columns", empty_cell=None)
-        return Reading("text", tuple(Template(self.rows.template).fields), "Mend the template")
+        return Reading("text", tuple(self.template.fields), "Mend the template")
 
     def settings(self, registry: tokenloom.Registry) -> dict[str, Any]:
-        rest = {name: value for name, value in self.request.items() if name not in SPEED_OPTIONS}
+        rest = {**self.request}
         settings = {**self.rows.model_dump(exclude_defaults=True), "seed": self.seed}
         groups = all_groups(registry)
         for group in groups:
@@ -67,13 +56,13 @@ class Job:
             raise tokenloom.OptionError(
                 tokenloom.unknown_name("option", next(iter(rest)), field_names(groups))
             )
-        # Stored jobs know an option of this name by its file's text, and any other by its value.
-        texts = {name: read_text(str(path)) for name, path in settings.items() if name.endswith("_file")}
-        return settings | texts
+        return settings | {
+            name: read_text(str(it)) for name, it in settings.items() if is_known_by_text(name)
+        }
 
     def files(self, registry: tokenloom.Registry) -> list[Any]:
         local = set().union(*(group.local_fields() for group in all_groups(registry)))
-        return [value for name, value in self.request.items() if name in local or name.endswith("_file")]
+        return [value for name, value in self.request.items() if name in local or is_known_by_text(name)]
 
 
 def given(keywords: Mapping[str, Any]) -> dict[str, Any]:

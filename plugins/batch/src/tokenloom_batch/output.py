@@ -11,13 +11,14 @@ from pathlib import Path, PurePath
 from typing import Any, BinaryIO, Self
 
 import tokenloom
+from tokenloom_documents import codec_for
 
-from .folders import is_clutter
 from .identity import short_hash
-from .inputs import Inputs
+from .inputs import Inputs, is_clutter
+from .options import JobOptions
 from .pending import Pending
 from .records import RECORD_START, Record, Summary, decode, fingerprint
-from .rows import Line, place_of
+from .rows import Line, place_of, whole_text
 
 _SYNC_SECONDS = 5
 _MOST_ROWS = 2 / 3
@@ -33,9 +34,7 @@ class Mismatch(tokenloom.OptionError):
 class Output:
     """Holds the lock while entered. Earlier work is left as it is until the first new record comes."""
 
-    def __init__(self, path: Path, settings: dict[str, Any], *, update: bool, overwrite: bool) -> None:
-        if update and overwrite:
-            raise tokenloom.OptionError("give update or overwrite, not both")
+    def __init__(self, path: Path, settings: dict[str, Any], options: JobOptions) -> None:
         self.path = Path(os.path.realpath(path))
         if str(path) == "-" or (path.exists() and not path.is_file()):
             raise tokenloom.OptionError(f"the output must be a regular file, and {path} is none")
@@ -44,20 +43,20 @@ class Output:
         self.spool = self.folder / "input.jsonl"
         self._kept = self.folder / "kept.jsonl"
         self._settings_file = self.folder / "settings.json"
-        is_begun = _has_data(self._records) or _has_data(self._kept)
-        if path.suffix.lower() in _TABLE_SUFFIXES and not is_begun and (overwrite or not is_job_output(path)):
+        self.files = [self.path, self.spool, self._records, self._kept, self._settings_file]
+        is_misnamed = path.suffix.lower() in _TABLE_SUFFIXES and not self._is_begun()
+        if is_misnamed and (options.overwrite or not is_job_output(path)):
             raise tokenloom.OptionError(
                 f"this job writes JSON Lines, and no {path.suffix} table: name the output {path.stem}.jsonl"
             )
-        self._settings, self._job_id = settings, short_hash(settings)
-        self._update, self._overwrite = update, overwrite
+        self._settings, self.job_id, self._options = settings, short_hash(settings), options
         self._good_bytes = 0
         self._file: BinaryIO | None = None
         self._synced = time.monotonic()
         self.summary = Summary()
 
-    def refuse_to_replace(self, inputs: Iterable[Path]) -> None:
-        refuse_to_replace([self.path, self.spool, self._records, self._kept, self._settings_file], inputs)
+    def _is_begun(self) -> bool:
+        return _has_data(self._records) or _has_data(self._kept)
 
     def __enter__(self) -> Self:
         self.folder.mkdir(exist_ok=True)
@@ -81,20 +80,21 @@ class Output:
                     self._file.close()
             for spool in self.folder.glob(f"{self.spool.stem}*{self.spool.suffix}"):
                 spool.unlink()
-            if not (_has_data(self._records) or _has_data(self._kept)):
+            if not self._is_begun():
                 for path in (self._records, self._kept, self._settings_file):
                     path.unlink(missing_ok=True)
                 with suppress(OSError):
                     self.folder.rmdir()
 
-    def pending(self, inputs: Inputs, total: int) -> Pending | None:
+    def pending(self, inputs: Inputs) -> Pending | None:
         """Checks earlier records against this job and its input. None if the output is finished."""
+        total = inputs.total
         earlier = [path for path in (self._records, self._kept, self.path) if _has_data(path)]
-        if self._update:
+        if self._options.update:
             for path in earlier:
                 self._check_origin(path)
-            pending = Pending(inputs, self._job_id, 0, earlier)
-            lost, answered = (0, 0) if inputs.options.drop_rows else pending.losses()
+            pending = Pending(inputs, self.job_id, 0, earlier)
+            lost, answered = (0, 0) if self._options.drop_rows else pending.losses()
             if lost > _MOST_ROWS * answered and (lost > 1 or not total):
                 raise Mismatch(
                     f"--update would drop {lost} of the {answered} answered rows of {self.path}, as they are "
@@ -102,7 +102,7 @@ class Output:
                     "or add --drop-rows"
                 )
             return pending
-        if self.path in earlier and not self._overwrite:
+        if self.path in earlier and not self._options.overwrite:
             if (done := self._take_up(self.path, inputs)) < total:
                 raise Mismatch(f"{self.path} has {done} of the input's {total} rows: {_UPDATE}")
             return None
@@ -111,11 +111,11 @@ class Output:
             try:
                 done = self._take_up(self._records, inputs)
             except Mismatch:
-                if not self._overwrite:
+                if not self._options.overwrite:
                     raise
                 self.summary, self._good_bytes = Summary(), 0
-        kept = [self._kept] if self._kept in earlier and not self._overwrite else []
-        return Pending(inputs, self._job_id, done, kept)
+        kept = [self._kept] if self._kept in earlier and not self._options.overwrite else []
+        return Pending(inputs, self.job_id, done, kept)
 
     def write(self, data: bytes, *, reused: bool) -> None:
         file = self._file or self._begin()
@@ -134,14 +134,14 @@ class Output:
         self._kept.unlink(missing_ok=True)
 
     def _begin(self) -> BinaryIO:
-        if self._update and _has_data(self._records):
+        if self._options.update and _has_data(self._records):
             with self._records.open("rb") as records, self._kept.open("ab") as kept:
                 # The line break ends a line that an earlier kill tore.
                 kept.write(b"\n" * bool(kept.tell()))
                 shutil.copyfileobj(records, kept)
                 kept.flush()
                 os.fsync(kept.fileno())
-        if self._overwrite:
+        if self._options.overwrite:
             self._kept.unlink(missing_ok=True)
         self._file = self._records.open("ab")
         self._file.truncate(self._good_bytes)
@@ -169,7 +169,7 @@ class Output:
                     raise Mismatch(f"{path} has more records than the input has rows: {_UPDATE}")
                 elif self._is_of(record, line):
                     line, done = next(lines, None), done + 1
-                elif _is_in(line, name) and self._is_of_text(record, inputs, paths.get(name)):
+                elif name in paths and _is_in(line, name) and self._is_of_text(record, inputs, paths[name]):
                     while line and _is_in(line, name):
                         line, done = next(lines, None), done + 1
                 else:
@@ -183,19 +183,18 @@ class Output:
     def _is_of(self, record: Record, line: Line) -> bool:
         forms = [line, line._replace(data=line.former)] if line.former else [line]
         return (record["line"], record.get("file")) == (line.number, line.file) and any(
-            record["fingerprint"] == fingerprint(self._job_id, form) for form in forms
+            record["fingerprint"] == fingerprint(self.job_id, form) for form in forms
         )
 
-    def _is_of_text(self, record: Record, inputs: Inputs, path: Path | None) -> bool:
-        return path is not None and self._is_of(
-            record, inputs.whole_text(path, inputs.options.codec)._replace(file=record["file"])
-        )
+    def _is_of_text(self, record: Record, inputs: Inputs, path: Path) -> bool:
+        line = whole_text(path, codec_for(self._options.encoding), inputs.reading)
+        return self._is_of(record, line._replace(file=record["file"]))
 
     def _check_origin(self, path: Path) -> None:
         first = _first_record(path)
         if first is None and path == self.path:
             raise Mismatch(f"{path} exists, and is no job's output: name another file, or use --overwrite")
-        if first is not None and not first["fingerprint"].startswith(self._job_id):
+        if first is not None and not first["fingerprint"].startswith(self.job_id):
             changes = "" if path == self.path else self._changes()
             raise Mismatch(
                 f"{path} was made with another model or other settings{changes}: "

@@ -9,15 +9,12 @@ from typing import NamedTuple
 
 import tokenloom
 
-from .folders import is_clutter
-from .inputs import Inputs
+from .inputs import Inputs, is_clutter
 from .records import Record, decode, fingerprint
 from .rows import Line
 
 
 class Pending(NamedTuple):
-    """Only names of files, so that a Ray task on this machine can read the lines too."""
-
     inputs: Inputs
     job_id: str
     done: int

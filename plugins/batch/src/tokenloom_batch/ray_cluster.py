@@ -19,34 +19,16 @@ _USUAL_PRIORITY = {"RAY_worker_niceness": "0"}
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "[::1]")
 
 
-class RayOptions(tokenloom.Options):
-    ray: bool | str = tokenloom.option(False, "True for a local Ray, or a cluster's address", flags=[])
-    actors: int | None = tokenloom.option(None, "copies of the model; one a node if absent", ge=1, le=10_000)
-    actor_gpus: float = tokenloom.option(0, "GPUs for each actor; then as many actors as fit", ge=0, le=64)
-
-    def check(self) -> None:
-        if not self.ray and (self.ray == "" or self.actors or self.actor_gpus):
-            raise tokenloom.OptionError(
-                "ray: the address is empty" if self.ray == "" else "actors need --ray"
-            )
-        if "://" in str(self.ray):
-            raise tokenloom.OptionError(
-                f"ray: Ray Data cannot run through {self.ray}; run the job on a node, with HOST:PORT or auto"
-            )
-        if self.ray:
-            require_ray()
-
-
 def require_ray() -> None:
-    if not all(map(find_spec, ("ray", "pyarrow"))):
-        raise tokenloom.PluginError("Ray Data is not installed: install tokenloom-batch[ray]")
+    if not find_spec("ray"):
+        raise tokenloom.PluginError("Ray is not installed: install tokenloom-batch[ray]")
 
 
 @contextmanager
 def local_ray(**init: Any) -> Iterator[str]:
     """Runs a Ray that listens only on loopback and contacts nothing else. It gives its address.
 
-    The keywords are those of `ray.init`.
+    The keywords are those of `ray.init`. At its end, the environment variables are as they were.
     """
     require_ray()
     if _is_connected():
@@ -57,7 +39,7 @@ def local_ray(**init: Any) -> Iterator[str]:
         "resources": {**init.get("resources", {}), "TPU": 0},
         "_system_config": {**init.get("_system_config", {}), "enable_metrics_collection": False},
     }
-    with _environment(_NO_REPORTS | _USUAL_PRIORITY), _on_loopback(), _own_token():
+    with patch.dict(os.environ, _NO_REPORTS | _USUAL_PRIORITY), _on_loopback(), _own_token():
         import ray
 
         # Even with the dashboard and reports off, the API server asks the clouds' metadata addresses
@@ -86,7 +68,7 @@ def connected(address: bool | str, *, cpus: int | None) -> Iterator[None]:
         elif address is True:
             stack.enter_context(local_ray(num_cpus=cpus, **quiet))
         else:
-            stack.enter_context(_environment(_NO_REPORTS))
+            stack.enter_context(patch.dict(os.environ, _NO_REPORTS))
             if str(address).rpartition(":")[0].lower() in _LOOPBACK_HOSTS:
                 stack.enter_context(_on_loopback())
             import ray
@@ -108,7 +90,7 @@ def _own_token() -> Iterator[None]:
     """Keeps the machine's other users out, and neither reads nor leaves a token in the home folder."""
     loader = import_module("ray._raylet").AuthenticationTokenLoader.instance()
     try:
-        with _environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}):
+        with patch.dict(os.environ, {"RAY_AUTH_TOKEN": secrets.token_hex(32)}):
             loader.reset_cache()
             yield
     finally:
@@ -123,18 +105,6 @@ def _on_loopback() -> Iterator[None]:
     """
     with (
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        _environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}),
+        patch.dict(os.environ, {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}),
     ):
         yield
-
-
-@contextmanager
-def _environment(variables: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            os.environ.pop(name, None)
-        os.environ.update(before)

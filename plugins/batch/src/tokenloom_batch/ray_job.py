@@ -1,27 +1,24 @@
-"""A job's pending lines through Ray Data: one task reads them here, and actors anywhere answer them."""
+"""A job's pending lines on Ray: this process reads them, and actors anywhere answer them in chunks."""
 
-import logging
 import math
 import os
 import pickle
-import warnings
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 
 import tokenloom
 
-from .pending import Pending
-from .ray_cluster import RayOptions, connected
+from .options import RayOptions
+from .ray_cluster import connected
 from .records import Written
 from .rows import Line
-from .worker import Work, Worker
-
-Batch = dict[str, Any]
+from .task import Answerer, Work
 
 # An actor's slots drain at the end of each chunk, so it should fill them several times.
 _ROWS_PER_SLOT = 8
@@ -33,59 +30,41 @@ _MAX_SENT_BYTES = 256 << 20
 _RETRIES = 5
 
 
-class Pool(NamedTuple):
-    actors: int
-    cpus: int
-
-
 def records_on_ray(
-    model: str | os.PathLike[str], work: Work, pending: Pending, total: int, options: RayOptions
+    model: str | os.PathLike[str], work: Work, lines: Iterable[Line], count: int, options: RayOptions
 ) -> Generator[Written, None, None]:
     load = tokenloom.LoadOptions(**work.load)
-    wanted_cpus = (options.actors or 1) * (load.n_threads or 1)
+    wanted = (options.actors or 1) * (load.n_threads or 1)
     # Where the user asks for more threads than there are cores, a local Ray lets them share.
-    cpus = (
-        wanted_cpus if wanted_cpus > 1 and (load.n_threads or wanted_cpus > (os.cpu_count() or 1)) else None
-    )
-    with connected(options.ray, cpus=cpus), _data_context():
+    shares = wanted > 1 and (load.n_threads or wanted > (os.cpu_count() or 1))
+    with connected(options.ray, cpus=wanted if shares else None), ExitStack() as stack:
         ray = import_module("ray")
-        pool = _pool([node["Resources"] for node in ray.nodes() if node["Alive"]], options, load.n_threads)
-        share = math.ceil((total - pending.done) / (pool.actors * _CHUNKS_PER_ACTOR))
-        chunk_rows = max(min(share, _ROWS_PER_SLOT * load.n_parallel), load.n_parallel)
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        n_actors, cpus = _pool(nodes, options, load.n_threads)
+        share = math.ceil(count / (n_actors * _CHUNKS_PER_ACTOR))
+        chunks = _chunks(lines, max(min(share, _ROWS_PER_SLOT * load.n_parallel), load.n_parallel))
         # Links stay: the parts of a split model are found by its name, which a cache's blob lacks.
         name = str(Path(model).absolute()) if Path(model).exists() else str(model)
         try:
             setup = ray.cloudpickle.dumps((name, work))
         except (pickle.PicklingError, TypeError) as error:
             raise tokenloom.OptionError(f"the job cannot be sent to Ray: {error}") from None
-        chunks = ray.data.from_items([0]).map_batches(
-            _read_chunks,
-            fn_args=(pending, chunk_rows),
-            num_cpus=0,
-            label_selector={"ray.io/node-id": ray.get_runtime_context().get_node_id()},
-        )
-        answered = chunks.map_batches(
-            _Actor,
-            batch_size=1,
-            fn_constructor_args=(setup, pending.job_id, pool.cpus),
-            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=pool.actors, initial_size=pool.actors),
-            num_cpus=pool.cpus,
-            num_gpus=options.actor_gpus,
-            max_task_retries=_RETRIES,
-        )
+        needs = {"num_cpus": cpus, "num_gpus": options.actor_gpus}
+        remote = ray.remote(**needs, max_restarts=-1, max_task_retries=_RETRIES)(_Actor)
+        actors = [remote.remote(setup, cpus) for _ in range(n_actors)]
+        for actor in actors:
+            stack.callback(ray.kill, actor)
         try:
-            for batch in answered.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                for chunk in batch["chunk"].to_pylist():
-                    records = pickle.loads(chunk)
-                    if isinstance(records, str):
-                        raise tokenloom.Error(records)
-                    yield from records
+            for records in map(ray.get, _handed_out(chunks, actors)):
+                if isinstance(records, str):
+                    raise tokenloom.Error(records)
+                yield from records
         except ray.exceptions.RayError as error:
             raise tokenloom.Error(f"Ray stopped the job: {getattr(error, 'cause', error)}") from error
 
 
-def _pool(nodes: list[dict[str, float]], options: RayOptions, threads: int | None) -> Pool:
-    """Shares the cores of the nodes that can hold an actor."""
+def _pool(nodes: list[dict[str, float]], options: RayOptions, threads: int | None) -> tuple[int, int]:
+    """How many actors, and the CPUs of each: they share the cores of the nodes that can hold one."""
     gpus = options.actor_gpus
     able = [node for node in nodes if node.get("CPU", 0) >= (threads or 1) and node.get("GPU", 0) >= gpus]
     if not able:
@@ -96,35 +75,13 @@ def _pool(nodes: list[dict[str, float]], options: RayOptions, threads: int | Non
         fitting = sum(int(node["CPU"] // threads) for node in able) if threads else len(able)
     actors = options.actors or fitting
     smallest = min(node["CPU"] for node in able)
-    return Pool(actors, threads or max(int(smallest // math.ceil(actors / len(able))), 1))
+    return actors, threads or max(int(smallest // math.ceil(actors / len(able))), 1)
 
 
-@contextmanager
-def _data_context() -> Iterator[None]:
-    from ray.data import DataContext
-
-    context = DataContext.get_current().copy()
-    context.execution_options.preserve_order = True
-    # Each chunk stays a block of its own, and so a task of its own.
-    context.target_max_block_size = 1
-    context.enable_progress_bars = context.print_on_execution_start = False
-    logger = logging.getLogger("ray.data")
-    levels = {handler: handler.level for handler in logger.handlers if handler.name == "console"}
-    for handler in levels:
-        handler.setLevel(logging.CRITICAL)
-    try:
-        with DataContext.current(context), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
-            yield
-    finally:
-        for handler, level in levels.items():
-            handler.setLevel(level)
-
-
-def _read_chunks(_: Batch, pending: Pending, size: int) -> Iterator[Batch]:
+def _chunks(lines: Iterable[Line], size: int) -> Iterator[list[Line]]:
     chunk: list[Line] = []
     weight = 0
-    for line in pending.lines():
+    for line in lines:
         if line.document and not line.kept and isinstance(path := line.document.content, Path):
             # Only this node has the files. For one that cannot be sent, the actor's reader gives the error.
             with suppress(OSError):
@@ -133,31 +90,46 @@ def _read_chunks(_: Batch, pending: Pending, size: int) -> Iterator[Batch]:
                     line = line._replace(document=line.document._replace(content=content))
         chunk.append(line)
         if len(chunk) == size or weight > _CHUNK_DOCUMENT_BYTES:
-            yield {"chunk": [pickle.dumps(chunk)]}
+            yield chunk
             chunk, weight = [], 0
     if chunk:
-        yield {"chunk": [pickle.dumps(chunk)]}
+        yield chunk
+
+
+def _handed_out(chunks: Iterable[list[Line]], actors: list[Any]) -> Iterator[Any]:
+    """Gives each chunk to an idle actor, and yields the calls in order. Only a few run ahead of the first."""
+    # An empty chunk loads the model. An actor that the cluster has no room for never gets past it.
+    busy = {actor.answer.remote([]): actor for actor in actors}
+    calls: deque[Any] = deque()
+    for chunk in chunks:
+        (finished,), _ = import_module("ray").wait(list(busy))
+        actor = busy.pop(finished)
+        calls.append(actor.answer.remote(chunk))
+        busy[calls[-1]] = actor
+        while calls[0] not in busy or len(calls) > _CHUNKS_PER_ACTOR * len(actors):
+            yield calls.popleft()
+    yield from calls
 
 
 class _Actor:
-    """A fault in the job travels back as text, as Ray would bury it in its own tracebacks."""
+    def __init__(self, setup: bytes, cpus: int) -> None:
+        self._setup, self._threads = setup, min(cpus, psutil.cpu_count(logical=False) or cpus)
+        self._started: tuple[Work, Answerer] | str | None = None
 
-    def __init__(self, setup: bytes, job_id: str, cpus: int) -> None:
-        self._job_id = job_id
-        self._worker: Worker | str
+    def answer(self, chunk: list[Line]) -> list[Written] | str:
+        """A fault in the job travels back as text, as Ray would bury it in its own tracebacks."""
+        # Here and not in the constructor, the limit on retries also covers a model whose loading kills.
+        self._started = self._started or self._start()
+        if isinstance(self._started, str):
+            return self._started
+        work, answers = self._started
+        return list(work.records(answers, chunk))
+
+    def _start(self) -> tuple[Work, Answerer] | str:
         try:
-            model, work = pickle.loads(setup)
-            threads = min(cpus, psutil.cpu_count(logical=False) or cpus)
-            self._worker = Worker(tokenloom.load(model, **{"n_threads": threads, **work.load}), work)
+            model, work = pickle.loads(self._setup)
+            return work, work.task.start(tokenloom.load(model, **{"n_threads": self._threads, **work.load}))
         except (ImportError, AttributeError) as error:
-            self._worker = f"a Ray actor cannot import what the job needs: {error}"
+            return f"a Ray actor cannot import what the job needs: {error}"
         except tokenloom.Error as error:
-            self._worker = str(error)
-
-    def __call__(self, batch: Batch) -> Batch:
-        return {"chunk": [pickle.dumps(self._answer(chunk)) for chunk in batch["chunk"]]}
-
-    def _answer(self, chunk: bytes) -> list[Written] | str:
-        if isinstance(self._worker, str):
-            return self._worker
-        return list(self._worker.records(pickle.loads(chunk), self._job_id))
+            return str(error)

@@ -32,7 +32,7 @@ class RowMapper:
 
     def __init__(self, model: str | os.PathLike[str], *, prefix: str = "generated_", **options: Any) -> None:
         load = given(tokenloom.LoadOptions.take_from(options))
-        job = Job.from_keywords(options)
+        job = Job(options)
         self._prefix = prefix
         self._generator = Generator(tokenloom.load(model, **load), job)
 

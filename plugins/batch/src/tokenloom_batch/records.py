@@ -1,5 +1,6 @@
 """A record as a line of the output, and the counts over them."""
 
+import hashlib
 import json
 import re
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 def fingerprint(job_id: str, line: Line) -> str:
     """What a record was made from. It lets any later run tell whether the record still holds."""
-    return f"{job_id}-{line.digest}"
+    return f"{job_id}-{hashlib.sha256(line.data).hexdigest()[:16]}"
 
 
 def encode_record(record: Record) -> bytes:

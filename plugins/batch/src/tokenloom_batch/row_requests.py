@@ -9,10 +9,11 @@ from typing import Any
 
 import tokenloom
 
+from .identity import drafting_options
 from .job import Job, all_groups, chat_groups, checked_seed, field_names
 from .media import with_media
 from .rows import Row, is_absent, present
-from .template import Speller, Template
+from .template import Speller
 
 Request = dict[str, Any]
 """An item for `chat_many` if it has `messages`, and else for `generate_many`."""
@@ -20,8 +21,6 @@ Request = dict[str, Any]
 _SCHEMA_NAMES = ("json_schema", "schema")
 _CONSTRAINTS = ("grammar", *_SCHEMA_NAMES)
 _JOB_ONLY = frozenset(["drafter", "grammar_file", "json_schema_file"])
-# Tables often have such columns, so these are settings only under `settings`.
-_DATA_NAMES = frozenset(["search", "prediction"])
 # Other servers' names for a constraint, and llama.cpp's for the length.
 _FOREIGN = {
     **dict.fromkeys(("responseformat", "guidedjson", "structuredoutputs"), "json_schema"),
@@ -35,16 +34,18 @@ class Requests:
         self._job = job
         self._registry = model.registry
         for_chat = chat_groups(model.registry).values()
+        self.can_chat = bool(for_chat)
         groups = all_groups(model.registry)
         # Without the chat plugin, a row's tools must still not pass for data.
         self._chat_settings = {*field_names(for_chat), "tools"}
         self._job_only = _JOB_ONLY.union(*(group.local_fields() for group in groups))
         self._settings = frozenset({*field_names(groups), "tools", *_SCHEMA_NAMES} - self._job_only)
-        self._top_level = self._settings - _DATA_NAMES
+        # Tables often have columns such as "search" and "prediction", so those count only under `settings`.
+        self._top_level = self._settings - {"search", *drafting_options(model.registry)}
         has_chat_setting = not self._chat_settings.isdisjoint(job.request)
         needs_turns = job.rows.system_prompt is not None or job.rows.media_folder is not None
         self.always_chat = job.rows.chat or needs_turns or has_chat_setting
-        self._template = None if job.rows.template is None else Template(job.rows.template)
+        self._template = job.template
         self._speller = Speller(self._template, model) if self._template and not self.always_chat else None
 
     def of(self, row: Row) -> Request:
@@ -56,6 +57,8 @@ class Requests:
             request = {"messages": with_media(request["messages"], fields, folder)}
         if "prompt" in request and (for_chat := sorted(own.keys() & self._chat_settings)):
             raise tokenloom.OptionError(f"{for_chat[0]} needs a chat: give messages, or run with --chat")
+        if "messages" in request and not self.can_chat:
+            raise tokenloom.PluginError("a conversation needs the chat plugin: install tokenloom-chat")
         return {**self._job.request, **own, **request, "seed": seed}
 
     def _prompt(self, row: Row, fields: Row) -> Request:

@@ -1,6 +1,5 @@
 """A row as a line of JSON, whatever file it came from."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -64,10 +63,6 @@ class Line(NamedTuple):
     def place(self) -> dict[str, Any]:
         return {"line": self.number} | ({} if self.file is None else {"file": self.file})
 
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(self.data).hexdigest()[:16]
-
 
 def place_of(record: dict[str, Any]) -> str:
     """Where a record's row stands, for people."""
@@ -97,6 +92,20 @@ def read_lines(path: Path, encoding: str) -> Iterator[Line]:
             # Files that were joined with `cat` have a BOM at each seam.
             if (text := text.removeprefix("\ufeff").strip()) or too_long:
                 yield Line(number, text.encode(errors="surrogateescape"), _TOO_LONG if too_long else None)
+
+
+def whole_text(path: Path, codec: str, reading: Reading) -> Line:
+    try:
+        with path.open(encoding=codec, errors="surrogateescape") as file:
+            text = file.read(MAX_LINE_CHARACTERS + 1)
+    except UnicodeError as error:
+        return Line(1, b"", f"the file is not in the encoding that was given: {error}")
+    if len(text) > MAX_LINE_CHARACTERS:
+        return Line(1, b"", f"the file is longer than the limit of {MAX_LINE_CHARACTERS} characters")
+    if "\0" in text:
+        return Line(1, b"", "the file is not UTF-8 text: save it as plain text, or give --encoding")
+    # The blanks that editors leave at the end would change what a model writes.
+    return line_of(1, {reading.text_field: text.rstrip()})
 
 
 def check_format(path: Path, name: str, encoding: str) -> None:

@@ -1,130 +1,78 @@
 """How each of a job's files is to be read."""
 
-import codecs
 import hashlib
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from pydantic import field_validator
+import tokenloom_documents as documents
 
-import tokenloom
-import tokenloom_documents
+from .options import InputOptions
+from .rows import MAX_LINE_CHARACTERS, DocumentFile, Line, Reading, check_format, read_lines, whole_text
+from .tables import SAMPLED_ROWS, Table
+from .workbooks import tables_in, workbook_lines
 
-from .rows import MAX_LINE_CHARACTERS, Reading, read_lines
-from .tables import Table
-from .workbooks import tables_in
-
-Format = Literal["auto", "jsonl", "csv", "tsv", "text"]
-
-_BY_SUFFIX: dict[str, Format] = {
+_BY_SUFFIX = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".tsv", ".tab"), "tsv"),
     ".csv": "csv",
 }
-_SAMPLED_LINES = 20
-
-
-class InputOptions(tokenloom.Options):
-    """How files become rows. A record knows its row by content, so these are no part of a job's identity."""
-
-    input_format: Format = tokenloom.option("auto", "the format of all text files; auto goes by their names")
-    encoding: str = tokenloom.option("utf-8", "that of the inputs that are not UTF-8, such as cp1252")
-    delimiter: str | None = tokenloom.option(
-        None, "between a table's cells; found from the header if absent", min_length=1, max_length=1
-    )
-    header_line: int = tokenloom.option(1, "the line of a table's header; those above are skipped", ge=1)
-    quotes: bool = tokenloom.option(True, "a table's cell may stand in double quotes")
-    drop_rows: bool = tokenloom.option(False, "let --update drop most of the earlier rows")
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-        except LookupError:
-            raise ValueError("unknown text encoding") from None
-        return name
-
-    @field_validator("delimiter")
-    @classmethod
-    def _usable_delimiter(cls, mark: str | None) -> str | None:
-        if mark in ('"', " ", "\r", "\n"):
-            raise ValueError("a quote, a space or a line end cannot separate cells")
-        return mark
-
-    @property
-    def codec(self) -> str:
-        return "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
 
 
 class Source(NamedTuple):
     path: Path
     name: str
-    format: Format | Literal["delimited text", "workbook", "document"]
-    codec: str
-    digest: str = ""
-    """Of a document's bytes."""
-    sheets: tuple[str, ...] = ()
-    """Those of a workbook that are tables."""
-
-    @property
-    def always_has_rows(self) -> bool:
-        return self.format in ("jsonl", "csv", "tsv")
-
-    def table(self, options: InputOptions) -> Table:
-        delimiters = options.delimiter or (",;\t|" if self.format == "csv" else "\t,;|")
-        return Table(self.path, self.name, self.codec, delimiters, options.header_line, options.quotes)
+    lines: Callable[[], Iterable[Line]]
+    always_has_rows: bool = False
 
 
 def source_of(path: Path, name: str, options: InputOptions, reading: Reading, *, is_pipe: bool) -> Source:
-    chosen, named = options.input_format, _BY_SUFFIX.get(Path(name).suffix.lower())
-    document = Source(path, name, "document", options.codec)
+    source, codec = partial(Source, path, name), documents.codec_for(options.encoding)
     try:
-        kind = tokenloom_documents.format_of(path, name)
-    except tokenloom_documents.DocumentError:
+        kind = documents.format_of(path, name)
+    except documents.DocumentError:
         # Its record will say why it cannot be opened.
-        return document
+        return source(lambda: [Line(1, b"", document=DocumentFile(name, path, codec))])
+    chosen: str | None = None if options.input_format == "auto" else options.input_format
     if kind in ("text", "html", "email"):
-        text = Source(path, name, "text", _codec_of(path, options))
-        if chosen != "auto":
-            return text._replace(format=chosen)
-        if kind == "text" and (is_pipe or named == "jsonl"):
-            return text._replace(format=named or "jsonl")
-        if _holds_objects(text):
-            return text._replace(format="jsonl")
-        if kind == "text":
-            is_table = not named and text.table(options).is_plainly_one(reading)
-            return text._replace(format="delimited text" if is_table else named or "text")
-        document = document._replace(codec=text.codec)
-    elif (
-        kind == "excel"
-        and chosen != "text"
-        and (sheets := tables_in(path, name, options.header_line, reading))
-    ):
-        return document._replace(format="workbook", sheets=sheets)
+        codec = _codec_of(path, codec)
+        named = _BY_SUFFIX.get(Path(name).suffix.lower(), "jsonl" if is_pipe else None)
+        if not chosen and not (is_pipe and kind == "text") and _holds_objects(path, codec):
+            chosen = "jsonl"
+        chosen = chosen or (named if kind == "text" else None)
+        table = Table(path, name, codec, chosen == "csv", options, reading)
+        if chosen == "jsonl":
+            check_format(path, name, codec)
+            return source(partial(read_lines, path, codec), always_has_rows=True)
+        if chosen in ("csv", "tsv") or (kind == "text" and not chosen and table.is_plainly_one()):
+            return source(table.lines, always_has_rows=bool(chosen))
+        if chosen or kind == "text":
+            return source(lambda: [whole_text(path, codec, reading)])
+    elif kind == "excel" and chosen != "text" and (sheets := tables_in(path, name, options, reading)):
+        return source(partial(workbook_lines, path, name, sheets, options, reading))
     with path.open("rb") as file:
-        return document._replace(digest=hashlib.file_digest(file, "sha256").hexdigest())
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return source(lambda: [Line(1, digest.encode(), document=DocumentFile(name, path, codec))])
 
 
-def _codec_of(path: Path, options: InputOptions) -> str:
+def _codec_of(path: Path, given: str) -> str:
     """One folder may hold UTF-8 files beside those for which the encoding was given."""
-    if options.codec == "utf-8-sig":
-        return options.codec
+    if given == (utf8 := documents.codec_for("utf-8")):
+        return given
     from charset_normalizer import from_bytes
 
     with path.open("rb") as file:
         lines = iter(partial(file.readline, MAX_LINE_CHARACTERS), b"")
-        telling = b"".join(islice((line for line in lines if not line.isascii()), _SAMPLED_LINES))
-    is_utf8 = telling and from_bytes(telling, cp_isolation=["utf_8"], threshold=float("inf"))
-    return "utf-8-sig" if is_utf8 else options.codec
+        telling = b"".join(islice((line for line in lines if not line.isascii()), SAMPLED_ROWS))
+    return utf8 if telling and from_bytes(telling, cp_isolation=["utf_8"], threshold=float("inf")) else given
 
 
-def _holds_objects(source: Source) -> bool:
+def _holds_objects(path: Path, codec: str) -> bool:
     """JSON Lines are taken under any name."""
     try:
-        starts = [line.data for line in islice(read_lines(source.path, source.codec), _SAMPLED_LINES)]
+        starts = [line.data for line in islice(read_lines(path, codec), SAMPLED_ROWS)]
     except UnicodeError:
         return False
     objects = sum(data.startswith(b"{") and data.endswith(b"}") and b'"' in data for data in starts)

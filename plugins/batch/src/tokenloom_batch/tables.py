@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import tokenloom
 
+from .options import InputOptions
 from .rows import MAX_LINE_CHARACTERS, Line, Reading, aliases, line_of
 
 _EXCEL_HINT = re.compile(r"sep=.?")
@@ -91,23 +92,26 @@ class Table(NamedTuple):
     path: Path
     name: str
     encoding: str
-    delimiters: str
-    """The one that suits the header best is used, and the first of equals."""
-    header_line: int
-    quotes: bool
+    prefers_commas: bool
+    options: InputOptions
+    reading: Reading
 
-    def lines(self, reading: Reading) -> Iterator[Line]:
-        delimiter = max(self.delimiters, key=lambda mark: self._header_fit(mark, reading))
-        return table_lines(self._rows(delimiter), self.name, reading)
+    @property
+    def delimiters(self) -> str:
+        """The one that suits the header best is used, and the first of equals."""
+        return self.options.delimiter or (",;\t|" if self.prefers_commas else "\t,;|")
 
-    def is_plainly_one(self, reading: Reading) -> bool:
+    def lines(self) -> Iterator[Line]:
+        return table_lines(self._rows(max(self.delimiters, key=self._header_fit)), self.name, self.reading)
+
+    def is_plainly_one(self) -> bool:
         """For a file whose name does not say so: the header has the job's columns, and the rows fit it."""
         for delimiter in self.delimiters:
             try:
                 rows = list(islice(self._rows(delimiter), SAMPLED_ROWS))
             except (tokenloom.OptionError, UnicodeError):
                 continue
-            if (at := header_among(rows, reading)) is None:
+            if (at := header_among(rows, self.reading)) is None:
                 continue
             widths = [len(row.texts) for row in rows[at:]]
             if widths[0] > 1 and len(widths) > 1 and 2 * widths.count(widths[0]) > len(widths):
@@ -116,32 +120,33 @@ class Table(NamedTuple):
                 return not at
         return False
 
-    def _header_fit(self, delimiter: str, reading: Reading) -> tuple[bool, int]:
+    def _header_fit(self, delimiter: str) -> tuple[bool, int]:
         try:
             header = next(self._rows(delimiter), Cells(0, [])).texts
         except tokenloom.OptionError:
             return False, 0
-        return has_columns(header, reading), len(header)
+        return has_columns(header, self.reading), len(header)
 
     def _rows(self, delimiter: str) -> Iterator[Cells]:
         """The rows that are not blank."""
+        first, quotes = self.options.header_line, self.options.quotes
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
         with self.path.open(encoding=self.encoding, errors="surrogateescape", newline="") as file:
-            for _ in zip(range(1, self.header_line), file, strict=False):
+            for _ in zip(range(1, first), file, strict=False):
                 pass
-            quoting: Any = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
+            quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
             parsed, raw = tee(file)
             reader = csv.reader(
                 parsed, delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
             )
-            start = self.header_line
+            start = first
             try:
                 for cells in reader:
-                    uncut = "".join(islice(raw, self.header_line + reader.line_num - start)).strip()
+                    uncut = "".join(islice(raw, first + reader.line_num - start)).strip()
                     is_hint = start == 1 and _EXCEL_HINT.fullmatch(delimiter.join(cells))
                     if any(map(str.strip, cells)) and not is_hint:
-                        yield Cells(start, cells, None if self.quotes and uncut[0] == '"' else uncut)
-                    start = self.header_line + reader.line_num
+                        yield Cells(start, cells, None if quotes and uncut[0] == '"' else uncut)
+                    start = first + reader.line_num
             except csv.Error as error:
                 # After a stray quote, nobody can tell where the next row starts.
                 raise tokenloom.OptionError(

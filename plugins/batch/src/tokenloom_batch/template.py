@@ -79,7 +79,7 @@ class Speller:
         cuts = dict(self._cuts(text, parts))
         if all(cuts.values()):
             return text
-        self._refuse_far_too_long(text)
+        vocab.refuse_far_too_long(text, self._n_ctx)
         tokens: list[int] = []
         for (start, trusted), (end, _) in pairwise([(0, True), *cuts.items(), (len(text), True)]):
             tokens += vocab.tokenize(text[start:end], prompt=trusted, special=trusted)
@@ -99,13 +99,3 @@ class Speller:
             trusted = any(first <= start and end <= last for first, last in own)
             yield start + (not trusted and end - start > 1), trusted
             offset = end if trusted else start + 1
-
-    def _refuse_far_too_long(self, text: str) -> None:
-        """Tokenizing can take quadratic time, so ever longer starts are tried first."""
-        length = 8 * self._n_ctx
-        while length < len(text):
-            if len(self._vocab.tokenize(text[:length], prompt=True)) > 2 * self._n_ctx:
-                raise tokenloom.PromptTooLongError(
-                    f"the prompt is too long for the context of {self._n_ctx} tokens"
-                )
-            length *= 2

@@ -6,6 +6,8 @@ from .drawing import PagePicture as PagePicture
 from .drawing import draw_page as draw_page
 from .errors import DocumentError as DocumentError
 from .errors import NeedsOcrError as NeedsOcrError
+from .excel import sheets_of as sheets_of
 from .formats import READ_FORMATS as READ_FORMATS
 from .formats import format_of as format_of
 from .reading import read_document as read_document
+from .text import codec_for as codec_for

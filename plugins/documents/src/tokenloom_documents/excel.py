@@ -1,14 +1,16 @@
-"""A workbook as text: each sheet's name, then its rows."""
+"""A workbook as one text, or its sheets as tables."""
 
 import datetime
 import io
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from decimal import Decimal
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import openpyxl
+from openpyxl.utils.escape import unescape
 
 from . import limits
 from .archives import check_unpacked_size
@@ -22,43 +24,66 @@ _LITERALS = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].')
 
 
 def read_excel(data: bytes) -> Document:
+    """Each sheet's name, then its rows."""
     lines = []
-    characters = 0
-    with parsing("Excel file"):
-        check_unpacked_size(data)
-        for line in _lines(data):
-            # Any number of cells can share one long string.
-            characters += len(line)
-            limits.check(characters, limits.MAX_CHARACTERS, "characters")
-            lines.append(line)
-    return Document(tidy("\n".join(lines)))
-
-
-def _lines(data: bytes) -> Iterator[str]:
+    filled = cells = characters = 0
     # openpyxl gives either a formula or its value, and both are needed to see that a value is missing.
-    values, formulas = (
-        openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=cached, keep_links=False)
-        for cached in (True, False)
-    )
-    filled = cells = 0
-    with closing(values), closing(formulas):
-        for sheet, written in zip(values.worksheets, formulas.worksheets, strict=True):
-            yield f"\nSheet: {sheet.title}"
-            for row, written_row in zip(_rows(sheet), _rows(written), strict=True):
+    with _sheets(io.BytesIO(data)) as values, _sheets(io.BytesIO(data), formulas=True) as formulas:
+        for sheet, written in zip(values, formulas, strict=True):
+            lines.append(f"\nSheet: {sheet.title}")
+            for row, written_row in zip(sheet.rows, written.rows, strict=True):
                 cells += len(row) or 1
                 filled += sum(cell.value is not None for cell in written_row)
                 limits.check(filled, limits.MAX_CELLS, "cells")
                 limits.check(cells, limits.MAX_GRID_CELLS, "cells, with the empty ones")
-                yield row_of(map(_text, row, written_row))
+                lines.append(row_of(map(_text, row, written_row)))
+                # Any number of cells can share one long string.
+                characters += len(lines[-1])
+                limits.check(characters, limits.MAX_CHARACTERS, "characters")
+    return Document(tidy("\n".join(lines)))
 
 
-def _rows(sheet: Any) -> Any:
-    # Many programs state a size that is too small, and the rest would be cut off.
-    sheet.reset_dimensions()
-    return sheet.iter_rows()
+def sheets_of(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
+    """Each sheet's title and its rows, from the first. They are read lazily, and before the next sheet."""
+    with parsing("Excel file"), path.open("rb") as file, _sheets(file, is_streamed=True) as sheets:
+        yield from ((sheet.title, _rows(sheet)) for sheet in sheets)
+
+
+@contextmanager
+def _sheets(file: BinaryIO, *, formulas: bool = False, is_streamed: bool = False) -> Iterator[list[Any]]:
+    with parsing("Excel file"):
+        check_unpacked_size(file, is_streamed=is_streamed)
+        book: Any = openpyxl.load_workbook(file, read_only=True, data_only=not formulas, keep_links=False)
+        with closing(book):
+            for sheet in book.worksheets:
+                # Many programs state a size that is too small, and the rest would be cut off.
+                sheet.reset_dimensions()
+            yield book.worksheets
+
+
+def _rows(sheet: Any) -> Iterator[list[str]]:
+    with parsing("Excel file"):
+        yield from (list(map(_as_data, row)) for row in sheet.rows)
+
+
+def _as_data(cell: Any) -> str:
+    """For a program to read, so without a unit."""
+    match value := cell.value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case int() if set(cell.number_format) == {"0"}:
+            return str(value).zfill(len(cell.number_format))
+        case float():
+            return f"{value:.15g}"
+        case datetime.datetime():
+            return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+    return unescape(str(value))
 
 
 def _text(cell: Any, written: Any) -> str:
+    """For a reader."""
     match value := cell.value:
         case None:
             # A formula whose value is the empty string has the type "str".
@@ -68,7 +93,7 @@ def _text(cell: Any, written: Any) -> str:
         case int() | float():
             return _number(value, cell.number_format)
         case datetime.datetime():
-            return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+            return _as_data(cell)
         case datetime.time():
             return value.isoformat("seconds")
         case datetime.timedelta():

@@ -2,6 +2,7 @@
 
 import email.policy
 import io
+import itertools
 import mimetypes
 from collections.abc import Callable, Iterator
 from email.message import EmailMessage
@@ -100,12 +101,10 @@ class _Policy(email.policy.EmailPolicy):
 
 def _counting_parts() -> Callable[..., EmailMessage]:
     """Stops the parser itself, which would take minutes over a million parts."""
-    count = 0
+    numbers = itertools.count(1)
 
     def new_part(policy: _Policy) -> EmailMessage:
-        nonlocal count
-        count += 1
-        limits.check(count, limits.MAX_MAIL_PARTS, "parts")
+        limits.check(next(numbers), limits.MAX_MAIL_PARTS, "parts")
         return EmailMessage(policy)
 
     return new_part

@@ -6,10 +6,14 @@ import io
 from .errors import DocumentError
 
 
+def codec_for(encoding: str) -> str:
+    """For UTF-8, the one that drops a byte order mark."""
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+
+
 def decoded(data: bytes, encoding: str) -> str:
     try:
-        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        text = io.TextIOWrapper(io.BytesIO(data), codec).read()
+        text = io.TextIOWrapper(io.BytesIO(data), codec_for(encoding)).read()
     except LookupError:
         raise DocumentError(f"there is no text encoding {encoding!r}") from None
     except UnicodeError as error:

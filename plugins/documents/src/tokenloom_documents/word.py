@@ -26,7 +26,7 @@ _OFF = ("0", "false", "off")
 
 def read_word(data: bytes, ocr: Ocr) -> Document:
     with parsing("Word file"):
-        check_unpacked_size(data)
+        check_unpacked_size(io.BytesIO(data))
         body = OpcPackage.open(io.BytesIO(data)).main_document_part
         parts = [*_related(body, "header"), body, *_related(body, *_AFTER_THE_BODY)]
         texts = [tidy(_blocks(parse_xml(part.blob))) for part in parts]
