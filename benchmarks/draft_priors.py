@@ -1,8 +1,9 @@
-"""Prints the starting weights of the `auto` drafter, for its priors.py.
+"""Prints the starting weights of the `auto` drafter, for its priors.json.
 
 They are fitted on generation_more.jsonl alone, which leaves generation.jsonl unseen.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -60,7 +61,7 @@ def main() -> None:
                 options = {"temperature": temperature, "seed": 1, "max_tokens": case["max_tokens"]}
                 result = model.generate(prompt, grammar=schema, drafter="none", **options)
                 samples += outcomes(model.vocab, prompt, result.tokens, schema)
-    print(f"PRIORS = {fit(samples)}")
+    print(json.dumps(fit(samples), indent=1))
 
 
 if __name__ == "__main__":

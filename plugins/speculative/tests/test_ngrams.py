@@ -50,14 +50,22 @@ def test_ngram_simple(history, sampled, n, m, draft):
     assert ngram_simple(history, sampled, n, m) == draft
 
 
-def test_the_indexed_drafter_equals_the_function():
+def searched(history, sampled, n, m):
+    key = [*history[len(history) - n + 1 :], sampled]
+    starts = [start for start in range(1, len(history) - n) if history[start : start + n] == key]
+    following = history[starts[-1] + n :][:m] if starts and len(history) > n + m + 1 else []
+    return following if len(following) >= n else []
+
+
+def test_the_drafter_and_the_function_equal_a_plain_search():
     choices = random.Random(0)
     for n, m in [(1, 1), (2, 3), (3, 8)]:
         tokens = choices.choices(range(3), k=150)
         state, history = started(NgramSimple(n=n, m=m), tokens[:1])
         for length in range(1, len(tokens)):
             history.append(tokens[length])
-            assert state.draft(ROOM).tokens == ngram_simple(tokens[:length], tokens[length], n, m)
+            case = tokens[:length], tokens[length], n, m
+            assert state.draft(ROOM).tokens == ngram_simple(*case) == searched(*case)
 
 
 @pytest.mark.parametrize(

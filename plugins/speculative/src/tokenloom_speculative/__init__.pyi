@@ -3,8 +3,8 @@ from .draft_model import DraftModel as DraftModel
 from .heads import Eagle3 as Eagle3
 from .heads import Mtp as Mtp
 from .longest_match import LongestMatch as LongestMatch
-from .map import NgramMap as NgramMap
-from .map import NgramTable as NgramTable
 from .mod import NgramMod as NgramMod
-from .simple import NgramSimple as NgramSimple
-from .simple import ngram_simple as ngram_simple
+from .ngrams import NgramMap as NgramMap
+from .ngrams import NgramSimple as NgramSimple
+from .ngrams import NgramTable as NgramTable
+from .ngrams import ngram_simple as ngram_simple

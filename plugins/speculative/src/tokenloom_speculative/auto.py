@@ -1,7 +1,6 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +8,8 @@ from pydantic import Field
 
 import tokenloom
 
-from .acceptance import Acceptance, Traits
-from .base import IndexingFollower, consume_forced
+from .acceptance import PRIORS, Acceptance, Traits
+from .base import IndexingFollower, Step, consume_forced
 from .costs import LARGEST, PassCosts
 from .guesses import TAIL, Guess, follower_guess, guesses_at, hinted_guess, recalled_guess
 from .head_reader import HeadReader, SharedHead, shared_head
@@ -44,14 +43,6 @@ class Auto(tokenloom.Drafter):
         return _HeadedState(context, self, head) if isinstance(head, SharedHead) else _State(context, self)
 
 
-class _Step(NamedTuple):
-    """A guessed token, and the tokens that the grammar forces after it."""
-
-    tokens: list[int]
-    chance: float
-    """That this step and all before it are right."""
-
-
 class _State(IndexingFollower):
     def __init__(self, context: tokenloom.DraftContext, options: Auto) -> None:
         super().__init__(context)
@@ -64,7 +55,7 @@ class _State(IndexingFollower):
             self._readings.append(Reading("predicted", predicted))
         self._costs: PassCosts = context.model_state.setdefault(PassCosts, PassCosts())
         self._replay: GraphReplay = context.model_state.setdefault(GraphReplay, GraphReplay())
-        self._acceptance = Acceptance(context.tables.setdefault(Acceptance, Acceptance.prior_weights()))
+        self._acceptance = Acceptance(context.tables.setdefault(Acceptance, PRIORS.copy()))
         # The path last looked along, drafted or not, with the guesses at each token: free to check.
         self._path: list[tuple[int, list[Guess]]] = []
 
@@ -99,9 +90,12 @@ class _State(IndexingFollower):
         return tokenloom.Draft([token for step in steps for token in step.tokens])
 
     def _best_draft(
-        self, steps: Callable[[int, float], Iterator[_Step]], room: tokenloom.DraftRoom, discount: float
+        self, steps: Callable[[int, float], Iterator[Step]], room: tokenloom.DraftRoom, discount: float
     ) -> tokenloom.Draft:
-        """`discount` is what plain passes would cost, if they are replayed and a draft would end that."""
+        """A step's chance is that it and all before it are right.
+
+        `discount` is what plain passes would cost, if they are replayed and a draft would end that.
+        """
         cost, batch, sequences = self._costs, room.batch_tokens, room.batch_sequences
         # The speed-up is the time that plain decoding would need for the tokens expected to be right,
         # over the time taken. Each right step saves this sequence's share of one pass.
@@ -130,7 +124,7 @@ class _State(IndexingFollower):
 
     def _steps(
         self, matcher: tokenloom.TrackedMatcher | None, limit: int, least_chance: float
-    ) -> Iterator[_Step]:
+    ) -> Iterator[Step]:
         """The likeliest way on, until it is too unlikely to pay for another token in the batch."""
         vocab, index = self._vocab, self.index
         match, tail = index.match(), bytes(index.text[-TAIL:])
@@ -161,7 +155,7 @@ class _State(IndexingFollower):
             data, last = vocab.detokenize(tokens), tokens[-1]
             match, tail = index.advanced(match, data), (tail + data)[-TAIL:]
             outside = [(source, other, other.advanced(place, data)) for source, other, place in outside]
-            yield _Step(tokens, chance)
+            yield Step(tokens, chance)
 
     def _learn_from(self, new: list[int]) -> None:
         data, history = self._vocab.detokenize(new), self.context.sequence.history
@@ -222,14 +216,14 @@ class _HeadedState(_State):
         self._spent, self._n_drafted = time.perf_counter() - began, len(draft.tokens)
         return draft
 
-    def _head_steps(self, limit: int, least_chance: float) -> Iterator[_Step]:
+    def _head_steps(self, limit: int, least_chance: float) -> Iterator[Step]:
         matcher = self.context.lookahead() if self.context.lookahead else None
         chance, index = 1.0, 0
         for guess in self._reader.guesses(matcher, min(limit, _MOST_FROM_HEAD)):
-            traits = "head", f"head.{int(5 * min(guess.probability, 0.99))}"
+            traits = "head", f"head.{int(5 * min(guess.chance, 0.99))}"
             self._guessed.append((index, traits))
             chance, index = chance * self._acceptance.probability(traits), index + len(guess.tokens)
-            yield _Step(guess.tokens, chance)
+            yield Step(guess.tokens, chance)
             if chance < max(least_chance, 0.5):
                 return
 

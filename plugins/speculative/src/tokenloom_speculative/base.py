@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import tokenloom
 
@@ -11,6 +11,13 @@ from .text_index import TextIndex
 T = TypeVar("T")
 
 _RETOLD_TOKENS = 4
+
+
+class Step(NamedTuple):
+    """A guessed token, and the tokens that the grammar forces after it."""
+
+    tokens: list[int]
+    chance: float
 
 
 class Follower:

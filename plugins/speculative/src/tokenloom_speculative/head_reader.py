@@ -4,14 +4,13 @@ import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import tokenloom
 
-from .base import Follower, consume_forced, kept
+from .base import Follower, Step, consume_forced, kept
 
 Floats = NDArray[np.float32]
 
@@ -47,12 +46,6 @@ def shared_head(context: tokenloom.DraftContext, path: Path | str | None) -> Sha
     return kept(context, (SharedHead, path), load)
 
 
-class HeadGuess(NamedTuple):
-    tokens: list[int]
-    """The guess, and what the grammar forces after it."""
-    probability: float
-
-
 class HeadReader(Follower):
     """A drafter's state with all but `draft`."""
 
@@ -82,7 +75,7 @@ class HeadReader(Follower):
         if self._owns_slot():
             del self._shared.slots[self._slot].tokens[len(self.tokens) :]
 
-    def guesses(self, matcher: tokenloom.TrackedMatcher | None, limit: int) -> Iterator[HeadGuess]:
+    def guesses(self, matcher: tokenloom.TrackedMatcher | None, limit: int) -> Iterator[Step]:
         """Each costs one step of the head, and so does each forced token before it."""
         self.catch_up()
         last = self._feed_head()
@@ -99,7 +92,7 @@ class HeadReader(Follower):
                 return
             unread = [token, *(consume_forced(matcher, limit - drafted - 1) if matcher else ())]
             drafted += len(unread)
-            yield HeadGuess(unread, probability)
+            yield Step(unread, probability)
 
     def _best(self, logits: Floats, matcher: tokenloom.TrackedMatcher | None) -> tuple[int | None, float]:
         candidates = self._shared.candidates

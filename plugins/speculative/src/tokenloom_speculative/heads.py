@@ -44,7 +44,7 @@ class _State(HeadReader):
         tokens: list[int] = []
         forced: list[int] = []
         for count, guess in enumerate(self.guesses(matcher, room.limit), start=1):
-            if guess.probability < self._p_min:
+            if guess.chance < self._p_min:
                 break
             forced += range(len(tokens) + 1, len(tokens) + len(guess.tokens))
             tokens += guess.tokens

@@ -26,22 +26,6 @@ class NgramMod(tokenloom.Drafter):
         return _State(context, self)
 
 
-class _Window:
-    """The last n tokens and their rolling hash."""
-
-    def __init__(self, tokens: deque[int], slot: int, oldest_weight: int) -> None:
-        self._tokens, self.slot, self._oldest_weight = tokens, slot, oldest_weight
-
-    def push(self, token: int) -> None:
-        self.slot = (
-            self.slot * _MULTIPLIER + token + 1 - self._tokens.popleft() * self._oldest_weight
-        ) % _MODULUS
-        self._tokens.append(token + 1)
-
-    def copy(self) -> "_Window":
-        return _Window(self._tokens.copy(), self.slot, self._oldest_weight)
-
-
 class _State(Follower):
     def __init__(self, context: tokenloom.DraftContext, options: NgramMod) -> None:
         super().__init__(context)
@@ -50,17 +34,19 @@ class _State(Follower):
         # Collisions go unchecked, so a crowded table guesses wrong.
         if len(self._next) > _SLOTS // 4:
             self._next.clear()
-        self._window = _Window(deque([0] * options.n), 0, pow(_MULTIPLIER, options.n, _MODULUS))
+        self._window, self._slot = deque([0] * options.n), 0
+        """The last n tokens, each plus one, and their rolling hash."""
+        self._oldest_weight = pow(_MULTIPLIER, options.n, _MODULUS)
         self._drafted = self._poor_rounds = 0
         self._index(self.tokens)
 
     def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
         self._index(self.catch_up())
-        window = self._window.copy()
+        window, slot = self._window.copy(), self._slot
         guess: list[int] = []
-        while len(guess) < self._options.max and (token := self._next.get(window.slot)) is not None:
+        while len(guess) < self._options.max and (token := self._next.get(slot)) is not None:
             guess.append(token)
-            window.push(token)
+            slot = self._rolled(window, slot, token)
         draft = self.through_grammar(
             guess[: room.limit] if len(guess) >= self._options.min else [], room.limit
         )
@@ -77,5 +63,9 @@ class _State(Follower):
 
     def _index(self, tokens: list[int]) -> None:
         for token in tokens:
-            self._next[self._window.slot] = token
-            self._window.push(token)
+            self._next[self._slot] = token
+            self._slot = self._rolled(self._window, self._slot, token)
+
+    def _rolled(self, window: deque[int], slot: int, token: int) -> int:
+        window.append(token + 1)
+        return (slot * _MULTIPLIER + token + 1 - window.popleft() * self._oldest_weight) % _MODULUS

@@ -1,3 +1,5 @@
+"""Drafts of what followed the last n tokens before."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -44,7 +46,7 @@ class NgramTable:
         """`history` continues what `begin` and earlier calls were given."""
         self._index(history)
         self._drafted = None
-        key = self._keys.get(hash((*history[len(history) - self._n + 1 :], sampled)))
+        key = self._keys.get(_key_of(history, sampled, self._n))
         if key is None or key.hits < self._min_hits:
             return []
         start = key.latest
@@ -73,6 +75,49 @@ class NgramTable:
             self._unindexed += 1
 
 
+class _LatestRuns:
+    """Where each run of n tokens last started. As in llama.cpp, the very first token starts none."""
+
+    def __init__(self, n: int, m: int) -> None:
+        if n < 1 or m < 1:
+            raise tokenloom.OptionError("n and m must be at least 1")
+        self._n, self._m, self._unindexed = n, m, 1
+        self._latest: dict[int, int] = {}
+
+    def draft(self, history: Sequence[int], sampled: int) -> list[int]:
+        n, m = self._n, self._m
+        while (start := self._unindexed) + n < len(history):
+            self._latest[hash(tuple(history[start : start + n]))] = start
+            self._unindexed += 1
+        found = self._latest.get(_key_of(history, sampled, n))
+        # Also as there, a short history or fewer than n tokens to copy gives no draft.
+        if found is None or len(history) <= n + m + 1:
+            return []
+        following = list(history[found + n : found + n + m])
+        return following if len(following) >= n else []
+
+
+def _key_of(history: Sequence[int], sampled: int, n: int) -> int:
+    return hash((*history[len(history) - n + 1 :], sampled))
+
+
+def ngram_simple(history: Sequence[int], sampled: int, n: int = 12, m: int = 48) -> list[int]:
+    """Up to m tokens that followed the latest earlier occurrence of the last n, `sampled` included."""
+    return _LatestRuns(n, m).draft(history, sampled)
+
+
+class NgramSimple(tokenloom.Drafter):
+    """Drafts the m tokens that followed the last n tokens before."""
+
+    n: int = Field(12, ge=1, le=1024)
+    m: int = Field(48, ge=1, le=1024)
+
+    def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
+        if self.m < self.n:
+            raise tokenloom.OptionError("ngram_simple drafts at least n tokens, so m must not be less than n")
+        return _State(context, _LatestRuns(self.n, self.m))
+
+
 class NgramMap(tokenloom.Drafter):
     """Drafts from a table of n-grams, and shortens a key's draft when it was wrong."""
 
@@ -82,14 +127,15 @@ class NgramMap(tokenloom.Drafter):
     min_hits: int = Field(1, ge=1)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
-        return _State(context, NgramTable(self.n, self.m, key_only=self.key_only, min_hits=self.min_hits))
+        table = NgramTable(self.n, self.m, key_only=self.key_only, min_hits=self.min_hits)
+        table.begin(context.sequence.prompt)
+        return _State(context, table)
 
 
 class _State(Follower):
-    def __init__(self, context: tokenloom.DraftContext, table: NgramTable) -> None:
+    def __init__(self, context: tokenloom.DraftContext, table: NgramTable | _LatestRuns) -> None:
         super().__init__(context)
         self._table = table
-        table.begin(self.tokens)
 
     def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
         self.catch_up()
@@ -99,4 +145,5 @@ class _State(Follower):
         return self.through_grammar(guess, room.limit)
 
     def observe(self, report: tokenloom.PassReport) -> None:
-        self._table.accept(report.confirmed)
+        if isinstance(self._table, NgramTable):
+            self._table.accept(report.confirmed)
