@@ -42,35 +42,19 @@ def precision(config: Mapping[str, Any]) -> str:
 class Checkpoint:
     def __init__(self, files: Mapping[str, Path]) -> None:
         self._files = files
-        self.config = self.json("config.json")
-        self.rope = self.config.get("rope_parameters") or self.config.get("rope_scaling") or {}
+        self.config = config = self.json("config.json")
+        self.rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+        self.rope_type = str(self.rope.get("rope_type", self.rope.get("type", "default")))
         self._check_model()
         self.tokenizer = self.json("tokenizer.json")
         self.tokenizer_config = self.json("tokenizer_config.json")
         self.pre_tokenizer = self._name_pre_tokenizer()
+        self.rope_base = float(self.rope.get("rope_theta", config.get("rope_theta", 10000)))
+        self.n_heads = int(config["num_attention_heads"])
+        self.head_size = int(config.get("head_dim") or config["hidden_size"] // self.n_heads)
 
     def json(self, name: str) -> dict[str, Any]:
         return read_json(self._files, name)
-
-    @property
-    def head_size(self) -> int:
-        return int(self.config.get("head_dim") or self.config["hidden_size"] // self.n_heads)
-
-    @property
-    def n_heads(self) -> int:
-        return int(self.config["num_attention_heads"])
-
-    @property
-    def n_kv_heads(self) -> int:
-        return int(self.config.get("num_key_value_heads") or self.n_heads)
-
-    @property
-    def rope_base(self) -> float:
-        return float(self.rope.get("rope_theta", self.config.get("rope_theta", 10000)))
-
-    @property
-    def rope_type(self) -> str:
-        return str(self.rope.get("rope_type", self.rope.get("type", "default")))
 
     @property
     def chat_template(self) -> Any:

@@ -8,7 +8,6 @@ import tokenloom
 
 UNQUANTIZED = "unquantized"
 _PREFERRED = {None: ("Q4_K_M", "Q8_0"), UNQUANTIZED: ("BF16", "F16", "FP16", "F32", "FP32")}
-_PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 # A model made with an importance matrix may say so in its name, but it also names its quantization.
 _NOT_MODELS = re.compile(r"mmproj|^(?!.*q\d_).*imatrix", re.IGNORECASE)
 _HEADS = "eagle3?|dflash|dspark"
@@ -38,9 +37,8 @@ def gguf_models(files: Iterable[str]) -> dict[str, list[str]]:
     for file in sorted(files):
         if not file.lower().endswith(".gguf") or _NOT_MODELS.search(PurePosixPath(file).name):
             continue
-        if part := _PART.fullmatch(file):
-            numbers = range(1, int(part[2]) + 1)
-            models[part[1]] = [f"{part[1]}-{number:05}-of-{part[2]}.gguf" for number in numbers]
+        if split := tokenloom.SplitGguf.of(file):
+            models[split.stem] = split.files
         else:
             models[file[: -len(".gguf")]] = [file]
     return models

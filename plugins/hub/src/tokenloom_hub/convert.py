@@ -69,7 +69,7 @@ def _write_shape(writer: gguf.GGUFWriter, checkpoint: Checkpoint) -> None:
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(checkpoint.n_heads)
-    writer.add_head_count_kv(checkpoint.n_kv_heads)
+    writer.add_head_count_kv(config.get("num_key_value_heads") or checkpoint.n_heads)
     writer.add_key_length(checkpoint.head_size)
     writer.add_value_length(checkpoint.head_size)
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])

@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import quote
 
 from huggingface_hub import constants
@@ -16,8 +16,6 @@ from .choose import UNQUANTIZED, candidates, choose, choose_projector, gguf_mode
 from .repository import Repository
 from .steps import locked
 
-T = TypeVar("T")
-
 _NAME = re.compile(
     r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w(?:[\w/+-]|\.(?!\.))*))?(?::(?P<quant>[\w./-]+))?",
     re.ASCII,
@@ -25,20 +23,48 @@ _NAME = re.compile(
 
 
 def fetch(name: str) -> Path:
-    return _with_clear_errors(name, _fetch)
+    with _explained(name) as (repo, revision, quant):
+        folder = _folder_of(repo, revision)
+        link = folder / "resolved" / (quant or "default").lower().replace("/", "--").replace(".", "_")
+        if known := _known(link):
+            return known
+        repository = Repository(repo, revision)
+        with locked(folder):
+            paths = _obtain(repository, quant, folder)
+            # The cache may hold only some of the files, so a choice among them is not kept.
+            if not repository.offline or paths[0].parent == folder:
+                _remember(link, paths)
+        return paths[0]
 
 
 def fetch_projector(name: str) -> Path | None:
-    return _with_clear_errors(name, _fetch_projector)
+    with _explained(name) as (repo, revision, _):
+        folder = _folder_of(repo, revision)
+        link = folder / "resolved" / "+projector"
+        if known := _known(link):
+            return known
+        repository = Repository(repo, revision)
+        with locked(folder):
+            if file := choose_projector(repository.files):
+                path: Path | None = repository.download(file)
+            else:
+                from .conversions import converted_projector
+
+                path = converted_projector(repository, folder) if repository.has_checkpoint else None
+            if path:
+                _remember(link, [path])
+        return path
 
 
-def _with_clear_errors(name: str, work: Callable[[str, str | None, str | None], T]) -> T:
+@contextmanager
+def _explained(name: str) -> Iterator[tuple[str, str | None, str | None]]:
+    """Gives the name's repository, revision and quantization, and makes any failure a clear error."""
     parsed = _NAME.fullmatch(name.strip())
     if parsed is None:
         raise tokenloom.ModelError(f"expected hf:owner/repo[@revision][:quant], got 'hf:{name}'")
     repo, revision, quant = parsed["repo"], parsed["revision"], parsed["quant"]
     try:
-        return work(repo, revision, quant)
+        yield repo, revision, quant
     except tokenloom.Error as error:
         raise tokenloom.ModelError(f"hf:{name}: {error}") from error
     except GatedRepoError as error:
@@ -50,38 +76,6 @@ def _with_clear_errors(name: str, work: Callable[[str, str | None, str | None], 
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
         raise tokenloom.ModelError(f"cannot fetch hf:{name}: {type(error).__name__}: {reason}") from error
-
-
-def _fetch(repo: str, revision: str | None, quant: str | None) -> Path:
-    folder = _folder_of(repo, revision)
-    link = folder / "resolved" / (quant or "default").lower().replace("/", "--").replace(".", "_")
-    if known := _known(link):
-        return known
-    repository = Repository(repo, revision)
-    with locked(folder):
-        paths = _obtain(repository, quant, folder)
-        # The cache may hold only some of the files, so a choice among them is not kept.
-        if not repository.offline or paths[0].parent == folder:
-            _remember(link, paths)
-    return paths[0]
-
-
-def _fetch_projector(repo: str, revision: str | None, _quant: str | None) -> Path | None:
-    folder = _folder_of(repo, revision)
-    link = folder / "resolved" / "+projector"
-    if known := _known(link):
-        return known
-    repository = Repository(repo, revision)
-    with locked(folder):
-        if file := choose_projector(repository.files):
-            path: Path | None = repository.download(file)
-        else:
-            from .conversions import converted_projector
-
-            path = converted_projector(repository, folder) if repository.has_checkpoint else None
-        if path:
-            _remember(link, [path])
-    return path
 
 
 def _folder_of(repo: str, revision: str | None) -> Path:

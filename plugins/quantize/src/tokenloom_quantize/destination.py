@@ -1,7 +1,6 @@
 """Where the output goes. A file gets its name only when it is whole, and never an input's name."""
 
 import os
-import re
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
@@ -11,23 +10,13 @@ from tempfile import TemporaryDirectory
 
 import tokenloom
 
-_PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf", re.DOTALL)
-
-
-def parts_of(model: Path) -> list[Path]:
-    part = _PART.fullmatch(model.name)
-    return _numbered(model.parent, part[1], int(part[2])) if part else [model]
-
-
-def _numbered(folder: Path, stem: str, count: int) -> list[Path]:
-    return [folder / f"{stem}-{number:05}-of-{count:05}.gguf" for number in range(1, count + 1)]
-
 
 class Destination:
     def __init__(self, output: Path, n_parts: int, inputs: Sequence[Path]) -> None:
         self._output = output
-        self._stem = output.name.removesuffix(".gguf") if n_parts > 1 else output.name
-        self.paths = _numbered(output.parent, self._stem, n_parts) if n_parts > 1 else [output]
+        split = tokenloom.SplitGguf(output.name.removesuffix(".gguf"), n_parts)
+        self._stem, names = (split.stem, split.files) if n_parts > 1 else (output.name, [output.name])
+        self.paths = [output.parent / name for name in names]
         with self._explained():
             if not output.parent.is_dir():
                 raise tokenloom.OptionError(f"cannot write {output}: there is no folder {output.parent}")

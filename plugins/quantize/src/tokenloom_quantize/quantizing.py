@@ -11,7 +11,7 @@ import tokenloom
 from tokenloom_native import PlannedTensor, Quantizer
 
 from .checks import chosen_entries, review
-from .destination import Destination, parts_of
+from .destination import Destination
 from .formats import load_imatrix
 from .imatrix import ImportanceMatrix
 from .options import QuantizeOptions, file_type_named
@@ -42,14 +42,14 @@ def quantize(
     registry: tokenloom.Registry | None = None,
     **options: Any,
 ) -> Quantized:
-    """Writes `model` to `output` in a type such as Q4_K_M. See `QuantizeOptions`."""
+    """Writes `model` to `output` in a type such as Q4_K_M. The keywords are the flags of the command."""
     checked, file_type = QuantizeOptions(**options), file_type_named(type)
     if not isinstance(output, str | os.PathLike) or not Path(output).name or "\0" in os.fspath(output):
         raise tokenloom.OptionError(f"output: expected a file's path, got {output!r:.80}")
     matrix = imatrix if imatrix is None or isinstance(imatrix, ImportanceMatrix) else load_imatrix(imatrix)
     entries = chosen_entries(matrix, checked)
     source = tokenloom.model_path(_unquantized(model), registry)
-    parts = parts_of(source)
+    parts = list(map(Path, split.files)) if (split := tokenloom.SplitGguf.of(str(source))) else [source]
     destination = Destination(
         Path(os.path.expanduser(output)),  # noqa: PTH111 (Path.expanduser raises on an unknown user)
         len(parts) if checked.keep_split else 1,
