@@ -172,6 +172,11 @@ def test_a_files_unusable_defaults_are_left_out_with_one_warning_each(caplog):
     assert "general.sampling.penalty_last_n" in second
 
 
+def test_a_top_k_of_minus_one_is_off_in_a_file_and_in_a_request():
+    in_file = {"general.sampling.sequence": "top_k", "general.sampling.top_k": "-1"}
+    assert stages(in_file) == stages(samplers="top_k", top_k=-1) == [("TopK", {"k": 0})]
+
+
 def test_a_ggufs_defaults_yield_to_the_request(tiny_model):
     carried = {"sequence": "top_k;temperature", "top_k": 7, "temp": 0.25}
     with tokenloom.load(

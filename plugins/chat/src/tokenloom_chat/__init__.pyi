@@ -6,6 +6,7 @@ from .formats import Format as Format
 from .formats import json_arguments as json_arguments
 from .formats import one_of as one_of
 from .jinja import TemplateError as TemplateError
+from .loop import ToolRun as ToolRun
 from .loop import arun_tools as arun_tools
 from .loop import run_tools as run_tools
 from .mcp_client import mcp_tools as mcp_tools
@@ -18,6 +19,5 @@ from .tagged import ArgumentTags as ArgumentTags
 from .template import ChatTemplate as ChatTemplate
 from .template import template_of as template_of
 from .template import verify_template as verify_template
-from .tool_run import ToolRun as ToolRun
 from .tools import Tool as Tool
 from .tools import ToolError as ToolError

@@ -5,21 +5,35 @@ import inspect
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, Unpack, overload
 
 from pydantic_core import to_json
+from typing_extensions import TypeVar
 
 import tokenloom
 from tokenloom import Delta, Model, Reply, ToolCall
 
 from .messages import checked_messages, text_of
-from .tool_run import ToolRun, Value
 from .tools import as_tools
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
+Value = TypeVar("Value", covariant=True, default=Any)
 _Grammar: TypeAlias = tokenloom.Grammar[Value] | str | Mapping[str, Any] | None
+
+
+class ToolRun(NamedTuple, Generic[Value]):
+    reply: Reply[Value]
+    """The last one. If it has calls, a limit ended the loop and they were not run."""
+    messages: list[Any]
+    """The conversation, with every reply and result appended."""
+    turns: int
+
+    @property
+    def value(self) -> Value | None:
+        """The last reply's."""
+        return self.reply.value
 
 
 class _Keywords(tokenloom.ChatKeywords, total=False):

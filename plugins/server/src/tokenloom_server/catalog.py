@@ -176,7 +176,7 @@ class Catalog:
                 raise ApiError(400, str(error), param=option) from None
         for prefix in self._refused if isinstance(asked.get("grammar"), str) else ():
             if re.match(rf"[\s\ufeff]*{re.escape(prefix)}", asked["grammar"], re.IGNORECASE):
-                advice = "it needs --allow-llama-grammars; the same grammar runs without the prefix"
+                advice = "it needs --allow-llama-grammars; try the grammar without the prefix"
                 raise tokenloom.OptionError(f"{prefix} has no work limit, so {advice}", option="grammar")
         return asked
 
