@@ -166,8 +166,9 @@ def _listener(listening: _Listening) -> socket.socket:
     host, port = listening.host, listening.port
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address, family=family, dualstack_ipv6=family == socket.AF_INET6)
-    except (OSError, ValueError) as error:
+        takes_both = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
+        listener = socket.create_server(address, family=family, dualstack_ipv6=takes_both)
+    except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", error)
         raise tokenloom.OptionError(f"cannot listen on {host} port {port}: {reason}") from None
     # Connections inherit this. asyncio sets it only on sockets that were made with TCP's own number.
