@@ -58,7 +58,7 @@ def compiled(schema, vocab, prefix=None, key_order="any"):
 
 
 def mask_alone(matcher):
-    """The engine's own matcher, without the guard or the llg: engine's last check."""
+    """The engine's own matcher, without the guard."""
     while hasattr(matcher, "inner"):
         matcher = matcher.inner
     return matcher

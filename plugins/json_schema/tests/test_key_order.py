@@ -149,3 +149,53 @@ def test_a_deep_constant_is_refused_by_name(keyword, depth):
     value = json.loads("[" * depth + '{"a": 1, "b": 2}' + "]" * depth)
     with pytest.raises(tokenloom.GrammarError, match="nested"):
         tokenloom.compile_grammar({keyword: value}, VOCAB)
+
+
+MIXED = record(
+    "rows",
+    rows={"type": "array", "items": READ, "minItems": 2, "maxItems": 4},
+    pair={"type": "array", "prefixItems": [DIGIT, {"type": "string"}], "items": {"type": "null"}},
+    fixed=record("a b", a={"type": "string"}, b={"type": "string", "maxLength": 2}),
+    either=UNION,
+    note={"type": "string"},
+    count=DIGIT,
+)
+
+
+@pytest.mark.parametrize("layout", ["auto", "free"])
+def test_a_mask_from_the_cache_is_the_one_that_the_engine_gives(compiled, layout, monkeypatch):
+    grammar, choices = compiled(MIXED, layout=layout, key_order="auto"), random.Random(0)
+    for _ in range(6):
+        matcher = grammar.matcher()
+        while not matcher.is_accepting() and len(matcher.tokens) < 300:
+            allowed = tokenloom.tokens_in(matcher.mask()).tolist()
+            with monkeypatch.context() as patch:
+                patch.setattr("tokenloom_json_schema.key_masks.MAX_OUTLINE", 0)
+                fresh = tokenloom.tokens_in(matcher.inner.mask()).tolist()
+            assert allowed == fresh, VOCAB.detokenize(matcher.tokens)
+            marks = [token for token in allowed if VOCAB.pieces[token][:1] in b'",\\']
+            matcher.consume(choices.choice(marks if marks and choices.random() < 0.6 else allowed))
+
+
+@pytest.mark.parametrize(
+    ("start", "taken", "banned"),
+    [
+        ("", "{", "{}"),
+        ('{"left": ', "{", "{}"),
+        ('{"left": {"n": 1', "},", "}}"),
+        ('{"n": 1, "left": {"n": 1', "}}", "},"),
+        ('{"n": 1, ', '"le', '"n'),
+    ],
+)
+def test_a_token_of_several_marks_is_masked_by_all_that_it_does(start, taken, banned):
+    vocab = tokenloom.Vocab.from_pieces(["{}", "},", "}}", '"le', '"n'])
+    matcher = tokenloom.compile_grammar(f"gbnf:json:{json.dumps(TREE)}", vocab).matcher()
+    assert all(map(matcher.consume, start.encode()))
+    allowed = {vocab.pieces[token].decode() for token in tokenloom.tokens_in(matcher.mask())}
+    assert taken in allowed and banned not in allowed
+
+
+@pytest.mark.parametrize("names", [[["b"]], [["a", 1]], 5, ["a"]])
+def test_names_that_do_not_spell_a_pattern_change_nothing(compiled, names):
+    schema = {"patternProperties": {"^(?:a)$": DIGIT}, "additionalProperties": False, "x-names": names}
+    assert [compiled(schema).accepts(json.dumps({key: 1})) for key in "ab"] == [True, False]

@@ -15,13 +15,6 @@ from .messages import Message
 from .schemas import Schema
 from .tracing import Tracers
 
-_DEFINITIONS = ("$defs", "definitions")
-_NAMED = ("properties", *_DEFINITIONS)
-_APPLICATORS = (
-    *("allOf", "anyOf", "oneOf", "if", "then", "else", "not", "items", "prefixItems", "contains"),
-    *("additionalItems", "additionalProperties", "propertyNames", "unevaluatedItems"),
-    "unevaluatedProperties",
-)
 _MOST_INLINED = 1000
 _WORD = re.compile(r"\w+")
 
@@ -77,12 +70,12 @@ def _marked(schema: Any, rename: Callable[[str], str], tracers: Tracers, *, is_r
     def inner(part: Any) -> Any:
         return _marked(part, rename, tracers, is_root=False)
 
-    marked = _mapped(schema, inner)
+    marked = normal.mapped(schema, inner)
     if isinstance(marked, dict):
         if isinstance(marked.get("required"), list):
             # A name in this list would pass for the parameter itself.
             marked["required"] = []
-        for key in _NAMED:
+        for key in ("properties", *normal.DEFINITIONS):
             if isinstance(marked.get(key), dict):
                 marked[key] = {rename(name): part for name, part in marked[key].items()}
         if marked.get("description") and not is_root:
@@ -92,28 +85,15 @@ def _marked(schema: Any, rename: Callable[[str], str], tracers: Tracers, *, is_r
     return marked
 
 
-def _mapped(schema: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy with its direct subschemas changed."""
-
-    def member(key: str, value: Any) -> Any:
-        if key in (*_NAMED, "patternProperties", "dependentSchemas") and isinstance(value, dict):
-            return {name: change(part) for name, part in value.items()}
-        return change(value) if key in _APPLICATORS else value
-
-    if isinstance(schema, dict):
-        return {key: member(key, value) for key, value in schema.items()}
-    return list(map(change, schema)) if isinstance(schema, list) else schema
-
-
 def _inlined(root: Schema) -> Any:
     """Without references and wrappers. Raises `RecursionError` if the schema has no end, or is too large."""
     followed, target_of = count(), normal.targets(root)
 
     def inlined(schema: Any, seen: tuple[str, ...]) -> Any:
         if not isinstance(schema, dict):
-            return _mapped(schema, lambda part: inlined(part, seen))
-        rest = {key: value for key, value in schema.items() if key not in _DEFINITIONS}
-        rest = _mapped(rest, lambda part: inlined(part, seen))
+            return schema
+        rest = {key: value for key, value in schema.items() if key not in normal.DEFINITIONS}
+        rest = normal.mapped(rest, lambda part: inlined(part, seen))
         if isinstance(reference := rest.get("$ref"), str):
             if reference in seen or next(followed) > _MOST_INLINED or not (target := target_of(reference)):
                 raise RecursionError

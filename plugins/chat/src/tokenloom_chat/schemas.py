@@ -16,7 +16,7 @@ UNDECIDED = "x-undecided"
 """Marks a choice of types that only the rest of the call settles."""
 _ALL_TYPES = ("string", "object", "array", "number", "boolean", "null")
 _COMPOSING = {"additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref", "if"}
-_DEFINED = "#/$defs/"
+standalone = normal.standalone
 
 
 def type_of(value: Any) -> str:
@@ -40,28 +40,13 @@ def plain(parameters: Schema) -> Schema:
     return normal.rewritten(closed(parameters)).schema
 
 
-def standalone(part: Schema, root: Schema) -> Schema:
-    """A part of `root`, with the definitions that it needs."""
-    definitions: dict[str, Any] = {}
-    queue: list[Any] = [part]
-    for data in queue:
-        if isinstance(data, Mapping):
-            name = str(data.get("$ref")).removeprefix(_DEFINED)
-            if name in root.get("$defs", ()) and name not in definitions:
-                queue.append(definitions.setdefault(name, root["$defs"][name]))
-            queue += data.values()
-        elif isinstance(data, list):
-            queue += data
-    return {**part, "$defs": definitions} if definitions else part
-
-
 def alternatives(schema: Any, root: Schema) -> Iterator[Schema]:
     """Schemas with one `type` each, which together allow what `schema` does."""
     if schema is False:
         return
     schema = {} if schema is True else schema
     if "$ref" in schema:
-        yield from alternatives(root["$defs"][schema["$ref"].removeprefix(_DEFINED)], root)
+        yield from alternatives(normal.target(root, schema["$ref"]), root)
     elif "anyOf" in schema:
         options = (each for option in schema["anyOf"] for each in alternatives(option, root))
         yield from ({**each, UNDECIDED: True} if UNDECIDED in schema else each for each in options)

@@ -12,6 +12,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
 
 import tokenloom
+from tokenloom_json_schema import normal
 
 Schema = dict[str, Any]
 Path = tuple[str | int, ...]
@@ -189,14 +190,10 @@ class Shape:
         return schema, nullable
 
     def _target(self, reference: str, path: Path) -> Any:
-        target: Any = self.schema
-        first, *steps = reference.split("/")
-        for step in steps:
-            step = step.replace("~1", "/").replace("~0", "~")
-            target = target.get(step) if isinstance(target, Mapping) else None
-        if first != "#" or target is None:
-            raise _refusal(path, f"the reference {reference!r:.80}")
-        return target
+        try:
+            return normal.target(self.schema, reference)
+        except LookupError:
+            raise _refusal(path, f"the reference {reference!r:.80}") from None
 
 
 def words_of(name: str) -> str:

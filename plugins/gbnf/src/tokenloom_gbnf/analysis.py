@@ -1,9 +1,9 @@
 """Facts about a parsed grammar."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import tokenloom
+from tokenloom_json_schema import derivable
 
 from .syntax import Item, Literal, Ranges, Reference, Repeat, Syntax, Tokens
 
@@ -29,25 +29,6 @@ def _rules_made_of(syntax: Syntax, counts: Callable[[Item], bool]) -> set[str]:
         for items in rule.alternatives
         if all(isinstance(item, _CALLS) or counts(item) for item in items)
     )
-
-
-def derivable(ways: Iterable[tuple[str, Iterable[str]]]) -> set[str]:
-    """The names that have a way which needs only other such names, found in linear time."""
-    waiting: dict[str, list[tuple[str, set[str]]]] = defaultdict(list)
-    ready = []
-    for name, needs in ways:
-        for other in (needed := set(needs)):
-            waiting[other].append((name, needed))
-        if not needed:
-            ready.append(name)
-    found: set[str] = set()
-    while ready:
-        found.add(done := ready.pop())
-        for name, needed in waiting.pop(done, ()):
-            needed.discard(done)
-            if not needed:
-                ready.append(name)
-    return found
 
 
 def _required_rule(item: Item) -> str | None:

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import tokenloom
 
@@ -33,3 +35,8 @@ class Engine(tokenloom.GrammarEngine):
 
             return compile_for_llama(syntax, vocab)
         return compile_natively(syntax, vocab)
+
+    def export_schema(self, schema: Mapping[str, Any], *, layout: str) -> str:
+        from .schema import json_schema_to_gbnf
+
+        return json_schema_to_gbnf(schema, layout=layout)

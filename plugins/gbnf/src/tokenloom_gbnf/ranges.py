@@ -10,18 +10,18 @@ _LAST_CHARACTER = 0x10FFFF
 _LAST_OF_EACH_LENGTH = (0x7F, 0x7FF, 0xFFFF)
 
 
-def complement(ranges: Iterable[tuple[int, int]], last: int) -> Ranges:
+def gaps(ranges: Iterable[tuple[int, int]], last: int) -> Ranges:
     """The numbers from 0 to `last` that are in none of `ranges`, in order."""
-    gaps, start = [], 0
+    found, start = [], 0
     for low, high in sorted(ranges):
         if start < low:
-            gaps.append((start, low - 1))
+            found.append((start, low - 1))
         start = max(start, high + 1)
-    return (*gaps, (start, last)) if start <= last else tuple(gaps)
+    return (*found, (start, last)) if start <= last else tuple(found)
 
 
 def select(ranges: Ranges, *, negated: bool, never: Iterable[tuple[int, int]], last: int) -> Ranges:
-    return complement([*(ranges if negated else complement(ranges, last)), *never], last)
+    return gaps([*(ranges if negated else gaps(ranges, last)), *never], last)
 
 
 def code_points(characters: Characters) -> Ranges:

@@ -1,6 +1,10 @@
 from . import normal as normal
 from . import partial as partial
 from .embedded import guard_embedded as guard_embedded
-from .partial import PartialJsonError as PartialJsonError
+from .liveness import derivable as derivable
 from .partial import partial_value as partial_value
+from .scanner import PartialJsonError as PartialJsonError
+from .scanner import ScanState as ScanState
+from .scanner import scan_json as scan_json
+from .transform import GuardedSource as GuardedSource
 from .transform import SchemaGrammar as SchemaGrammar

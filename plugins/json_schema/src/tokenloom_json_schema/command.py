@@ -2,8 +2,9 @@ import json
 import sys
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Mapping
 from functools import partial
-from importlib import import_module
+from typing import Any, Protocol, runtime_checkable
 
 import tokenloom
 from tokenloom.cli.arguments import read_text
@@ -35,7 +36,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
         )
     source = tokenloom.GrammarSource("", tokenloom.JSON_SCHEMA, text)
     if arguments.gbnf:
-        _print_gbnf(source, arguments.layout)
+        _print_gbnf(source, arguments.layout, registry)
         return 0
     schema = source.json()
     if not isinstance(schema, dict | bool):
@@ -58,18 +59,23 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     return 0
 
 
-def _print_gbnf(source: tokenloom.GrammarSource, layout: str) -> None:
-    try:
-        # tokenloom-gbnf is built on this package, which works without it.
-        json_schema_to_gbnf = import_module("tokenloom_gbnf").json_schema_to_gbnf
-    except ImportError:
-        raise tokenloom.PluginError("--gbnf needs tokenloom-gbnf: install it") from None
+@runtime_checkable
+class GbnfExporter(Protocol):
+    """An engine that can give a schema's grammar as GBNF."""
+
+    def export_schema(self, schema: Mapping[str, Any], *, layout: str) -> str: ...
+
+
+def _print_gbnf(source: tokenloom.GrammarSource, layout: str, registry: tokenloom.Registry) -> None:
+    engines = registry.all("grammar_engines").values()
+    if (engine := next((each for each in engines if isinstance(each, GbnfExporter)), None)) is None:
+        raise tokenloom.PluginError("--gbnf needs tokenloom-gbnf: install it")
     rewriting = rewritten(source.json())
     # This converter's own formats admit no invalid string, so only the ones that it refuses are lost.
     formats = {origin for origins in rewriting.loose.values() for origin in origins if origin[1] == "format"}
     for origins in rewriting.loose.values():
         origins -= formats
-    grammar = fitted(rewriting, partial(json_schema_to_gbnf, layout=layout))
+    grammar = fitted(rewriting, partial(engine.export_schema, layout=layout))
     for entry in report(rewriting):
         if entry.by == "guard" or entry.note:
             warning = f"not enforced by this grammar: {_printable(entry.pointer)}"

@@ -46,10 +46,7 @@ class Difference:
         return shapes is not None and all(depth and self._is_hollow(shape, depth - 1) for shape in shapes)
 
     def _is_hollow(self, shape: Shape, depth: int) -> bool:
-        needs = list(map(shape.member, shape.required))
-        if shape.kind == "array":
-            needs = list(map(shape.item, range(min(shape.least, len(shape.prefix) + 1))))
-        return any(self._is_empty(term, depth) for term in needs)
+        return any(self._is_empty(term, depth) for term in shape.needs)
 
     def _breaches(self, shape: Shape, rival: Shape, origin: Origin) -> Iterator[Shape]:
         """Each way in which a value of `shape` can break `rival`."""

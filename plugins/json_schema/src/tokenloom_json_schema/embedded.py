@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 import tokenloom
 
-from .contents import Contents
 from .cursor import Cursor, Frame, KeyRefusal, Reader, Refusal
 from .guard import Guard
 from .shapes import BARE, NOTHING, Shape
@@ -18,8 +17,6 @@ Extractor = Callable[[bytes], Iterable[tuple[int, str, str]]]
 
 A `tokenloom.Error` from it refuses the piece.
 """
-
-_OUTSIDE = Frame(None, "", (), False, 0, None, Contents())
 
 
 def guard_embedded(
@@ -89,7 +86,7 @@ class _Follower:
             try:
                 found = list(self._extract(data))
             except tokenloom.Error as error:
-                raise Refusal(_OUTSIDE, index, ("the format", str(error))) from None
+                raise Refusal(Frame(), index, ("the format", str(error))) from None
             for number, name, text in found:
                 if number != place.number:
                     place.number, place.reader, place.cursor = number, self._readers.get(name), None

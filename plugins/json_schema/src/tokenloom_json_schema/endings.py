@@ -1,6 +1,5 @@
 """Finds a short valid ending for unfinished JSON. The schema proposes, and the matcher decides."""
 
-import json
 import math
 import string
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from collections.abc import Iterator
 import tokenloom
 
 from .cursor import Cursor, Reader, Refusal
+from .keys import spelt
 from .rewriting import Rewriting
 from .shapes import Shape, Term
 
@@ -83,8 +83,7 @@ class Endings:
             )
             return 2 + sum(members) + 8 * shape.least
         if shape.kind == "array":
-            counted = range(min(shape.least, len(shape.prefix) + 1))
-            sizes = [2 + self._sizes.get(shape.item(index), math.inf) for index in counted]
+            sizes = [2 + self._sizes.get(term, math.inf) for term in shape.needs]
             return (
                 2 + sum(sizes) + (max(sizes) * (shape.least - len(sizes)) if shape.least > len(sizes) else 0)
             )
@@ -94,31 +93,29 @@ class Endings:
 
     def _steps(self, trial: tokenloom.TrackedMatcher, cursor: Cursor) -> Iterator[bytes]:
         """What to write next, best first."""
-        frame, scalar = cursor.frame, cursor.scalar
+        frame, state, scalar = cursor[:3]
         missing = []
         if frame.kind == "object":
             lists = (
                 [n for n in s.required if n not in frame.content and n != frame.key] for s in frame.shapes
             )
             missing = min(lists, key=len, default=[])
-        if cursor.in_key:
-            wanted = [json.dumps(name, ensure_ascii=False).encode() for name in missing]
+        if state.due == "key":
+            wanted = [spelt(name) for name in missing]
         else:
-            shapes = (
-                [] if cursor.after_value else [s for t in frame.expected for s in self._shapes.get(t, ())]
-            )
+            shapes = [] if state.due == "," else [s for t in frame.expected for s in self._shapes.get(t, ())]
             wanted = [text for shape in sorted(shapes, key=self._size) for text in _spellings(shape)]
         rests = (text[len(scalar) :] for text in wanted if text.startswith(scalar))
         if scalar[:1] == b'"':
             yield from rests
             yield from _STRING_ENDS
         else:
-            may_close = scalar or cursor.after_value or (not frame.content and frame.key is None)
+            may_close = scalar or state.due == "," or (not frame.content and frame.key is None)
             if may_close and not missing and frame.kind:
                 closer, indent = b"}" if frame.kind == "object" else b"]", 2 * frame.depth - 2
                 yield from (b" " * count + closer for count in range(indent + 1))
                 yield b"\n" + b" " * indent + closer
-            if scalar or cursor.after_value:
+            if scalar or state.due == ",":
                 yield b","
             elif frame.key is not None:
                 yield b":"
@@ -135,5 +132,4 @@ class Endings:
 def _spellings(shape: Shape) -> list[bytes]:
     if shape.values is None:
         return _OPENERS[shape.kind]
-    texts = (json.dumps(value, ensure_ascii=False) for value in shape.values.values())
-    return sorted((text.encode(errors="backslashreplace") for text in texts), key=len)
+    return sorted(map(spelt, shape.values.values()), key=len)

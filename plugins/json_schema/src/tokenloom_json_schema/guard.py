@@ -1,7 +1,7 @@
 """A matcher that refuses the token which would close an invalid value."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 import tokenloom
 
 from .cursor import Reader, Refusal
+from .key_masks import KeyMasks
 
 MAX_RETREATS_PER_VALUE = 16
 MAX_RETREATS = 128
@@ -31,9 +32,9 @@ class Guard(tokenloom.Matcher):
         self,
         inner: tokenloom.TrackedMatcher,
         reader: Follower,
-        narrowed: Callable[[Any, tokenloom.Mask], tokenloom.Mask] | None = None,
+        key_masks: KeyMasks | None = None,
     ) -> None:
-        self.inner, self._reader, self._narrowed = inner, reader, narrowed
+        self.inner, self._reader, self._key_masks = inner, reader, key_masks
         self._pieces = inner.vocab.pieces
         self._cursors = [reader.first]
         self._refused: tuple[Any, Refusal] | None = None
@@ -41,11 +42,11 @@ class Guard(tokenloom.Matcher):
         """The start of the value at each dead end so far. It outlasts a rollback."""
 
     def mask(self) -> tokenloom.Mask:
+        cursor = self._cursors[-1]
+        if self._refused and self._refused[0] is cursor and self._refused[1].is_final:
+            return np.zeros_like(self.inner.vocab.full_mask)
         # Whoever tracks this matcher sees to the end tokens, so the inner tracker need not.
-        mask = self.inner.inner.mask()
-        if self._refused and self._refused[0] is self._cursors[-1] and self._refused[1].is_final:
-            return np.zeros_like(mask)
-        return self._narrowed(self._cursors[-1], mask) if self._narrowed else mask
+        return self._key_masks.mask(cursor, self.inner.inner) if self._key_masks else self.inner.inner.mask()
 
     def consume(self, token: int) -> bool:
         if not self.inner.consume(token):

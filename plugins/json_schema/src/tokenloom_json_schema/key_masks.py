@@ -1,132 +1,190 @@
-"""Takes out of an engine's mask the tokens that would repeat a key or close an object too early."""
+"""Takes out of an engine's mask the tokens that would repeat a key or close an object too early.
 
+No token is tried in turn. Tables for the vocabulary say what each one asks of the objects around it.
+"""
+
+import json
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Hashable, Iterable
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 import tokenloom
 
-from .cursor import Cursor, Frame, KeyRefusal, Reader, Refusal
-from .key_order import spelt
+from .cursor import CLOSES, EMPTY_OBJECT, GOES_ON, LEVEL, MAX_OUTLINE, Cursor, Reader
+from .keys import Declared, Keys, starting
+from .scanner import LEXEME
 
-_FEW_WORDS = 400
-_BITS = (1 << np.arange(32)).astype(np.uint32)
-_STRING_BODY = re.compile(rb'(?:[^"\\]|\\.)*+(?=")', re.DOTALL)
-_STRING = re.compile(rb'"(?:[^"\\]|\\.?)*+(")?', re.DOTALL)
-_MARK = re.compile(rb'[\s,}"]')
+_CACHED_MASKS = 512
+_MAY_END = re.compile(rb'[,}\]"]|\s\Z')
+_KEY_START = re.compile(rb'\s*("(?:[^"\\]|\\.?)*+"?)', re.DOTALL)
+# What a token follows: a string's text, a backslash in one, a value, or a mark before a value.
+_LEADS = ('"', '"\\', "0", ":")
 
 
-class _Groups:
-    """The tokens that can end a value or begin a key, grouped by the part of them that matters."""
+def _needs(text: str, blank_closes: bool) -> int:
+    """In the bits of `Frame.refuses`."""
+    needs, level, opened, previous = 0, 0, 0, ""
+    for found in LEXEME.finditer(text):
+        first = found[0][0]
+        if first in "{[":
+            opened += 1
+        elif opened:
+            opened -= first in "}]"
+            needs |= EMPTY_OBJECT * (previous + first == "{}" and not (opened or level))
+        elif first in "}]":
+            needs |= CLOSES << level
+            level += LEVEL
+        elif first == ",":
+            needs |= GOES_ON << level
+        elif first.isspace() and blank_closes and previous not in ",:":
+            needs |= CLOSES << level
+        previous = previous if first.isspace() else first
+    return needs
 
-    def __init__(self, vocab: tokenloom.Vocab, part_of: Callable[[bytes], bytes]) -> None:
-        self.tokens: dict[bytes, list[int]] = defaultdict(list)
+
+class _Tokens:
+    def __init__(self, vocab: tokenloom.Vocab, blank_closes: bool) -> None:
+        self._vocab = vocab
+        self._by_needs: dict[str, dict[int, list[int]]] = {lead: defaultdict(list) for lead in _LEADS}
+        self.ending: dict[bytes, list[int]] = defaultdict(list)
+        """Those that end a key, by their text up to its quote."""
+        self.beginning: dict[bytes, list[int]] = defaultdict(list)
+        """Those that open a key and write some of it, by that text."""
         for token, piece in enumerate(vocab.pieces):
-            if token not in vocab.control_tokens and (part := part_of(piece)):
-                self.tokens[part].append(token)
-        ids = np.array([token for group in self.tokens.values() for token in group], np.intp)
-        self._parts = [part for part, group in self.tokens.items() for _ in group]
-        self._words, self._bits = ids >> 5, (1 << (ids & 31)).astype(np.uint32)
+            if _MAY_END.search(piece) and token not in vocab.control_tokens:
+                for lead, tokens in self._by_needs.items():
+                    tokens[_needs(lead + piece.decode("latin-1"), blank_closes)].append(token)
+                if 34 in piece:
+                    self.ending[piece[: piece.index(34) + 1]].append(token)
+                if (key := _KEY_START.match(piece)) and len(key[1]) > 1:
+                    self.beginning[key[1]].append(token)
+        self.passing = lru_cache(_CACHED_MASKS)(self._passing)
 
-    def within(self, mask: tokenloom.Mask) -> set[bytes]:
-        return set(map(self._parts.__getitem__, (mask[self._words] & self._bits).nonzero()[0].tolist()))
+    def spelling(self, rest: bytes) -> list[int]:
+        """Those that write a part of a key's rest, or all of it."""
+        return [*self.ending.get(rest, ()), *self._vocab.prefixes_of(rest)]
 
-
-def _after_string(piece: bytes) -> bytes:
-    body = _STRING_BODY.match(piece) if 34 in piece else None
-    return _between_values(piece[body.end() :]) if body and piece[body.end() + 1 :] else b""
-
-
-def _to_quote(piece: bytes) -> bytes:
-    return piece[: piece.find(b'"') + 1]
-
-
-def _between_values(piece: bytes) -> bytes:
-    # Most tokens are a blank and a word, which can only be a value.
-    if not _MARK.search(piece) or (piece.strip() and not _MARK.search(piece.lstrip()) and b"]" not in piece):
-        return b""
-    return re.sub(rb"\s+\Z" if 34 in piece else rb"\s+", b" ", piece)
-
-
-def _outline(piece: bytes) -> bytes:
-    """The same, where it does not matter what a string says."""
-    return _STRING.sub(lambda found: b'"\xc2\xa0"' if found[1] else b'"', _between_values(piece))
-
-
-def _whole_keys(piece: bytes) -> bytes:
-    """The same, where a key matters only once it has ended."""
-    return _STRING.sub(lambda found: found[0] if found[1] else b'"', _between_values(piece))
+    def _passing(self, lead: str, refuses: int) -> tokenloom.Mask | None:
+        """None if all do."""
+        banned = [tokens for needs, tokens in self._by_needs[lead].items() if needs & refuses]
+        return ~tokenloom.mask_of(np.concatenate(banned), self._vocab.size) if banned else None
 
 
 class KeyMasks:
-    def __init__(self, reader: Reader, vocab: tokenloom.Vocab) -> None:
-        self._reader, self._vocab = reader.without_validation(), vocab
-        self._last: tuple[Frame | None, dict[bytes, bool]] = None, {}
-        """What is known of the open string, which is the same for each of its tokens."""
+    def __init__(self, reader: Reader, vocab: tokenloom.Vocab, blank_closes: bool) -> None:
+        self._reader, self._vocab, self._blank_closes = reader, vocab, blank_closes
+        self._recent = vocab.memo(KeyMasks, dict[Hashable, tokenloom.Mask])
+        self._grammar = object()
+        self._spellers: dict[tuple[Declared, bytes], dict[int, int]] = {}
+        self._starts: dict[Declared, Iterable[bytes]] = {}
 
-    def narrowed(self, cursor: Cursor, mask: tokenloom.Mask) -> tokenloom.Mask:
-        in_string = cursor.scalar[:1] == b'"'
-        if in_string and cursor.in_key:
-            if np.count_nonzero(mask) > _FEW_WORDS and (rests := self._reader.key_rests(cursor)):
-                # The engine takes any key here, and the guard only these.
-                spelling = [token for rest in rests for token in self._spelling(rest)]
-                mask = mask & tokenloom.mask_of(spelling, self._vocab.size)
-            banned = self._in_key(cursor, mask)
-        elif cursor.escaped:
-            banned = self._each(cursor, self._groups(_to_quote), mask)
+    def mask(self, cursor: Cursor, engine: tokenloom.Matcher) -> tokenloom.Mask:
+        """The engine forgets which keys were written, so its masks recur, and it is asked for each once."""
+        frame, state, scalar, _, outline, piece = cursor
+        # An escape or a character that has not ended leaves the engine in another state.
+        if (
+            state.cut == '"'
+            and state.due == "value"
+            and self._reader.is_free_text(frame)
+            and scalar[-1] < 128
+            and 92 not in scalar[-6:]
+        ):
+            scalar, piece = b'"', b""
+        if len(outline) + len(scalar) >= MAX_OUTLINE:
+            return self._narrowed(cursor, engine.mask())
+        # Where text is forced, the engine's choice of its first token depends on the one before.
+        place = self._grammar, outline, scalar, piece
+        if (mask := self._recent.get(place)) is None:
+            if len(self._recent) >= _CACHED_MASKS:
+                self._recent.clear()
+            mask = self._recent[place] = engine.mask()
+        return self._narrowed(cursor, mask)
+
+    def _narrowed(self, cursor: Cursor, mask: tokenloom.Mask) -> tokenloom.Mask:
+        frame, (due, _, _, cut) = cursor[:2]
+        tokens = self._tokens
+        if due == "key" and cut:
+            return self._in_key(tokens, cursor, mask)
+        refuses = frame.refuses
+        if cut[:1] == '"':
+            lead = cut if cut in _LEADS else '"'
+        elif cut or due == ",":
+            lead = "0"
         else:
-            frame, known = self._last
-            if frame is not cursor.frame or not in_string:
-                known = {}
-                self._last = cursor.frame if in_string else None, known
-            groups, banned = self._groups(_after_string if in_string else self._part_between(cursor)), []
-            # The string's own text does not matter here, and may end inside a character.
-            place = Cursor(cursor.frame, b'"', cursor.start) if in_string else cursor
-            for part in groups.within(mask):
-                if part not in known:
-                    known[part] = self._refuses(place, part)
-                if known[part]:
-                    banned += groups.tokens[part]
-        if not banned:
-            return mask
-        ids, mask = np.array(banned), mask.copy()
-        np.bitwise_and.at(mask, ids >> 5, ~(1 << (ids & 31)).astype(np.uint32))
-        return mask
+            lead = ":"
+            if due != "key":
+                refuses |= EMPTY_OBJECT * self._reader.refuses_empty_object(frame)
+            elif frame.keys and not frame.takes_any_key:
+                mask = _without(mask, self._dead_starts(frame.keys, mask))
+        passing = tokens.passing(lead, refuses) if refuses else None
+        return mask if passing is None else mask & passing
 
-    def _part_between(self, cursor: Cursor) -> Callable[[bytes], bytes]:
-        if self._reader.limits_next_key(cursor):
-            return _between_values
-        return _whole_keys if cursor.frame.kind == "object" and cursor.frame.key is None else _outline
+    @cached_property
+    def _tokens(self) -> _Tokens:
+        key = _Tokens, self._blank_closes
+        return self._vocab.memo(key, lambda: _Tokens(self._vocab, self._blank_closes))
 
-    def _spelling(self, rest: bytes) -> list[int]:
-        """The tokens that write a part of a key's rest, or all of it."""
-        return [*self._groups(_to_quote).tokens.get(rest, ()), *self._vocab.prefixes_of(rest)]
+    def _dead_starts(self, every: tuple[Keys, ...], mask: tokenloom.Mask) -> list[int]:
+        beginning = self._tokens.beginning
+        starts = {start for keys in every for start in self._starts_for(keys.declared)}
+        offered = (start for start in starts if any(tokenloom.allows(mask, t) for t in beginning[start]))
+        dead = (start for start in offered if not any(keys.may_begin(start) for keys in every))
+        return [token for start in dead for token in beginning[start]]
 
-    def _in_key(self, cursor: Cursor, mask: tokenloom.Mask) -> list[int]:
-        start = cursor.scalar
-        if self._reader.limits_next_key(cursor) and np.count_nonzero(mask) <= _FEW_WORDS:
-            # For so few tokens this is quicker than unpacking the whole mask.
-            words = (mask != 0).nonzero()[0]
-            rows, bits = (mask[words, None] & _BITS).nonzero()
-            suspects = (32 * words[rows] + bits).tolist()
-        else:
-            used = (spelt(key) for key, _ in cursor.frame.content.pairs())
-            rests = (key[len(start) :] for key in used if key.startswith(start))
-            suspects = [t for rest in rests for t in self._spelling(rest) if tokenloom.allows(mask, t)]
-        return [token for token in suspects if self._refuses(cursor, self._vocab.pieces[token])]
+    def _starts_for(self, declared: Declared) -> Iterable[bytes]:
+        """The starts of keys that the engine may offer in one token."""
+        beginning = self._tokens.beginning
+        if declared.is_open or declared.patterns:
+            return beginning
+        if declared not in self._starts:
+            starts = {text[:end] for text in declared.texts for end in range(2, len(text) + 1)}
+            self._starts[declared] = starts & beginning.keys()
+        return self._starts[declared]
 
-    def _each(self, cursor: Cursor, groups: _Groups, mask: tokenloom.Mask) -> list[int]:
-        tokens = (token for part in groups.within(mask) for token in groups.tokens[part])
-        return [token for token in tokens if self._refuses(cursor, self._vocab.pieces[token])]
+    def _in_key(self, tokens: _Tokens, cursor: Cursor, mask: tokenloom.Mask) -> tokenloom.Mask:
+        frame, start = cursor.frame, cursor.scalar
+        if frame.keys and all(keys.is_listed for keys in frame.keys):
+            declared = frame.keys[0].declared
+            is_exact = not (frame.strict or declared.is_open or declared.patterns)
+            if is_exact and not declared.starting(start) & ~frame.keys[0].free:
+                return mask
+            kept = np.zeros(len(mask), np.uint32)
+            words = kept.data
+            for keys in frame.keys:
+                for token, bits in self._spelling(tokens, keys.declared, start).items():
+                    if bits & keys.free:
+                        words[token >> 5] |= 1 << (token & 31)
+            return mask & kept
+        # Any other key may come, so only the way to a used one can be closed.
+        banned, written = [], frame.content.spellings
+        for place in starting(written, start):
+            text = written[place]
+            if (ending := tokens.ending.get(text[len(start) :])) and json.loads(text) in frame.content:
+                banned += ending
+            if not frame.takes_any_key:
+                for token in self._vocab.prefixes_of(text[len(start) : -1]):
+                    if not any(keys.may_begin(start + self._vocab.pieces[token]) for keys in frame.keys):
+                        banned.append(token)
+        return _without(mask, banned)
 
-    def _groups(self, part_of: Callable[[bytes], bytes]) -> _Groups:
-        return self._vocab.memo(part_of, lambda: _Groups(self._vocab, part_of))
+    def _spelling(self, tokens: _Tokens, declared: Declared, start: bytes) -> dict[int, int]:
+        """For each token, the declared keys that it goes on with."""
+        if (found := self._spellers.get((declared, start))) is None:
+            found = defaultdict(int)
+            for number in starting(declared.texts, start):
+                for token in tokens.spelling(declared.texts[number][len(start) :]):
+                    found[token] |= 1 << number
+            self._spellers[declared, start] = found
+        return found
 
-    def _refuses(self, cursor: Cursor, data: bytes) -> bool:
-        try:
-            self._reader.feed(cursor, data, 0)
-        except Refusal as refusal:
-            return isinstance(refusal, KeyRefusal)
-        return False
+
+def _without(mask: tokenloom.Mask, banned: list[int]) -> tokenloom.Mask:
+    if banned:
+        mask = mask.copy()
+        words = mask.data
+        for token in banned:
+            words[token >> 5] &= ~(1 << (token & 31))
+    return mask

@@ -11,8 +11,9 @@ import jsonschema_rs
 
 from tokenloom import GrammarError, json_pointer
 
-from .patterns import read_pattern
-from .references import LATEST, RECURSIVE_ANCHOR, Path, References, Resource, draft_of
+from .patterns import Pattern, listed_names, read_pattern
+from .references import LATEST, RECURSIVE_ANCHOR, References, Resource, draft_of
+from .walking import Path
 
 MAX_DEPTH = 120
 MAX_NODES = 100_000
@@ -31,8 +32,8 @@ _SINCE = {
     **dict.fromkeys(("unevaluatedItems", "unevaluatedProperties", "$recursiveRef"), 2019),
     **dict.fromkeys(("prefixItems", "$dynamicRef"), 2020),
 }
-_NEEDS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
-_IRREGULAR = frozenset([*_NEEDS, "additionalItems", "exclusiveMinimum", "exclusiveMaximum"])
+NEEDS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
+_IRREGULAR = frozenset([*NEEDS, "additionalItems", "exclusiveMinimum", "exclusiveMaximum"])
 
 _Scope = tuple[tuple[str, Resource], ...]
 """For each dynamic anchor, the outermost resource so far that has it."""
@@ -174,7 +175,8 @@ class Document:
         if keyword == "patternProperties":
             if len(value) > MAX_KEY_PATTERNS:
                 raise ValueError(f"{keyword} has more than the limit of {MAX_KEY_PATTERNS} patterns")
-            return {read_pattern(key): self._node(child, (*path, key)) for key, child in value.items()}
+            listed = {key: Pattern(key, key, True, tuple(n)) for key, n in listed_names(node.written).items()}
+            return {listed.get(k) or read_pattern(k): self._node(v, (*path, k)) for k, v in value.items()}
         return {
             name: _names(self, node, keyword, child)
             if isinstance(child, list)
@@ -231,7 +233,7 @@ def is_plain(schema: Any, is_changed: Callable[[dict[str, Any]], bool], depth: i
 def _regularize(node: Node) -> None:
     keywords = node.keywords
     keywords.pop("additionalItems", None)
-    for keyword, needed in _NEEDS.items():
+    for keyword, needed in NEEDS.items():
         if needed not in keywords:
             keywords.pop(keyword, None)
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):

@@ -1,19 +1,20 @@
 """A schema of any draft as unions of plain shapes, for whoever writes a grammar from it."""
 
-from collections.abc import Callable
-from typing import Any
-
 from tokenloom import GrammarError
 
 from .algebra import Algebra
+from .keys import spelt
 from .nodes import Document, Node, closure
-from .patterns import Pattern, finder
-from .references import References
-from .rewriting import node_of, reading, rewritten
+from .patterns import NAMES, Pattern, finder, listed_names
+from .references import standalone, target, targets
+from .rewriting import node_of, reading, rewritten, unsatisfiable
 from .shapes import NOTHING, Shape, Term, both
 from .validators import Validators
+from .walking import DEFINITIONS, mapped, subschemas
 
 __all__ = [
+    "DEFINITIONS",
+    "NAMES",
     "NOTHING",
     "NormalForm",
     "Pattern",
@@ -22,10 +23,17 @@ __all__ = [
     "both",
     "error_at",
     "finder",
+    "listed_names",
+    "mapped",
     "node_of",
     "reading",
     "rewritten",
+    "spelt",
+    "standalone",
+    "subschemas",
+    "target",
     "targets",
+    "unsatisfiable",
 ]
 
 
@@ -36,19 +44,6 @@ class NormalForm:
         self.validators = Validators()
         self.shapes = Algebra(len(document.nodes), self.validators).shapes
         """From a term to the shapes of its values."""
-
-
-def targets(schema: Any) -> Callable[[str], Any]:
-    """From a `$ref` in `schema` to what it names, as written. That is `{}` if there is nothing."""
-    references = References(schema)
-
-    def target(reference: str) -> Any:
-        try:
-            return references.resolve(reference, ())[0]
-        except LookupError:
-            return {}
-
-    return target
 
 
 def error_at(term: Term, reason: str, *keywords: str) -> GrammarError:

@@ -9,22 +9,12 @@ from pydantic_core import from_json
 
 import tokenloom
 
+from .scanner import PartialJsonError, scan_json
+
 __all__ = ["Healed", "PartialJsonError", "heal", "partial_value", "partial_values"]
 
-MAX_DEPTH = 200
-
-_TOKEN = re.compile(
-    r"""(?P<string>"(?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\[^u])*+)(?:(?P<closed>")|(?:\\u?[0-9a-fA-F]{0,3})?\Z)
-      | (?P<word>[\w.+-]+)
-      | \S""",
-    re.VERBOSE,
-)
 _HALF_A_PAIR = re.compile(r"(?<!\\)((?:\\\\)*+)\\u[dD][89abAB][0-9a-fA-F]{2}\Z")
-_CLOSERS = {"{": "}", "[": "]"}
-
-
-class PartialJsonError(tokenloom.Error):
-    """No continuation would make the text JSON."""
+_LEADS = {"key": '"', ":": ':"', "value": '"', ",": ',"'}
 
 
 class Healed(NamedTuple):
@@ -42,39 +32,21 @@ def heal(text: str, marker: str = "$HEAL$") -> Healed:
     """
     if not marker or json.dumps(marker, ensure_ascii=False) != f'"{marker}"':
         raise tokenloom.OptionError("marker: expected text that needs no escapes in JSON")
-    if _is_whole(text):
-        return Healed(text, False, "")
+    parts, state, end = scan_json(text)
+    if text[end:].strip(" \t\r\n"):
+        raise PartialJsonError(f"this is not the start of a JSON text: {text[end:]!r:.20} at character {end}")
+    if state.is_done or (not state.closers and state.cut[-1:].isdigit() and state.cut[0] != '"'):
+        return Healed(_checked(text), False, "")
     if marker in text:
         raise tokenloom.OptionError(f"marker: the text contains {marker!r} already: choose another")
-    closers: list[str] = []
-    kept, previous, wants_key, in_string = text, "", False, False
-    for token in _TOKEN.finditer(text):
-        if token["string"] and not token["closed"]:
-            kept, in_string = text[: token.start()] + _HALF_A_PAIR.sub(r"\1", token["string"]), True
-        elif token["word"] and token.end() == len(text) and token[0] not in ("true", "false", "null"):
-            kept = text[: token.start()]
-            _check(kept + _finished(token[0]) + "".join(reversed(closers)))
-        else:
-            previous = token[0]
-            if previous in _CLOSERS:
-                closers.append(_CLOSERS[previous])
-                if len(closers) > MAX_DEPTH:
-                    raise PartialJsonError(f"the JSON is nested deeper than the limit of {MAX_DEPTH}")
-            elif previous in ("}", "]") and closers:
-                closers.pop()
-            if not token["string"]:
-                wants_key = previous in ("{", ",") and closers[-1:] == ["}"]
-    if in_string:
-        lead, is_key = "", wants_key
-    elif previous in ("", "{", "[", ",", ":"):
-        lead, is_key = '"', wants_key
-    elif wants_key:
-        lead, is_key = ':"', False
+    if state.cut[:1] == '"':
+        text, lead = _HALF_A_PAIR.sub(r"\1", text.removesuffix(state.cut[1:])), ""
     else:
-        lead, is_key = ',"', closers[-1:] == ["}"]
-    closed = f'{kept}{lead}{marker}"{":null" if is_key else ""}{"".join(reversed(closers))}'
-    _check(closed)
-    return Healed(closed, True, lead + marker)
+        text, lead = text[: parts[-1][1]] if state.cut else text, _LEADS[state.due]
+    is_key = state.due == "key" or (state.due == "," and state.closers[-1] == "}")
+    return Healed(
+        _checked(f'{text}{lead}{marker}"{":null" * is_key}{state.closers[::-1]}'), True, lead + marker
+    )
 
 
 def partial_value(text: str) -> Any:
@@ -97,21 +69,10 @@ def partial_values(events: Iterable[tokenloom.Event]) -> Iterator[Any]:
             yield value
 
 
-def _is_whole(text: str) -> bool:
-    try:
-        from_json(text.encode(errors="replace"), allow_inf_nan=False)
-    except ValueError:
-        return False
-    return True
-
-
-def _finished(word: str) -> str:
-    whole = next((name for name in ("true", "false", "null") if name.startswith(word)), None)
-    return whole or (word if word[-1].isdigit() else f"{word}0")
-
-
-def _check(text: str) -> None:
+def _checked(text: str) -> str:
+    """The scanner lets half of a surrogate pair pass."""
     try:
         from_json(text.encode(), allow_inf_nan=False)
     except ValueError as error:
         raise PartialJsonError(f"this is not the start of a JSON text: {error}") from None
+    return text

@@ -1,13 +1,15 @@
 """A schema's patterns are ECMA-262. The validator and the engines read stricter dialects."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jsonschema_rs
 
 MAX_PATTERN_LENGTH = 100_000
+NAMES = "x-names"
+"""Beside `patternProperties`: lists of names. An engine may take the pattern of each as those names."""
 _MAX_EXCLUDED_CHARACTERS = 200
 
 _ESCAPE = (
@@ -18,7 +20,7 @@ _CLASS_PIECE = re.compile(rf"({_ESCAPE}|.)(?:-({_ESCAPE}|.))?", re.DOTALL)
 _SET = re.compile(r"\\[dDwWsSpP]")
 _BACK_REFERENCE = re.compile(r"\\[1-9k]")
 _ANY = r"[\s\S]"
-_NAMES = re.compile(r"\^\(\?:((?:[A-Za-z0-9|]|[^\x00-\x7f]|\\x[0-7][0-9a-f])*+)\)\$")
+_PUNCTUATION = re.compile(r"[^0-9A-Za-z\x80-\U0010ffff]")
 _WORD = "[0-9A-Za-z_]"
 # The validator's own dot takes every line break but one, and its word boundaries know all of Unicode.
 _ECMA = {
@@ -34,15 +36,12 @@ class Pattern(NamedTuple):
     """Without look-around and back-references, so it may match more."""
     is_regular: bool
     names: tuple[str, ...] = ()
-    """All that it matches, if it was made by `one_of`."""
+    """All that it matches, if its schema lists that under `NAMES`."""
 
 
 @lru_cache(1024)
 def read_pattern(text: str) -> Pattern:
     """Raises `ValueError` if it is no regular expression."""
-    if listed := _NAMES.fullmatch(text):
-        names = (re.sub(r"\\x(..)", lambda code: chr(int(code[1], 16)), n) for n in listed[1].split("|"))
-        return Pattern(text, text, True, tuple(names))
     if len(text) > MAX_PATTERN_LENGTH:
         raise ValueError(f"the pattern is longer than the limit of {MAX_PATTERN_LENGTH} characters")
     pieces = list(map(_strict, _PIECE.findall(text)))
@@ -92,11 +91,19 @@ def finder(pattern: str) -> Callable[[str], bool]:
 
 
 def one_of(names: Iterable[str]) -> str:
-    return f"^(?:{'|'.join(''.join(map(_spelt, name)) for name in names)})$"
+    return f"^(?:{'|'.join(map(_spelt, names))})$"
 
 
-def _spelt(character: str) -> str:
-    return character if character.isalnum() or not character.isascii() else f"\\x{ord(character):02x}"
+def listed_names(schema: Mapping[str, Any]) -> dict[str, list[str]]:
+    """For each of an object's key patterns that stands for a list of names, that list."""
+    try:
+        return {one_of(names): names for names in schema.get(NAMES, ()) if isinstance(names, list)}
+    except TypeError:
+        return {}
+
+
+def _spelt(text: str) -> str:
+    return _PUNCTUATION.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 def all_but(words: Collection[str]) -> Pattern | None:
@@ -104,7 +111,7 @@ def all_but(words: Collection[str]) -> Pattern | None:
 
     def after(rests: list[str]) -> str:
         firsts = sorted({rest[0] for rest in rests if rest})
-        options = [f"[^{''.join(map(_spelt, firsts))}]{_ANY}*" if firsts else f"{_ANY}+"]
+        options = [f"[^{_spelt(''.join(firsts))}]{_ANY}*" if firsts else f"{_ANY}+"]
         options += [
             _spelt(first) + after([rest[1:] for rest in rests if rest[:1] == first]) for first in firsts
         ]

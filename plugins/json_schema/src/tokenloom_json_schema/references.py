@@ -1,21 +1,20 @@
 """Where a `$ref` leads. Nothing is fetched: the only outside documents are the drafts' own schemas."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 from urllib.parse import unquote, urljoin
 
 import jsonschema_rs
 
-Path = tuple[str | int, ...]
+from .walking import DEFINITIONS, Path, subschemas
 
 LATEST = 2020
 RECURSIVE_ANCHOR = ""
 """The name given to 2019-09's `$recursiveAnchor`, which is a dynamic anchor without one."""
 
 _DRAFT = re.compile(r"https?://json-schema\.org/draft(?:-0([3467])|/(2019|2020)-\d\d)/[\w/-]+#?")
-_NAMED = {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
-_DATA = {"const", "enum", "default", "examples"}
 
 
 def draft_of(schema: Any, default: int | None = None) -> int | None:
@@ -39,9 +38,11 @@ class References:
     def __init__(self, root: Any) -> None:
         self._by_uri: dict[str, Resource] = {}
         self._by_path: dict[Path, Resource] = {}
-        self._root = self._add_document("https://schema.invalid/", root, ())
+        self._root = Resource("https://schema.invalid/", root, (), draft_of(root))
 
     def resource_at(self, path: Path) -> Resource:
+        if not self._by_path:
+            self._add_document(self._root)
         if len(self._by_path) > 1:
             for length in range(len(path), 0, -1):
                 if path[:length] in self._by_path:
@@ -51,7 +52,11 @@ class References:
     def resolve(self, reference: str, path: Path) -> tuple[Any, Path]:
         """Raises `LookupError` with the reason."""
         address, _, fragment = reference.partition("#")
-        resource, fragment = self.resource_at(path), unquote(fragment)
+        fragment = unquote(fragment)
+        # The usual reference from the root needs no index of the document.
+        if not path and not address and fragment[:1] == "/" and (found := _follow(self._root, fragment)):
+            return found
+        resource = self.resource_at(path)
         if address:
             uri = _joined(resource.uri, address)
             resource = self._by_uri.get(uri) or self._meta_schema(uri, reference)
@@ -74,24 +79,16 @@ class References:
             schema = registry.resolver("urn:a").lookup(uri).contents
         except (ValueError, jsonschema_rs.ReferencingError):
             refuse()
-        return self._add_document(uri, schema, (uri,))
+        return self._add_document(Resource(uri, schema, (uri,), draft_of(schema)))
 
-    def _add_document(self, uri: str, root: Any, path: Path) -> Resource:
-        first = self._by_uri[uri] = self._by_path[path] = Resource(uri, root, path, draft_of(root))
-        stack = [(root, path, first)] if isinstance(root, dict) else []
-        while stack:
-            schema, path, resource = stack.pop()
+    def _add_document(self, first: Resource) -> Resource:
+        self._by_uri[first.uri] = self._by_path[first.path] = first
+        for path, schema in subschemas(first.schema, first.path):
             if not schema.keys().isdisjoint(("$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor")):
-                resource = self._identify(schema, path, resource)
-            for key, value in schema.items():
-                if isinstance(value, dict) and key not in _NAMED and key not in _DATA:
-                    stack.append((value, (*path, key), resource))
-                elif isinstance(value, dict | list) and key not in _DATA:
-                    children = value.items() if isinstance(value, dict) else enumerate(value)
-                    stack += [(v, (*path, key, k), resource) for k, v in children if isinstance(v, dict)]
+                self._identify(schema, path, self.resource_at(path))
         return first
 
-    def _identify(self, schema: dict[str, Any], path: Path, resource: Resource) -> Resource:
+    def _identify(self, schema: dict[str, Any], path: Path, resource: Resource) -> None:
         draft = draft_of(schema, resource.draft)
         identifier = schema.get("id" if draft == 4 else "$id")
         hidden = "$ref" in schema and (draft or LATEST) <= 7 and path != resource.path
@@ -99,17 +96,49 @@ class References:
             address, _, anchor = identifier.partition("#")
             if address:
                 resource = self._by_path[path] = Resource(_joined(resource.uri, address), schema, path, draft)
-                if not path or resource.uri not in self._by_uri:
+                # Of equal identifiers, the root's counts, and else the last.
+                if not path or self._by_uri.get(resource.uri, resource).path:
                     self._by_uri[resource.uri] = resource
             if anchor and not anchor.startswith("/"):
-                resource.anchors[anchor] = schema, path
+                resource.anchors.setdefault(anchor, (schema, path))
         dynamic = RECURSIVE_ANCHOR if schema.get("$recursiveAnchor") is True else schema.get("$dynamicAnchor")
         for name in (schema.get("$anchor"), dynamic):
             if isinstance(name, str):
-                resource.anchors[name] = schema, path
+                resource.anchors.setdefault(name, (schema, path))
         if isinstance(dynamic, str):
             resource.dynamic_anchors.append(dynamic)
-        return resource
+
+
+def target(root: Any, reference: str) -> Any:
+    """What a `$ref` in `root` names, as written. Raises `LookupError` if there is nothing."""
+    return References(root).resolve(reference, ())[0]
+
+
+def targets(root: Any) -> Callable[[str], Any]:
+    """The same for many references, with `{}` for nothing."""
+    references = References(root)
+
+    def found(reference: str) -> Any:
+        try:
+            return references.resolve(reference, ())[0]
+        except LookupError:
+            return {}
+
+    return found
+
+
+def standalone(part: Mapping[str, Any], root: Mapping[str, Any]) -> dict[str, Any]:
+    """A part of `root` with the definitions that it needs. Raises `LookupError` if it needs anything else."""
+    references, needed = References(root), dict[Any, Any]()
+    queue = [part]
+    for reference in (schema.get("$ref") for each in queue for _, schema in subschemas(each)):
+        if isinstance(reference, str):
+            section, name, *_ = *references.resolve(reference, ())[1], None, None
+            if section not in DEFINITIONS or name is None or not reference.startswith("#/"):
+                raise LookupError(f"{reference!r:.100} is not a definition")
+            if name not in needed.setdefault(section, {}):
+                queue.append(needed[section].setdefault(name, root[str(section)][name]))
+    return {**part, **needed}
 
 
 def _joined(base: str, address: str) -> str:

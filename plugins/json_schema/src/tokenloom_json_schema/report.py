@@ -4,14 +4,12 @@ from typing import Literal, NamedTuple
 
 from tokenloom import json_pointer
 
-from .nodes import Node
-from .references import Path
+from .nodes import NEEDS, Node
 from .rewriting import Rewriting
+from .walking import DEFINITIONS, Path
 
-_CONTAINERS = ("$defs", "definitions")
 # What is under these reaches the mask even when the keyword as a whole does not.
 _PARTLY_MASKED = ("oneOf", "patternProperties")
-_PARTNERS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
 
 
 class Entry(NamedTuple):
@@ -24,7 +22,7 @@ def report(rewriting: Rewriting) -> list[Entry]:
     """For the subschemas that the root uses, in the order written."""
     guarded = set().union(*rewriting.loose.values())
     guarded |= {(node, keyword) for node, whole in guarded if not whole for keyword in node.keywords}
-    guarded |= {(n, key) for n, main in guarded for key, partner in _PARTNERS.items() if partner == main}
+    guarded |= {(n, key) for n, main in guarded for key, partner in NEEDS.items() if partner == main}
     masked = _masked_nodes(rewriting.document.root, guarded)
     entries: dict[Path, Entry] = {}
     for node in rewriting.document.nodes:
@@ -36,7 +34,7 @@ def report(rewriting: Rewriting) -> list[Entry]:
             if written in read_as:
                 by_mask = node in masked and (node, read_as[written]) not in guarded
                 entries[path] = Entry(json_pointer(path), "mask" if by_mask else "guard")
-            elif written not in _CONTAINERS:
+            elif written not in DEFINITIONS:
                 entries[path] = Entry(
                     json_pointer(path), "annotation", rewriting.document.ignored.get(path, "")
                 )

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from tokenloom import GrammarError
 
 from .algebra import Algebra
+from .liveness import derivable
 from .nodes import Document, Node, closure
 from .patterns import Pattern, finder
 from .shapes import BARE, COUNTED, KINDS, NOTHING, Not, Origin, Shape, Term, both
@@ -33,9 +34,9 @@ class Rewriting:
         self._algebra = Algebra(len(self.document.nodes), self.validators)
         self._impossible: set[Term] = set()
         self._write()
-        if impossible := self._impossible_terms():
+        if impossible := self.slots.keys() - derivable(self._needs):
             if self.root in impossible:
-                raise self._unsatisfiable(impossible)
+                raise unsatisfiable(self.root, lambda term: next(self._lacking(term, impossible), None))
             # Left in, they would let a model start on something that it can never finish.
             self._impossible = impossible
             self._write()
@@ -71,14 +72,15 @@ class Rewriting:
         self.objects: dict[int, Schema] = {}
         """What was written for each shape of an object, by its id."""
         self._parents: dict[Term, list[Term]] = {self.root: []}
-        self._slots: dict[Term, Schema] = {self.root: {}}
+        self.slots: dict[Term, Schema] = {self.root: {}}
+        """What was written for each term."""
         self._needs: list[tuple[Term, list[Term]]] = []
         self._queue = [(self.root, 1)]
         for self._term, self._depth in self._queue:  # noqa: B020
-            self._slots[self._term].update(self._union(self._algebra.shapes(self._term)))
+            self.slots[self._term].update(self._union(self._algebra.shapes(self._term)))
         definitions: Schema = {}
         for term, depth in self._queue:
-            slot, shared = self._slots[term], len(self._parents[term]) > (term != self.root)
+            slot, shared = self.slots[term], len(self._parents[term]) > (term != self.root)
             if (shared or depth % _MAX_INLINE_DEPTH == 0) and not is_small(slot):
                 name = f"{_label(term)}-{len(definitions)}"
                 definitions[name] = body = slot.copy()
@@ -87,20 +89,20 @@ class Rewriting:
                 slot["$ref"] = f"#/$defs/{name}"
             else:
                 self.owners.append((slot, term))
-        self.schema = self._slots[self.root]
+        self.schema = self.slots[self.root]
         if definitions:
             self.schema = self.schema | {"$defs": definitions}
             self.owners.append((self.schema, self.root))
 
     def _slot(self, term: Term) -> Schema | bool:
         """The schema for a value inside the present one. It is filled when its turn comes."""
-        if term not in self._slots:
+        if term not in self.slots:
             if term in self._impossible or not self._algebra.shapes(term):
                 return False
-            self._slots[term], self._parents[term] = {}, []
+            self.slots[term], self._parents[term] = {}, []
             self._queue.append((term, self._depth + 1))
         self._parents[term].append(self._term)
-        return self._slots[term]
+        return self.slots[term]
 
     def _union(self, shapes: list[Shape]) -> Schema:
         term = self._term
@@ -127,14 +129,11 @@ class Rewriting:
 
     def _constraints(self, shape: Shape) -> Schema | None:
         schema: Schema = {"type": "integer" if shape.integer else shape.kind}
-        needs: list[Term] = []
         counts: tuple[int, float] | None = shape.least, shape.most
         if shape.kind == "object":
-            needs = list(map(shape.member, shape.required))
             counts = self._object(shape, schema)
             self.objects[id(shape)] = schema if counts else {"additionalProperties": False}
         elif shape.kind == "array":
-            needs = list(map(shape.item, range(min(shape.least, len(shape.prefix) + 1))))
             counts = self._array(shape, schema)
         elif shape.kind == "string":
             self._string(shape, schema)
@@ -151,7 +150,7 @@ class Rewriting:
             schema[f"min{COUNTED[shape.kind]}"] = counts[0]
         if counts[1] != math.inf:
             schema[f"max{COUNTED[shape.kind]}"] = counts[1]
-        self._needs.append((self._term, needs))
+        self._needs.append((self._term, shape.needs))
         return schema
 
     def _each(self, schema: Schema, keyword: str, values: tuple[Any, ...]) -> None:
@@ -262,39 +261,20 @@ class Rewriting:
         self.loosen(self._term, "propertyNames")
         return patterns, rest
 
-    def _impossible_terms(self) -> set[Term]:
-        waiting: dict[Term, list[tuple[Term, set[Term]]]] = defaultdict(list)
-        ready, possible = [], set()
-        for term, listed in self._needs:
-            if not listed:
-                ready.append(term)
-            for need in (needs := set(listed)):
-                waiting[need].append((term, needs))
-        while ready:
-            possible.add(done := ready.pop())
-            for term, needs in waiting.pop(done, ()):
-                needs.discard(done)
-                if not needs:
-                    ready.append(term)
-        return self._slots.keys() - possible
+    def _lacking(self, term: Term, impossible: set[Term]) -> Iterator[Term]:
+        for shape in self._algebra.shapes(term):
+            needs = (need for need in shape.needs if need != NOTHING)
+            yield from (need for need in needs if need in impossible or not self._algebra.shapes(need))
 
-    def _unsatisfiable(self, impossible: set[Term]) -> GrammarError:
-        """Follows what is required down to where the trouble starts."""
-        trail = [self.root]
-        while len(set(trail)) == len(trail):
-            needs = [
-                need
-                for shape in self._algebra.shapes(trail[-1])
-                for need in (*map(shape.member, shape.required), *[shape.item(0)] * bool(shape.least))
-                if need != NOTHING and (need in impossible or not self._algebra.shapes(need))
-            ]
-            if not needs:
-                return node_of(trail[-1]).error(
-                    "the schema is unsatisfiable: no value fits", unsatisfiable=True
-                )
-            trail.append(needs[0])
-        reason = "a $ref cycle with no base: every value would hold another"
-        return node_of(trail[-1]).error(f"the schema is unsatisfiable: {reason}", unsatisfiable=True)
+
+def unsatisfiable(term: Term, cause_of: Callable[[Term], Term | None]) -> GrammarError:
+    """Follows what is required down to where the trouble starts."""
+    seen = set()
+    while term not in seen and (cause := cause_of(term)) is not None:
+        seen.add(term)
+        term = cause
+    reason = "a $ref cycle with no base: every value would hold another" if term in seen else "no value fits"
+    return node_of(term).error(f"the schema is unsatisfiable: {reason}", unsatisfiable=True)
 
 
 def rewritten(schema: Any) -> Rewriting:

@@ -80,6 +80,13 @@ class Shape(NamedTuple):
     def item(self, index: int) -> Term:
         return self.prefix[index] if index < len(self.prefix) else self.items or ()
 
+    @property
+    def needs(self) -> list[Term]:
+        """Of the members or items that every value has."""
+        if self.kind == "array":
+            return list(map(self.item, range(min(self.least, len(self.prefix) + 1))))
+        return list(map(self.member, self.required))
+
     def loosened(self, origin: Origin) -> Shape:
         return self._replace(loose=both(self.loose, (origin,)))
 

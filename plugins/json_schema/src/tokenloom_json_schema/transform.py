@@ -20,6 +20,10 @@ from .shapes import Term
 _MAX_WARNINGS = 5
 
 
+class GuardedSource(GrammarSource):
+    """A schema whose guard validates the whole output, so that its engine need not."""
+
+
 @dataclass(frozen=True)
 class SchemaGrammar(Grammar):
     schema: Any = field(kw_only=True, repr=False, compare=False)
@@ -50,12 +54,14 @@ def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Gramm
             plain = then(source)
             return with_schema(plain.vocab, plain.new_matcher, plain.parse, plain.warnings)
     rewriting = rewrite()
+    unordered = unordered_terms(rewriting, source.key_order)
 
     def compile_schema(schema: Schema) -> Grammar:
-        return then(replace(source, text=json.dumps(schema), key_order="schema"))
+        base = GuardedSource(**vars(source)) if unordered or rewriting.loose else source
+        return then(replace(base, text=json.dumps(schema), key_order="schema"))
 
     masked = None
-    if unordered := unordered_terms(rewriting, source.key_order):
+    if unordered:
         with suppress(GrammarError):
             masked = compile_schema(unordered_schema(rewriting, unordered))
     if masked is None:
@@ -81,8 +87,5 @@ def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Gramm
 
     rules = KeyRules(unordered, may_begin, source.layout != "free", source.key_order == "auto")
     reader = Reader(rewriting, rules if unordered else None)
-
-    def new_matcher() -> Guard:
-        return Guard(masked.matcher(), reader, KeyMasks(reader, masked.vocab).narrowed if unordered else None)
-
-    return replace(grammar, new_matcher=new_matcher, reader=reader)
+    masks = KeyMasks(reader, masked.vocab, rules.blank_closes) if unordered else None
+    return replace(grammar, new_matcher=lambda: Guard(masked.matcher(), reader, masks), reader=reader)

@@ -5,14 +5,15 @@ and stays on one line.
 """
 
 import json
-import re
 from typing import Any
+
+from tokenloom_json_schema import normal
 
 from .json_grammar import as_lark
 
 _ANNOTATIONS = {"title", "description", "default", "examples", "$comment", "deprecated", "discriminator"}
-_ROOT_ONLY = {"$defs", "definitions", "$schema", "x-guidance"}
-_OBJECT = {"type", "properties", "required", "additionalProperties", "patternProperties"}
+_ROOT_ONLY = {*normal.DEFINITIONS, "$schema", "x-guidance"}
+_OBJECT = {"type", "properties", "required", "additionalProperties", "patternProperties", normal.NAMES}
 _ARRAY = {"type", "items", "minItems", "maxItems"}
 _MAX_RULES = 1000
 _MAX_DEPTH = 12
@@ -20,8 +21,6 @@ _MAX_ITEMS = 1000
 _MAX_LEAF_CHARACTERS = 2**20
 # Any key without escapes, which could spell a declared key in another way.
 _ANY_KEY = r'/"[^"\\\x00-\x1f\x7f]*"/'
-# How the names of an object whose keys come in any order reach an engine.
-_NAMES = re.compile(r"\^\(\?:((?:[A-Za-z0-9|]|[^\x00-\x7f]|\\x[0-7][0-9a-f])*+)\)\$")
 
 
 class _TooLarge(Exception):
@@ -33,14 +32,14 @@ def indented_lark(schema: dict[str, Any]) -> str | None:
     writer = _Writer(schema)
     try:
         start = writer.value({key: value for key, value in schema.items() if key not in _ROOT_ONLY}, 0, ())
-    except _TooLarge:
+    except (_TooLarge, LookupError):
         return None
     return "\n".join([f"start: {start}", *writer.lines]) if writer.indented else None
 
 
 class _Writer:
     def __init__(self, root: dict[str, Any]) -> None:
-        self._root = root
+        self._root, self._target = root, normal.targets(root)
         self._rules: dict[str, str] = {}
         self._size = 0
         self.lines: list[str] = []
@@ -61,21 +60,13 @@ class _Writer:
                 return self._array(schema, depth, seen)
         return self._leaf(schema)
 
-    def _target(self, reference: str) -> Any:
-        _, section, name = [*reference.split("/", 2), "", ""][:3]
-        return (
-            self._root.get(section, {}).get(name)
-            if reference.startswith(("#/$defs/", "#/definitions/"))
-            else None
-        )
-
     def _object(self, schema: dict[str, Any], depth: int, seen: tuple[str, ...]) -> str:
         line, close = _literal("\n" + "  " * (depth + 1)), _literal("\n" + "  " * depth + "}")
         required = schema.get("required", [])
-        keys = {name: _literal(json.dumps(name, ensure_ascii=False)) for name in schema.get("properties", ())}
-        repeatable = []
+        keys = {name: _literal(_literal(name)) for name in schema.get("properties", ())}
+        repeatable, listed = [], normal.listed_names(schema)
         for pattern, child in schema.get("patternProperties", {}).items():
-            spelt = {name: _literal(json.dumps(name, ensure_ascii=False)) for name in _names(pattern)}
+            spelt = {name: _literal(_literal(name)) for name in listed[pattern]}
             keys |= spelt
             key = self._rule(" | ".join(spelt.values()), prefix="KEY")
             repeatable.append(f'{key} ": " {self.value(child, depth + 1, seen)}')
@@ -106,15 +97,7 @@ class _Writer:
 
     def _leaf(self, schema: dict[str, Any]) -> str:
         schema = {key: value for key, value in schema.items() if key not in _ANNOTATIONS}
-        text = json.dumps(schema)
-        if '"$ref"' in text:
-            # Only references into the definitions keep their meaning in a part of the schema.
-            whole = json.dumps(self._root)
-            if whole.count('"$ref"') != whole.count('"$ref": "#/$defs/') + whole.count(
-                '"$ref": "#/definitions/'
-            ):
-                raise _TooLarge
-            schema |= {key: self._root[key] for key in ("$defs", "definitions") if key in self._root}
+        schema = normal.standalone(schema, self._root)
         schema |= {key: self._root[key] for key in ("$schema", "x-guidance") if key in self._root}
         return self._rule(as_lark(schema, "line"))
 
@@ -132,16 +115,10 @@ def _is_plain_object(schema: dict[str, Any]) -> bool:
     properties = schema.get("properties") or {}
     required = set(schema.get("required", []))
     patterns = schema.get("patternProperties", {})
-    if patterns and (properties or not all(map(_names, patterns))):
+    if patterns and (properties or not all(map(normal.listed_names(schema).get, patterns))):
         return False
     values = [*properties.values(), *patterns.values()]
     return bool(values) and required <= properties.keys() and False not in values
-
-
-def _names(pattern: str) -> list[str]:
-    listed = _NAMES.fullmatch(pattern)
-    spelt = listed[1].split("|") if listed else []
-    return [re.sub(r"\\x(..)", lambda code: chr(int(code[1], 16)), name) for name in spelt]
 
 
 def _is_plain_array(schema: dict[str, Any]) -> bool:

@@ -11,6 +11,7 @@ from llguidance import LLMatcher, LLParserLimits
 
 import tokenloom
 from tokenloom import Grammar, GrammarError, GrammarSource, Vocab
+from tokenloom_json_schema import GuardedSource
 
 from . import messages
 from .indent import indented_lark
@@ -40,9 +41,8 @@ def _build(
     explain: Callable[[str], GrammarError],
     *,
     links: int = 0,
-    forward_only: bool = False,
     try_mask: bool = True,
-) -> Grammar:
+) -> LLMatcher:
     messages.turn_off_backtraces()
     tokenizer = tokenizer_for(vocab)
     definition = grammars if isinstance(grammars, str) else json.dumps({"grammars": grammars})
@@ -62,8 +62,12 @@ def _build(
         error = explain("the grammar matches no text" if is_empty else problem)
         error.unsatisfiable = is_empty or "unsatisfiable" in problem.lower()
         raise error
-    unused = (ForwardOnlyMatcher if forward_only else Matcher)(first, len(vocab.full_mask))
-    return Grammar(vocab, unused.copy, warnings=tuple(map(messages.trimmed, first.get_grammar_warnings())))
+    return first
+
+
+def _grammar(first: Matcher) -> Grammar:
+    warnings = tuple(map(messages.trimmed, first.engine.get_grammar_warnings()))
+    return Grammar(first.vocab, first.copy, warnings=warnings)
 
 
 def _regex(source: GrammarSource, vocab: Vocab) -> Grammar:
@@ -73,15 +77,15 @@ def _regex(source: GrammarSource, vocab: Vocab) -> Grammar:
     if "\n" in source.text and _VERBOSE.match(source.text):
         raise GrammarError("llguidance cannot skip line breaks under (?x): use one line", line=1, column=1)
     definition = LLMatcher.grammar_from_regex(source.text or "(?:)")
-    return _build(definition, vocab, partial(messages.regex_error, pattern=source.text))
+    explain = partial(messages.regex_error, pattern=source.text)
+    return _grammar(Matcher(_build(definition, vocab, explain), vocab))
 
 
 def _lark(source: GrammarSource, vocab: Vocab) -> Grammar:
     lark = read_lark(source.text)
     explain = partial(messages.lark_error, lark=lark)
-    return _build(
-        [{"lark_grammar": lark.text}], vocab, explain, links=lark.links, forward_only=lark.forward_only
-    )
+    engine = _build([{"lark_grammar": lark.text}], vocab, explain, links=lark.links)
+    return _grammar((ForwardOnlyMatcher if lark.forward_only else Matcher)(engine, vocab))
 
 
 def _guidance(source: GrammarSource, vocab: Vocab) -> Grammar:
@@ -106,7 +110,8 @@ def _guidance(source: GrammarSource, vocab: Vocab) -> Grammar:
     def explain(message: str) -> GrammarError:
         return GrammarError(messages.trimmed(message), pointer="/grammars")
 
-    return _build(grammars, vocab, explain, links=links, forward_only=forward_only)
+    engine = _build(grammars, vocab, explain, links=links)
+    return _grammar((ForwardOnlyMatcher if forward_only else Matcher)(engine, vocab))
 
 
 def _json_schema(source: GrammarSource, vocab: Vocab) -> Grammar:
@@ -119,24 +124,23 @@ def _json_schema(source: GrammarSource, vocab: Vocab) -> Grammar:
     links = schema_links(schema)
     explain = partial(messages.schema_error, schema=schema)
     build = partial(_build, vocab=vocab, explain=explain, links=links)
-    grammar = None
+    matcher = None
     if source.layout == "indent":
         # Whatever goes wrong with the Lark form, the plain form below reports it best.
         with suppress(GrammarError, TypeError, AttributeError):
             if lark := indented_lark(schema):
-                grammar = build([{"lark_grammar": lark}], links=links + lark.count("\n"))
+                matcher = build([{"lark_grammar": lark}], links=links + lark.count("\n"))
     # Only references can make a schema that compiles and yet has no first token.
-    grammar = grammar or build([{"json_schema": with_options(schema, source.layout)}], try_mask=links > 0)
+    matcher = matcher or build([{"json_schema": with_options(schema, source.layout)}], try_mask=links > 0)
 
     @cache
-    def padded() -> Grammar:
+    def padded() -> LLMatcher:
         lark = f"start: BLANKS? value BLANKS?\nBLANKS: /{BLANKS}/\nvalue: {as_lark(schema, 'free')}"
         return build([{"lark_grammar": lark}])
 
-    matcher = partial(
-        JsonMatcher, grammar, padded if source.layout == "free" else None, _validator(schema, links)
-    )
-    return Grammar(vocab, matcher, warnings=grammar.warnings)
+    problem_with = None if isinstance(source, GuardedSource) else _validator(schema, links)
+    first = JsonMatcher(matcher, vocab, padded if source.layout == "free" else None, problem_with)
+    return _grammar(first)
 
 
 def _validator(schema: dict[str, Any], links: int) -> Callable[[bytes], str | None]:

@@ -3,13 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from llguidance import LLMatcher
 
 import tokenloom
+from tokenloom_json_schema import normal
 
 from . import places
 from .lark_text import Lark
@@ -55,7 +55,12 @@ def regex_error(message: str, pattern: str) -> tokenloom.GrammarError:
 
 def schema_error(message: str, schema: Any) -> tokenloom.GrammarError:
     """llguidance names the keyword or value that it refuses but not its place, so that is looked up."""
-    blamed = (path for path, key, holder in _keywords(schema, ()) if _blames(message, key, holder))
+    blamed = (
+        (*path, key)
+        for path, each in normal.subschemas(schema)
+        for key in each
+        if _blames(message, key, each)
+    )
     place = next(blamed, ())
     return tokenloom.GrammarError(trimmed(message), pointer=tokenloom.json_pointer(place))
 
@@ -78,22 +83,3 @@ def _blames(message: str, key: str, holder: dict[str, Any]) -> bool:
     if key == "$ref" and isinstance(value, str):
         return any(f"'{part}'" in message for part in (value, *value.split("#")) if part)
     return message.startswith(f"{key} ") or f"{key} ({value})" in message if key != "properties" else False
-
-
-_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_DATA = ("const", "enum", "default", "examples")
-Path = tuple[str | int, ...]
-
-
-def _keywords(node: Any, path: Path) -> Iterator[tuple[Path, str, Any]]:
-    if isinstance(node, list):
-        for index, item in enumerate(node):
-            yield from _keywords(item, (*path, index))
-    elif isinstance(node, dict):
-        for key, value in node.items():
-            yield (*path, key), key, node
-            if key in _NAMED_SCHEMAS and isinstance(value, dict):
-                for name, child in value.items():
-                    yield from _keywords(child, (*path, key, name))
-            elif key not in _DATA:
-                yield from _keywords(value, (*path, key))

@@ -2,41 +2,33 @@
 
 import json
 import math
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
 import tokenloom
-
-_PIECE = re.compile(
-    r'\s*(?:("(?:[^"\\]|\\.)*+")|([\[{])|([\]}])|([,:])|(true|false|null|-?[0-9][0-9.eE+-]*))'
-)
+from tokenloom_json_schema import scan_json
 
 
 def value_spans(text: str) -> Iterator[tuple[str, int, int]]:
     """The pointer, start and end of each value that is finished, members before their container."""
-    path: list[str | int | None] = []
+    path: list[Any] = []
     starts: list[int] = []
-    offset = 0
-    while piece := _PIECE.match(text, offset):
-        string, opener, closer, mark, _ = piece.groups()
-        start, offset = piece.span(piece.lastindex or 0)
-        if opener:
-            path.append(0 if opener == "[" else None)
+    # The blank ends a number at the root.
+    for kind, start, end in scan_json(f"{text} ", max_depth=len(text)).parts:
+        if kind in ("{", "["):
+            path.append(0)
             starts.append(start)
-        elif (mark or closer) and not path:
-            return
-        elif mark == ",":
-            path[-1] = path[-1] + 1 if isinstance(path[-1], int) else None
-        elif string and path and path[-1] is None:
-            path[-1] = json.loads(string, strict=False)
-        elif not mark:
-            if closer:
+        elif kind == "key":
+            path[-1] = json.loads(text[start:end])
+        elif kind == "," and isinstance(path[-1], int):
+            path[-1] += 1
+        elif kind in ("value", "}", "]"):
+            if kind != "value":
                 path.pop()
                 start = starts.pop()
-            yield tokenloom.json_pointer(map(str, path)), start, offset
+            yield tokenloom.json_pointer(path), start, end
 
 
 def with_confidence(result: tokenloom.Result, threshold: float) -> tokenloom.Result:

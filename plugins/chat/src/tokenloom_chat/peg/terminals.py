@@ -6,11 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import tokenloom
+from tokenloom_json_schema import PartialJsonError, ScanState, scan_json
 
 from .cursor import Cursor, ParseError, Run
 from .patterns import Pattern, Text, tagged
-
-MAX_JSON_DEPTH = 200
 
 ATOM = re.compile(r"<[^<>\s\"=]+>|\[/?[A-Z_]+\]|\w+|\s+|.", re.DOTALL)
 """The units of markup: a whole marker, a word, a run of blanks, or one character."""
@@ -136,15 +135,6 @@ class Quoted(Pattern):
             cursor.advance(cursor.index + 2)
 
 
-_PLAIN = Chars(r'^"\\\x00-\x1f', 0)
-_DIGITS = Chars("0-9")
-_HEX = Chars("0-9a-fA-F", 4, 4)
-_ESCAPED = Chars(r'"\\/bfnrt', 1, 1)
-_SIGN = Chars(r"+\-", 0, 1)
-_WORDS = {word[0]: Text(word) for word in ("true", "false", "null")}
-_CLOSERS = {"{": "}", "[": "]"}
-
-
 class Json(Pattern):
     """One JSON value. The parser takes any; a grammar allows those of `schema`."""
 
@@ -152,72 +142,16 @@ class Json(Pattern):
         self.schema = schema or {}
 
     def run(self, cursor: Cursor) -> Run:
-        closers: list[str] = []
+        state = ScanState()
         while True:
-            if closers[-1:] == ["}"] and not (yield from _key(cursor)):
-                return False
-            first = yield from _after_blanks(cursor)
-            if first in _CLOSERS:
-                if len(closers) == MAX_JSON_DEPTH:
-                    raise ParseError(f"the JSON is nested deeper than the limit of {MAX_JSON_DEPTH}")
-                closers.append(_CLOSERS[first])
-                cursor.advance(cursor.index + 1)
-                if (yield from _after_blanks(cursor)) != closers[-1]:
-                    continue
-            elif not (yield from _scalar(first, cursor)):
-                return False
-            while closers and (yield from _after_blanks(cursor)) == closers[-1]:
-                closers.pop()
-                cursor.advance(cursor.index + 1)
-            if not closers:
-                return True
-            if not (yield from _take(",", cursor)):
-                return False
-
-
-def _after_blanks(cursor: Cursor) -> Any:
-    yield from BLANKS.run(cursor)
-    return cursor.text[cursor.index : cursor.index + 1]
-
-
-def _take(options: str, cursor: Cursor) -> Run:
-    found = yield from cursor.peek()
-    if not found or found not in options:
-        return False
-    cursor.advance(cursor.index + 1)
-    return True
-
-
-def _key(cursor: Cursor) -> Run:
-    yield from BLANKS.run(cursor)
-    return (
-        (yield from _string(cursor)) and (yield from BLANKS.run(cursor)) and (yield from _take(":", cursor))
-    )
-
-
-def _scalar(first: str, cursor: Cursor) -> Run:
-    if first == '"':
-        return _string(cursor)
-    return _WORDS[first].run(cursor) if first in _WORDS else _number(cursor)
-
-
-def _string(cursor: Cursor) -> Run:
-    if not (yield from _take('"', cursor)):
-        return False
-    while True:
-        yield from _PLAIN.run(cursor)
-        if not (yield from _take("\\", cursor)):
-            return (yield from _take('"', cursor))
-        if not (yield from (_HEX if (yield from _take("u", cursor)) else _ESCAPED).run(cursor)):
-            return False
-
-
-def _number(cursor: Cursor) -> Run:
-    yield from _take("-", cursor)
-    if not ((yield from _take("0", cursor)) or (yield from _DIGITS.run(cursor))):
-        return False
-    if (yield from _take(".", cursor)) and not (yield from _DIGITS.run(cursor)):
-        return False
-    if (yield from _take("eE", cursor)):
-        return (yield from _SIGN.run(cursor)) and (yield from _DIGITS.run(cursor))
-    return True
+            try:
+                _, state, end = scan_json(cursor.text, state, cursor.index)
+            except PartialJsonError as error:
+                raise ParseError(str(error)) from None
+            cursor.advance(end)
+            if state.is_done or end < len(cursor.text):
+                return state.is_done
+            if cursor.ended:
+                # Only the end of the input ends a number here.
+                return scan_json(" ", state).state.is_done
+            yield

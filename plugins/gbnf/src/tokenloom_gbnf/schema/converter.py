@@ -1,24 +1,14 @@
 """A rule for each value that a schema describes."""
 
-import json
 from collections import deque
+from collections.abc import Container
 from functools import reduce
 from typing import Any, NamedTuple
 
 from tokenloom import GrammarError
-from tokenloom_json_schema.normal import (
-    NOTHING,
-    NormalForm,
-    Pattern,
-    Shape,
-    Term,
-    both,
-    finder,
-    node_of,
-    reading,
-)
+from tokenloom_json_schema import derivable, normal
+from tokenloom_json_schema.normal import NOTHING, NormalForm, Pattern, Shape, Term, both, finder, node_of
 
-from ..analysis import derivable
 from ..parser import MAX_RULES
 from . import regex, scalars
 from .automaton import all_but, searching
@@ -63,33 +53,21 @@ class _Option(NamedTuple):
 
 
 def convert(schema: Any, layout: str, *, for_llama: bool) -> str:
-    with reading():
-        return _convert(NormalForm(schema), layout, for_llama)
-
-
-def _convert(form: NormalForm, layout: str, for_llama: bool) -> str:
-    root = _Value(form.root, 0 if layout == "indent" else None)
-    writer = _Writer(form, layout, for_llama, impossible=set())
-    text = writer.write(root)
-    if impossible := writer.impossible_values():
-        if root in impossible:
-            raise _unsatisfiable(root, writer.causes(impossible))
+    with normal.reading():
+        form = NormalForm(schema)
+        root = _Value(form.root, 0 if layout == "indent" else None)
+        writer = _Writer(form, layout, for_llama, impossible=set())
+        text = writer.write(root)
+        if not (causes := writer.impossible_values()):
+            return text
+        if root in causes:
+            raise normal.unsatisfiable(form.root, {value.term: cause for value, cause in causes.items()}.get)
         # Left in, they would let a model start on something that it can never finish.
-        text = _Writer(form, layout, for_llama, impossible).write(root)
-    return text
-
-
-def _unsatisfiable(value: _Value, causes: dict[_Value, _Value]) -> GrammarError:
-    seen = set()
-    while value in causes and value not in seen:
-        seen.add(value)
-        value = causes[value]
-    reason = "a $ref cycle with no base: every value would hold another" if value in seen else "no value fits"
-    return node_of(value.term).error(f"the schema is unsatisfiable: {reason}", unsatisfiable=True)
+        return _Writer(form, layout, for_llama, causes).write(root)
 
 
 class _Writer:
-    def __init__(self, form: NormalForm, layout: str, for_llama: bool, impossible: set[_Value]) -> None:
+    def __init__(self, form: NormalForm, layout: str, for_llama: bool, impossible: Container[_Value]) -> None:
         self._form, self._layout, self._impossible = form, layout, impossible
         self._for_llama = for_llama
         self._rules = Rules(_LLAMA_MAX_REPEAT if for_llama else 10**9)
@@ -111,21 +89,13 @@ class _Writer:
             self._rules.define(self._names[value], " | ".join(dict.fromkeys(o.body for o in options)))
         return self._rules.text()
 
-    def impossible_values(self) -> set[_Value]:
-        possible = derivable(
-            (name, each.needs) for name, options in self._options.items() for each in options
-        )
-        return {value for value, name in self._names.items() if name not in possible}
-
-    def causes(self, impossible: set[_Value]) -> dict[_Value, _Value]:
-        by_name = {self._names[value]: value for value in impossible}
-        return {
-            value: by_name[need]
-            for name, value in by_name.items()
-            for option in self._options[name]
-            for need in option.needs
-            if need in by_name
-        }
+    def impossible_values(self) -> dict[_Value, Term | None]:
+        """Each with another that it cannot do without, if there is one."""
+        ways = [(name, each.needs) for name, options in self._options.items() for each in options]
+        possible = derivable(ways)
+        lacking = {name: value for value, name in self._names.items() if name not in possible}
+        causes = {name: lacking[need].term for name, needs in ways for need in needs if need in lacking}
+        return {value: causes.get(name) for name, value in lacking.items()}
 
     def _name(self, term: Term, indents: int | None) -> str | None:
         value = _Value(term, indents if term else None)
@@ -175,10 +145,10 @@ class _Writer:
 
     def _fixed(self, value: Any) -> str:
         if not isinstance(value, dict | list):
-            spellings = [spelt(value) if isinstance(value, str) else json.dumps(value)]
+            written = spelt(value)
             if isinstance(value, float) and value % 1 == 0:
-                return f"({literal(str(int(value)))} | {literal(spellings[0])})"
-            return literal(spellings[0])
+                return f"({literal(str(int(value)))} | {literal(written)})"
+            return literal(written)
         marks = self._marks("{}" if isinstance(value, dict) else "[]", None)
         if isinstance(value, dict):
             members = [joined(literal(spelt(k)), marks.colon, self._fixed(v)) for k, v in value.items()]

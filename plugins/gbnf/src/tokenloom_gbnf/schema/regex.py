@@ -1,4 +1,4 @@
-"""ECMA-262 patterns as trees."""
+"""Regular patterns as trees. A schema's front end has checked them, and spelt out the dot."""
 
 import re
 import sys
@@ -8,14 +8,11 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import groupby
 
-Ranges = tuple[tuple[int, int], ...]
+from ..ranges import SURROGATES, gaps
+from ..syntax import Ranges as Ranges
 
 MAX_DEPTH = 64
 EVERYTHING: Ranges = ((0, 0xD7FF), (0xE000, sys.maxunicode))
-
-
-class BadPattern(Exception):
-    pass
 
 
 class Inexpressible(Exception):
@@ -53,23 +50,12 @@ Regex = Characters | Sequence | Choice | Repeat | Anchor
 
 
 def union(ranges: Iterable[tuple[int, int]]) -> Ranges:
-    merged: list[tuple[int, int]] = []
-    for low, high in sorted(ranges):
-        if merged and low <= merged[-1][1] + 1:
-            merged[-1] = merged[-1][0], max(high, merged[-1][1])
-        else:
-            merged.append((low, high))
-    return tuple(merged)
+    return gaps(gaps(ranges, sys.maxunicode), sys.maxunicode)
 
 
 def complement(ranges: Iterable[tuple[int, int]]) -> Ranges:
     """Never with surrogates, which UTF-8 cannot spell."""
-    gaps, start = [], 0
-    for low, high in union([*ranges, (0xD800, 0xDFFF), (sys.maxunicode + 1, sys.maxunicode + 1)]):
-        if start < low:
-            gaps.append((start, low - 1))
-        start = high + 1
-    return tuple(gaps)
+    return gaps([*ranges, SURROGATES], sys.maxunicode)
 
 
 def ranges_of(characters: Iterable[str]) -> Ranges:
@@ -88,10 +74,9 @@ _SHORTHANDS = {
 _CONTROLS = {"t": "\t", "n": "\n", "v": "\v", "f": "\f", "r": "\r", "0": "\0", "b": "\b"}
 _CATEGORY_NAMES = {"Letter": "L", "Number": "N", "Mark": "M", "Punctuation": "P", "Symbol": "S"}
 _QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]{1,12})(,([0-9]{0,12}))?\})\??")
-_GROUP = re.compile(r"\((\?:|\?P?<[A-Za-z_$][\w$]*>|\?<?[=!]|\?[a-z-]+[:)]|\?)?")
+_GROUP = re.compile(r"\((?:\?:|\?P?<[A-Za-z_$][\w$]*>|(?P<flags>\?))?")
 _ESCAPE = re.compile(
-    r"""\\(?: u(?P<high>[dD][89abAB][0-9a-fA-F]{2})\\u(?P<low>[dD][c-fC-F][0-9a-fA-F]{2})
-            | (?P<hex>x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|u\{0*(?:10|[0-9a-fA-F])?[0-9a-fA-F]{1,4}\})
+    r"""\\(?: (?P<hex>x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|u\{0*(?:10|[0-9a-fA-F])?[0-9a-fA-F]{1,4}\})
             | c(?P<control>[A-Za-z]) | [pP]\{(?P<category>[\w=]+)\} | (?P<other>.))""",
     re.VERBOSE | re.DOTALL,
 )
@@ -99,11 +84,7 @@ _ESCAPE = re.compile(
 
 @lru_cache(256)
 def parse(pattern: str) -> Regex:
-    parser = _Parser(pattern)
-    tree = parser.choice(0)
-    if parser.offset < len(pattern):
-        raise BadPattern("a ')' closes nothing")
-    return tree
+    return _Parser(pattern).choice(0)
 
 
 class _Parser:
@@ -130,29 +111,19 @@ class _Parser:
             return Repeat(item, int(bounds[1] == "+"), 1 if bounds[1] == "?" else None)
         least = int(bounds[2])
         most = least if not bounds[3] else int(bounds[4]) if bounds[4] else None
-        if most is not None and most < least:
-            raise BadPattern(f"the bounds {bounds[0]} run backwards")
         return Repeat(item, least, most)
 
     def _atom(self, depth: int) -> Regex:
         if group := self._take(_GROUP):
-            kind = group[1] or "?:"
-            if kind == "?":
-                raise BadPattern("an unknown kind of group")
-            if kind != "?:" and not kind.endswith(">"):
-                raise Inexpressible("look-around" if kind[-1] in "=!" else "flags")
+            if group["flags"]:
+                raise Inexpressible("flags")
             inner = self.choice(depth + 1)
-            if not self._skip(")"):
-                raise BadPattern("a '(' is never closed")
+            self._skip(")")
             return inner
-        if quantifier := self._take(_QUANTIFIER):
-            raise BadPattern(f"nothing comes before {quantifier[0]!r}")
+        if self._take(_QUANTIFIER):
+            raise Inexpressible("a repeat of a repeat")
         if self._skip("^") or self._skip("$"):
             return Anchor(self._text[self.offset - 1] == "^")
-        if self._skip("."):
-            return Characters(complement(ranges_of("\n\r\u2028\u2029")))
-        if self._text.startswith("\\b", self.offset):
-            raise Inexpressible("a word boundary")
         return Characters(complement(complement(self._class() if self._skip("[") else self._character())))
 
     def _class(self) -> Ranges:
@@ -163,8 +134,6 @@ class _Parser:
                 last = self._character()
                 if any(len(end) > 1 or end[0][0] != end[0][1] for end in (first, last)):
                     first = (*first, *ranges_of("-"), *last)
-                elif last < first:
-                    raise BadPattern("a range runs backwards")
                 else:
                     first = ((first[0][0], last[0][0]),)
             ranges += first
@@ -172,13 +141,11 @@ class _Parser:
 
     def _character(self) -> Ranges:
         if self._text[self.offset : self.offset + 2] in ("", "\\"):
-            raise BadPattern("it ends inside a class or an escape")
+            raise Inexpressible("a class that ECMA-262 would not end there")
         escape = self._take(_ESCAPE)
         if escape is None:
             self.offset += 1
             return ranges_of(self._text[self.offset - 1])
-        if escape["high"]:
-            return ranges_of(bytes.fromhex(escape["high"] + escape["low"]).decode("utf-16-be"))
         if escape["hex"]:
             return ranges_of(chr(int(escape["hex"].strip("xu{}"), 16)))
         if escape["control"]:

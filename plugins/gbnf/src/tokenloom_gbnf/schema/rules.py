@@ -1,9 +1,10 @@
 """The text of a GBNF grammar, built rule by rule."""
 
-import json
 import re
 from collections import Counter
 from itertools import groupby
+
+from tokenloom_json_schema import normal
 
 from .automaton import Automaton
 from .regex import EVERYTHING, Characters, Choice, Ranges, Regex, Repeat, complement, ranges_of, union
@@ -27,9 +28,8 @@ def literal(text: str) -> str:
     return '"' + _UNSAFE_IN_LITERAL.sub(lambda m: _SHORT_ESCAPES.get(m[0]) or _code(ord(m[0])), text) + '"'
 
 
-def spelt(text: str) -> str:
-    """As JSON writes it. A lone surrogate can only be an escape."""
-    return json.dumps(text, ensure_ascii=False).encode(errors="backslashreplace").decode()
+def spelt(value: object) -> str:
+    return normal.spelt(value).decode()
 
 
 def joined(*items: str) -> str:

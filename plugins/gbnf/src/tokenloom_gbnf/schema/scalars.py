@@ -13,7 +13,7 @@ from . import regex
 from .automaton import MAX_STATES, Automaton, searching, with_length
 from .formats import PATTERNS
 from .numbers import Bound, numbers
-from .regex import ANY_TEXT, BadPattern, Characters, Inexpressible, Regex, Repeat
+from .regex import ANY_TEXT, Characters, Inexpressible, Regex, Repeat
 from .rules import QUOTE, Rules, joined
 
 _INTEGER = '"-"? ("0" | [1-9] [0-9]*)'
@@ -34,8 +34,6 @@ def refusal(term: Term, *keywords: str, cause: object = "") -> GrammarError:
 def blaming(term: Term, *keywords: str) -> Iterator[None]:
     try:
         yield
-    except BadPattern as error:
-        raise error_at(term, f"invalid schema: bad pattern: {error}", *keywords) from None
     except Inexpressible as error:
         raise refusal(term, *keywords, cause=error) from None
 
