@@ -3,12 +3,13 @@ import json
 import os
 import shutil
 import signal
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 import tokenloom
-from tokenloom_batch import Reading, RowMapper, local_ray, run_job
+from tokenloom_batch import Reading, RowMapper, local_ray, ray_job, run_job, run_task
 from tokenloom_batch.inputs import Inputs
 from tokenloom_batch.options import InputOptions, RayOptions
 from tokenloom_batch.ray_job import _chunks, _pool
@@ -32,6 +33,23 @@ def test_every_row_comes_out_once_when_one_of_two_actors_is_killed(desk, coins):
     assert [record["id"] for record in desk.read()] == list(range(100))
     assert desk.command(*coins, "-o", "here.jsonl").returncode == 0
     assert desk.read() == desk.read("here.jsonl")
+
+
+def test_a_row_that_kills_each_actor_stops_the_job(desk, rows, tiny_model, monkeypatch):
+    tries = desk.folder / "tries"
+
+    def die(rows):
+        for _ in rows:
+            with tries.open("a") as file:
+                file.write("x")
+            yield os._exit(1)
+
+    task = SimpleNamespace(reading=Reading(), settings=lambda _: {}, files=lambda _: [], start=lambda _: die)
+    monkeypatch.setattr(ray_job, "_RETRIES", 1)
+    desk.write(rows[:1])
+    with pytest.raises(tokenloom.Error, match="Ray stopped the job"):
+        run_task(task, desk.input, desk.output, tiny_model("llama"), ray=True, actors=1, n_threads=1)
+    assert (tries.read_text(), desk.output.exists()) == ("xx", False)
 
 
 def test_documents_travel_to_the_actors_in_small_chunks(desk):

@@ -31,7 +31,7 @@ def local_ray(**init: Any) -> Iterator[str]:
     The keywords are those of `ray.init`. At its end, the environment variables are as they were.
     """
     require_ray()
-    if _is_connected():
+    if is_connected():
         raise tokenloom.OptionError("this process is already connected to Ray")
     init |= {
         "include_dashboard": False,
@@ -62,7 +62,7 @@ def connected(address: bool | str, *, cpus: int | None) -> Iterator[None]:
     # For this name Ray would start a local one itself, with its own defaults.
     address = True if address == "local" else address
     with ExitStack() as stack:
-        if _is_connected():
+        if is_connected():
             if address is not True:
                 raise tokenloom.OptionError("this process is already connected to Ray: use ray=True")
         elif address is True:
@@ -81,7 +81,7 @@ def connected(address: bool | str, *, cpus: int | None) -> Iterator[None]:
         yield
 
 
-def _is_connected() -> bool:
+def is_connected() -> bool:
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 

@@ -15,7 +15,7 @@ import psutil
 import tokenloom
 
 from .options import RayOptions
-from .ray_cluster import connected
+from .ray_cluster import connected, is_connected
 from .records import Written
 from .rows import Line
 from .task import Answerer, Work
@@ -37,6 +37,7 @@ def records_on_ray(
     wanted = (options.actors or 1) * (load.n_threads or 1)
     # Where the user asks for more threads than there are cores, a local Ray lets them share.
     shares = wanted > 1 and (load.n_threads or wanted > (os.cpu_count() or 1))
+    is_callers = is_connected()
     with connected(options.ray, cpus=wanted if shares else None), ExitStack() as stack:
         ray = import_module("ray")
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -52,7 +53,8 @@ def records_on_ray(
         needs = {"num_cpus": cpus, "num_gpus": options.actor_gpus}
         remote = ray.remote(**needs, max_restarts=-1, max_task_retries=_RETRIES)(_Actor)
         actors = [remote.remote(setup, cpus) for _ in range(n_actors)]
-        for actor in actors:
+        # Any other Ray ends the actors when we leave it, and does so in silence.
+        for actor in actors if is_callers else ():
             stack.callback(ray.kill, actor)
         try:
             for records in map(ray.get, _handed_out(chunks, actors)):
