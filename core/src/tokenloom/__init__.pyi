@@ -68,6 +68,7 @@ from .api.search import SearchSteps as SearchSteps
 from .api.tokens import common_prefix as common_prefix
 from .api.vocab import Vocab as Vocab
 from .api.wrappers import MatcherWrapper as MatcherWrapper
+from .api.wrappers import PartialWrapper as PartialWrapper
 from .api.wrappers import Phase as Phase
 from .api.wrappers import Wrapper as Wrapper
 from .keywords import ChatKeywords as ChatKeywords

@@ -202,7 +202,7 @@ def test_a_trigger_ends_at_its_first_chance_whatever_the_tokens(pieces, triggers
 def test_the_scan_keeps_a_bounded_text(triggers):
     matcher = lazy('root ::= [a-z ]* "@t" [0-9]+ "()"', triggers).matcher()
     assert all(map(matcher.consume, [token("la ")] * 20_000))
-    assert len(matcher.inner._step.pending.data) <= 256
+    assert len(matcher.inner.state.pending.data) <= 256
     assert matcher.consume_text("@t39(")
     assert matcher.forced_tokens() == [ord(")")]
 

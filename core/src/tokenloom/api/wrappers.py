@@ -3,10 +3,12 @@
 import copy
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from .masks import Mask
 from .matcher import Grammar, Matcher, TrackedMatcher
+
+State = TypeVar("State")
 
 
 class Phase(IntEnum):
@@ -83,3 +85,40 @@ class MatcherWrapper(Matcher):
 
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(MatcherWrapper, method)
+
+
+class PartialWrapper(MatcherWrapper, Generic[State]):
+    """A wrapper whose inner matcher reads only a part of the text. It rolls back and copies by itself,
+    if `consume` ends in `advance` and no `state` is changed in place."""
+
+    def __init__(self, inner: TrackedMatcher, state: State) -> None:
+        self.inner, self.state = inner, state
+        self.run = 0
+        """How many of the last tokens `inner` has read. It can take back only those."""
+        self._n_read = len(inner.tokens)
+        self._before: Any = None
+
+    def advance(self, state: State, *, is_read: bool, inner: TrackedMatcher | None = None) -> None:
+        """Records a token. A new `inner` replaces the old, which must be as it was before the token."""
+        self._before = self._before, self.state, self.run, self._n_read, inner and self.inner
+        self.state, self.run = state, is_read * (1 if inner else self.run + 1)
+        self.inner = inner or self.inner
+        self._n_read = len(self.inner.tokens)
+
+    def rollback(self, count: int) -> None:
+        inner = self.inner
+        for _ in range(count):
+            self._before, self.state, self.run, self._n_read, retired = self._before
+            inner = retired or inner
+        # Copies share the matchers that were retired.
+        self.inner = inner if inner is self.inner else inner.copy()
+        self.inner.rollback(len(inner.tokens) - self._n_read)
+
+    def likely_text(self) -> bytes:
+        return self.inner.likely_text() if self.run else b""
+
+    def held(self) -> int:
+        return self.run and min(self.inner.held(), self.run)
+
+    def retreat(self) -> int:
+        return self.run and min(self.inner.retreat(), self.run)

@@ -1,9 +1,8 @@
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import NamedTuple, Self
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import tokenloom
 from tokenloom import TrackedMatcher
@@ -23,6 +22,8 @@ class Setup:
         self.grammar, self.vocab, self.scanner = grammar, grammar.vocab, scanner
         self.repeat, self.after_trigger = repeat, after_trigger
         self.sleeping_mask = lru_cache(_CACHED_MASKS)(self._sleeping_mask)
+        self.unstarted = TrackedMatcher(self.vocab, partial(tokenloom.FreeMatcher, self.vocab))
+        """Stands in for the grammar's matcher until it first wakes."""
 
     def opening(self, hit: Hit) -> bytes:
         """What the grammar must take when it wakes."""
@@ -50,89 +51,58 @@ class Setup:
         return mask
 
 
-class _Step(NamedTuple):
-    """The state after one token. Steps never change, so copies of a matcher share them."""
+class _Place(NamedTuple):
+    """A new one for each token, so that it can be told from an equal one at another position."""
 
-    previous: _Step | None
     pending: Pending
-    awake_for: int = 0
-    """Tokens since the grammar woke, with the one that woke it; 0 while it sleeps."""
-    retired: TrackedMatcher | None = None
-    """The grammar's matcher as it was before this token, if the token ended that run of it."""
 
 
-class LazyMatcher(tokenloom.Matcher):
+class LazyMatcher(tokenloom.PartialWrapper[_Place]):
+    """The grammar is awake while `run` is not 0."""
+
     def __init__(self, setup: Setup) -> None:
+        super().__init__(setup.unstarted, _Place(START))
         self._setup = setup
-        self._step = _Step(None, START)
-        self._inner: TrackedMatcher | None = None
-        self._refused_at: _Step | None = None
+        self._refused_at: _Place | None = None
 
     def mask(self) -> tokenloom.Mask:
-        inner = self._inner
-        if inner is None:
+        if not self.run:
             return self._sleeping_mask()
-        return inner.mask() | self._sleeping_mask() if self._may_sleep(inner) else inner.mask()
+        return self.inner.mask() | self._sleeping_mask() if self._may_sleep() else self.inner.mask()
 
     def consume(self, token: int) -> bool:
-        step, inner = self._step, self._inner
-        if inner is not None and inner.consume(token):
-            self._step = _Step(step, START, step.awake_for + 1)
+        if not self.run:
+            found = self._follow(self._setup.scanner.scan_token(self.state.pending, token), token)
+        elif self.inner.consume(token):
+            self.advance(_Place(START), is_read=True)
             return True
-        if inner is None:
-            state = self._follow(self._setup.scanner.scan_token(step.pending, token), token)
         else:
-            state = self._leave(inner, self._setup.vocab.pieces[token], token)
-        if state is None:
-            self._refused_at = step
-            return False
-        if isinstance(state, Pending):
-            self._step, self._inner = _Step(step, state, 0, inner), None
+            found = self._leave(self.inner, self._setup.vocab.pieces[token], token)
+        if found is None:
+            self._refused_at = self.state
+        elif isinstance(found, Pending):
+            self.advance(_Place(found), is_read=False)
         else:
-            self._step, self._inner = _Step(step, START, 1, inner), state
-        return True
+            self.advance(_Place(START), is_read=True, inner=found)
+        return found is not None
 
     def is_accepting(self) -> bool:
-        return self._inner is None or self._inner.is_accepting()
+        return not self.run or self.inner.is_accepting()
 
     def forced_tokens(self) -> list[int]:
-        return [] if self._inner is None or self._may_sleep(self._inner) else self._inner.forced_tokens()
-
-    def rollback(self, count: int) -> None:
-        step, inner, extra, shared = self._step, self._inner, 0, False
-        for _ in range(count):
-            if step.awake_for > 1:
-                extra += 1
-            else:
-                inner, extra, shared = step.retired, 0, True
-            step = step.previous or step
-        if inner is not None:
-            inner = inner.copy() if shared else inner
-            inner.rollback(extra)
-        self._step, self._inner = step, inner
-
-    def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._inner = self._inner and self._inner.copy()
-        return twin
-
-    def held(self) -> int:
-        return 0 if self._inner is None else min(self._inner.held(), self._step.awake_for)
-
-    def retreat(self) -> int:
-        return 0 if self._inner is None else min(self._inner.retreat(), self._step.awake_for)
+        return [] if not self.run or self._may_sleep() else self.inner.forced_tokens()
 
     def _sleeping_mask(self) -> tokenloom.Mask:
         """A broad pattern or a long partial match would need a new mask at each token, so it gets one
         only once a token has been refused."""
-        setup, pending = self._setup, self._step.pending
+        setup, pending = self._setup, self.state.pending
         costly = setup.scanner.is_broad or len(pending.data) > _LONGEST_MASKED
-        if costly and self._refused_at is not self._step:
+        if costly and self._refused_at is not self.state:
             return setup.vocab.full_mask
         return setup.sleeping_mask(pending)
 
-    def _may_sleep(self, inner: TrackedMatcher) -> bool:
-        return self._setup.repeat and inner.is_accepting()
+    def _may_sleep(self) -> bool:
+        return self._setup.repeat and self.inner.is_accepting()
 
     def _follow(self, found: Pending | Hit, token: int | None) -> Pending | TrackedMatcher | None:
         """Where a scan leads: to more sleep, to the grammar's matcher, or nowhere."""

@@ -57,47 +57,28 @@ def _repayments(owed: bytes, matcher: tokenloom.TrackedMatcher) -> dict[int, lis
     return repayments
 
 
-class _HealingMatcher(tokenloom.Matcher):
-    def __init__(
-        self, inner: tokenloom.TrackedMatcher, repayments: dict[int, list[int]], length: int = 0
-    ) -> None:
-        self._inner, self._repayments, self._length = inner, repayments, length
+class _HealingMatcher(tokenloom.PartialWrapper[dict[int, list[int]]]):
+    """Its state is the repayments."""
 
     def mask(self) -> tokenloom.Mask:
-        return (
-            self._inner.mask()
-            if self._length
-            else tokenloom.mask_of(self._repayments, self._inner.vocab.size)
-        )
+        return self.inner.mask() if self.run else tokenloom.mask_of(self.state, self.inner.vocab.size)
 
     def consume(self, token: int) -> bool:
-        if self._length:
-            consumed = self._inner.consume(token)
+        if self.run:
+            consumed = self.inner.consume(token)
         else:
-            consumed = token in self._repayments and all(map(self._inner.consume, self._repayments[token]))
-            if not consumed:
-                self._inner.rollback(len(self._inner.tokens))
-        self._length += consumed
+            consumed = token in self.state and all(map(self.inner.consume, self.state[token]))
+        if consumed:
+            self.advance(self.state, is_read=True)
+        else:
+            self.rollback(0)
         return consumed
 
     def is_accepting(self) -> bool:
-        return self._length > 0 and self._inner.is_accepting()
+        return self.run > 0 and self.inner.is_accepting()
 
     def forced_tokens(self) -> list[int]:
-        return self._inner.forced_tokens() if self._length else []
-
-    def rollback(self, count: int) -> None:
-        self._length -= count
-        self._inner.rollback(count if self._length else len(self._inner.tokens))
-
-    def copy(self) -> Self:
-        return type(self)(self._inner.copy(), self._repayments, self._length)
-
-    def held(self) -> int:
-        return min(self._inner.held(), self._length)
-
-    def retreat(self) -> int:
-        return min(self._inner.retreat(), self._length)
+        return self.inner.forced_tokens() if self.run else []
 
 
 class _Skip:
