@@ -11,6 +11,8 @@ from .vocab import Vocab
 
 Logits = NDArray[np.float32]
 SlotState = NDArray[np.uint8]
+Checkpoint = tuple[int, SlotState]
+"""The length of an earlier start of a slot's cells, and the state there."""
 
 
 @dataclass(frozen=True)
@@ -77,21 +79,15 @@ class BatchBackend(Protocol):
         """Returns logits for the wanted entries, good until the next call, or None if the cache has
         no room, in which case nothing was changed."""
 
-    def checkpoint(self, slot: int, most_bytes: int) -> SlotState | None:
-        """A copy of the part of a slot's state that cannot be cut, if it has one of at most `most_bytes`."""
-
-    def go_back(self, source: int, slot: int, length: int, checkpoint: tuple[int, SlotState]) -> int:
-        """Like `share`, also within one slot. Where the cells cannot be cut at `length`, it keeps those
-        up to the checkpoint: the length of an earlier start of them, and the state there."""
-
     def truncate(self, slot: int, length: int) -> int:
         """Keeps a slot's first `length` cells, or fewer where that is impossible. Returns the count."""
 
-    def share(self, source: int, slot: int, length: int) -> int:
-        """Like `truncate`, with the cells taken from another slot."""
+    def share(self, source: int, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
+        """Like `truncate`, with the cells of `source`, which may be the same slot. Where they cannot be
+        cut at `length`, it keeps those up to the checkpoint."""
 
-    def save(self, slot: int, most_bytes: int) -> SlotState | None:
-        """A copy of a slot's state, unless it would be larger than `most_bytes`."""
+    def save(self, slot: int, most_bytes: int, *, checkpoint: bool = False) -> SlotState | None:
+        """A copy of a slot's state, or of the part that cannot be cut, unless it is over `most_bytes`."""
 
     def restore(self, slot: int, state: SlotState) -> bool:
         """Replaces a slot with a saved state. Without room for it, empties the slot and returns False."""

@@ -10,7 +10,7 @@ import numpy as np
 import tokenloom_native
 from tokenloom_native import CacheFullError
 
-from ..api.backend import Batch, Cell, Logits, SlotState
+from ..api.backend import Batch, Cell, Logits
 from ..api.errors import OptionError
 from ..api.native import native_errors
 from ..api.vocab import Vocab
@@ -37,6 +37,8 @@ class LlamaBackend:
         self.n_ctx, self.n_batch, self.n_slots = context.n_ctx, context.n_batch, context.n_slots
         self.cache_ram = None if options.cache_ram is None else options.cache_ram << 20
         self.rollback_depth = context.n_rollback if context.trim_obstacle else None
+        self.truncate, self.share = native_errors()(context.truncate), native_errors()(context.share)
+        self.save, self.restore = native_errors()(context.save), native_errors()(context.restore)
         self._hidden_layers: list[int] = []
         """Side by side they make a row of `Batch.hidden`. It only grows, so columns keep their place."""
         self._lock, self._projector_lock = threading.Lock(), threading.Lock()
@@ -110,30 +112,6 @@ class LlamaBackend:
                 return self._context.decode(tokens, slots, positions, wanted, embeddings)
             except CacheFullError:
                 return None
-
-    def truncate(self, slot: int, length: int) -> int:
-        with native_errors():
-            return self._context.truncate(slot, length)
-
-    def share(self, source: int, slot: int, length: int) -> int:
-        with native_errors():
-            return self._context.share(source, slot, length)
-
-    def save(self, slot: int, most_bytes: int) -> SlotState | None:
-        with native_errors():
-            return self._context.save(slot, most_bytes)
-
-    def checkpoint(self, slot: int, most_bytes: int) -> SlotState | None:
-        with native_errors():
-            return self._context.save(slot, most_bytes, checkpoint=True)
-
-    def go_back(self, source: int, slot: int, length: int, checkpoint: tuple[int, SlotState]) -> int:
-        with native_errors():
-            return self._context.share(source, slot, length, checkpoint)
-
-    def restore(self, slot: int, state: SlotState) -> bool:
-        with native_errors():
-            return self._context.restore(slot, state)
 
     def memory(self) -> list[MemoryUse]:
         with native_errors():

@@ -42,7 +42,7 @@ class SavedPrefixes:
             known.owner = owner and known.owner
             return True
         limit = self._backend.cache_ram
-        state = self._backend.checkpoint(slot, _MOST_CHECKPOINT_BYTES if limit is None else limit)
+        state = self._backend.save(slot, _MOST_CHECKPOINT_BYTES if limit is None else limit, checkpoint=True)
         if state is not None:
             earlier = [prefix for prefix in self._saved if owner is not None and prefix.owner == owner]
             self._add(Prefix(entries.copy(), state, True, owner), replacing=earlier)

@@ -105,12 +105,9 @@ class Slots:
         self._saved.clear()
 
     def _go_back(self, source: int, slot: int, length: int) -> int:
-        backend = self._backend
-        if backend.rollback_depth is not None and (
-            found := self._saved.checkpoint_within(self.entries[source], length)
-        ):
-            return backend.go_back(source, slot, length, (len(found.entries), self._saved.used(found).state))
-        return backend.truncate(slot, length) if source == slot else backend.share(source, slot, length)
+        found = self._saved.checkpoint_within(self.entries[source], length)
+        checkpoint = (len(found.entries), self._saved.used(found).state) if found else None
+        return self._backend.share(source, slot, length, checkpoint)
 
     def _save(self, slot: int, kept: int) -> None:
         """Called before a slot is dropped, of which `kept` tokens stay known anyway."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..api import backend
-from ..api.backend import Cell, Logits, SlotState
+from ..api.backend import Cell, Checkpoint, Logits, SlotState
 from ..api.errors import ModelError
 from ..api.vocab import Vocab
 from ..model import Model
@@ -102,28 +102,20 @@ class ScriptedBackend:
     def truncate(self, slot: int, length: int) -> int:
         return self.share(slot, slot, length)
 
-    def share(self, source: int, slot: int, length: int) -> int:
-        removable, self._removable[slot] = self._removable[slot] * (slot == source), 0
-        if self.trim_obstacle and not 0 <= len(self._held[source]) - length <= removable:
-            length = 0
-        self._held[slot] = self._held[source][:length]
-        self._cells[slot] = self._cells[source][:length]
-        return len(self._held[slot])
-
-    def save(self, slot: int, most_bytes: int) -> SlotState | None:
-        state = np.array(self._held[slot], np.int32).view(np.uint8)
-        return state if len(state) <= most_bytes else None
-
-    def checkpoint(self, slot: int, most_bytes: int) -> SlotState | None:
-        return self._digest(self._held[slot]) if most_bytes >= 8 else None
-
-    def go_back(self, source: int, slot: int, length: int, checkpoint: tuple[int, SlotState]) -> int:
-        (kept, state), held, cells = checkpoint, self._held[source], self._cells[source]
+    def share(self, source: int, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
+        held, (kept, state) = self._held[source], checkpoint or (0, self._digest([]))
         if kept > length or not np.array_equal(state, self._digest(held[:kept])):
             raise ModelError(f"a checkpoint of other tokens was given for slot {slot}")
-        if not self.share(source, slot, length):
-            self._held[slot], self._cells[slot] = held[:kept], cells[:kept]
+        removable, self._removable[slot] = self._removable[slot] * (slot == source), 0
+        if self.trim_obstacle and not 0 <= len(held) - length <= removable:
+            length = kept
+        self._held[slot], self._cells[slot] = held[:length], self._cells[source][:length]
         return len(self._held[slot])
+
+    def save(self, slot: int, most_bytes: int, *, checkpoint: bool = False) -> SlotState | None:
+        held = self._held[slot]
+        state = self._digest(held) if checkpoint else np.array(held, np.int32).view(np.uint8)
+        return state if len(state) <= most_bytes else None
 
     @staticmethod
     def _digest(tokens: list[int]) -> SlotState:
