@@ -71,7 +71,8 @@ def test_drafts_stay_within_the_rollback_depth():
 
 class Padding(Oracle):
     def start(self, context):
-        return SimpleNamespace(draft=super().start(context).draft, steady_width=12)
+        oracle = super().start(context)
+        return SimpleNamespace(draft=lambda room: tokenloom.Draft(oracle.draft(room), width=12))
 
 
 def test_padding_keeps_one_shape_and_changes_no_token():

@@ -16,6 +16,8 @@ class Draft(NamedTuple):
     tokens: Sequence[int]
     forced: Collection[int] = ()
     """Indices of the tokens that the grammar will force, for which no logits are computed."""
+    width: int = 0
+    """What to pad the pass to, for a device that replays a repeated shape."""
 
 
 class DraftRoom(NamedTuple):
@@ -59,7 +61,6 @@ class DraftState(Protocol):
     - `observe(report: PassReport)`: gets each pass's size and time.
     - `rewind()`: the history has become shorter. Without it the drafter is started anew.
     - `finish()`: the output has ended.
-    - `steady_width`: after `draft`, a width to pad the pass to, for a device that replays a repeated shape.
     - `read_hidden(start, rows)`: gets the model's hidden states for each pass's cells, from cell `start`.
     """
 

@@ -184,7 +184,7 @@ class SteeredGeneration(Generation):
         if not self._tree.scores:
             return super().propose(room)
         if not self._forced:
-            return Draft(super().propose(room).tokens)
+            return super().propose(room)._replace(forced=())
         # Forced tokens go as a draft, which is how each gets the logits that score it.
         limit = min(room.limit, self.context.max_tokens - len(self.context.history))
         tokens, matcher = list(self._forced), self._chooser.matcher

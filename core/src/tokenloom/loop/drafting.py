@@ -22,13 +22,12 @@ class Drafting:
         self._name, self._drafter, self._context = name, drafter, context
         self._state: DraftState | None = None
         self._off = False
-        self.steady_width = 0
         with self._guarded(passing=OptionError):
             self._state = drafter.start(context)
         self.wants_hidden = hasattr(self._state, "read_hidden")
 
     def decline(self, reason: str) -> None:
-        self._off, self.wants_hidden, self.steady_width = True, False, 0
+        self._off, self.wants_hidden = True, False
         self._context.sequence.notes["drafter"] = f"{self._name} is off: {reason}"
 
     def rewind(self) -> None:
@@ -50,8 +49,7 @@ class Drafting:
             if self._state is None:
                 self._state = self._drafter.start(self._context)
             proposal = self._state.draft(room)
-            self.steady_width = operator.index(getattr(self._state, "steady_width", 0))
-            tokens, forced = proposal if isinstance(proposal, Draft) else (proposal, ())
+            tokens, forced, width = proposal if isinstance(proposal, Draft) else Draft(proposal)
             vocab = self._context.sequence.vocab
             usable = []
             for token in map(vocab.check, tokens[: room.limit]):
@@ -61,7 +59,9 @@ class Drafting:
             if usable and matcher is not None:
                 del usable[matcher.validate(usable) :]
             # The next token is never forced, or the loop would have committed it.
-            return Draft(usable, {index for index in forced if 0 < index < len(usable)})
+            return Draft(
+                usable, {index for index in forced if 0 < index < len(usable)}, operator.index(width)
+            )
         return NO_DRAFT
 
     def tell(self, method: str, *arguments: object) -> None:

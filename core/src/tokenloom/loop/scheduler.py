@@ -181,7 +181,8 @@ class Scheduler:
                 room -= len(entries)
         propose = self._propose if self._backend.rollback_depth is None else self._propose_with_way_back
         for index, feed in enumerate(feeds):
-            if feed.ready and (draft := propose(feed, DraftRoom(room, n_batch - room, len(feeds)))).tokens:
+            draft = propose(feed, DraftRoom(room, n_batch - room, len(feeds))) if feed.ready else NO_DRAFT
+            if draft.tokens or draft.width:
                 feeds[index] = feed._replace(draft=draft)
                 room -= len(draft.tokens)
         return feeds
@@ -231,7 +232,7 @@ class Scheduler:
             batch.positions += sequence.positions(cells)
             if sequence.drafting is not None:
                 batch.wants_hidden |= sequence.drafting.wants_hidden
-                width = max(width, sequence.drafting.steady_width)
+                width = max(width, draft.width)
         if width > len(batch.entries):
             self._pad(batch, feeds, width)
         return batch

@@ -46,7 +46,7 @@ class Auto(tokenloom.Drafter):
 class _State(IndexingFollower):
     def __init__(self, context: tokenloom.DraftContext, options: Auto) -> None:
         super().__init__(context)
-        self._most, self.steady_width, self._confirmed = options.max, 0, 0
+        self._most, self._confirmed = options.max, 0
         self._vocab = vocab = context.sequence.vocab
         self._earlier: Recall = context.tables.get(Recall) or context.tables.setdefault(Recall, Recall(vocab))
         self._readings = [Reading("recalled", self._earlier)]
@@ -77,17 +77,16 @@ class _State(IndexingFollower):
     def draft(self, room: tokenloom.DraftRoom) -> tokenloom.Draft:
         self._learn_from(self.catch_up())
         matcher = self.context.lookahead() if self.context.lookahead else None
-        discount, self.steady_width = self._replay.discount, 0
+        discount = self._replay.discount
         if discount == 1 or _constraint(matcher) is None:
             return self._best_draft(partial(self._steps, matcher), room, discount)
         # Forced tokens would end the replay at nearly every pass, unless all passes have one width.
         width = -(-room.batch_tokens // _STEADY_WIDTH) * _STEADY_WIDTH
         if room.undoable is not None or discount * self._costs(width) > self._costs(room.batch_tokens):
             return self._best_draft(partial(self._steps, matcher), room, 1.0)
-        self.steady_width = width
         steps = self._steps(matcher, min(room.limit, self._most, width - room.batch_tokens), 0.02)
         # A padded pass has all its logits, so none is marked as forced.
-        return tokenloom.Draft([token for step in steps for token in step.tokens])
+        return tokenloom.Draft([token for step in steps for token in step.tokens], width=width)
 
     def _best_draft(
         self, steps: Callable[[int, float], Iterator[Step]], room: tokenloom.DraftRoom, discount: float
@@ -212,7 +211,9 @@ class _HeadedState(_State):
         if head.gain < 0:
             room = room._replace(limit=min(room.limit, _RETRY_LENGTH))
         began, self._guessed = time.perf_counter(), []
-        draft = self._best_draft(self._head_steps, room, 1.0 if self.steady_width else self._replay.discount)
+        draft = self._best_draft(
+            self._head_steps, room, 1.0 if draft.width else self._replay.discount
+        )._replace(width=draft.width)
         self._spent, self._n_drafted = time.perf_counter() - began, len(draft.tokens)
         return draft
 
