@@ -92,7 +92,7 @@ def _source_of(grammar: Any, registry: Registry) -> GrammarSource:
     if is_python_type(grammar):
         python_type, grammar = grammar, schema_of(grammar, registry)
     elif not isinstance(grammar, Mapping):
-        raise OptionError(f"grammar: expected text, a schema dict or a type, got {grammar!r:.80}")
+        raise OptionError(f"expected text, a schema dict or a type, got {grammar!r:.80}", option="grammar")
     try:
         text = json.dumps(dict(grammar), ensure_ascii=False, allow_nan=False)
     except RecursionError:

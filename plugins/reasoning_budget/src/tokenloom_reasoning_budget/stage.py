@@ -101,7 +101,7 @@ class ReasoningBudget(tokenloom.Sampler):
         closing = self._closing(vocab, markers)
         if _must_start_with(matcher, vocab.tokenize(markers.start, special=True)):
             raise tokenloom.OptionError(
-                f"{NAME}: the grammar opens with the start marker, but must describe the answer alone"
+                "the grammar opens with the start marker, but must describe the answer alone", option=NAME
             )
         reserve = min(context.max_tokens // 4, _MOST_RESERVED) if self.reserve is None else self.reserve
         budget = Budget(
@@ -132,13 +132,13 @@ class ReasoningBudget(tokenloom.Sampler):
     def _markers(self, vocab: tokenloom.Vocab) -> Markers:
         start, end = (vocab.detokenize(self._tokens(name, vocab)) for name in ("start_marker", "end_marker"))
         if not all(0 < len(marker) <= MAX_MARKER_BYTES for marker in (start, end)):
-            raise tokenloom.OptionError(f"{NAME}: a marker takes 1 to {MAX_MARKER_BYTES} bytes")
+            raise tokenloom.OptionError(f"a marker takes 1 to {MAX_MARKER_BYTES} bytes", option=NAME)
         return Markers(start, end)
 
     def _closing(self, vocab: tokenloom.Vocab, markers: Markers) -> tuple[int, ...]:
         message, forced = self._tokens("message", vocab), self._tokens("forced", vocab)
         if markers.end in vocab.detokenize(message):
-            raise tokenloom.OptionError(f"{NAME}: the message holds the end marker, which is added to it")
+            raise tokenloom.OptionError("the message holds the end marker, which is added to it", option=NAME)
         needs_break = self.end_on_new_line and self.budget != 0 and self.opens != "never"
         if needs_break and not forced and not vocab.detokenize(message).endswith(b"\n"):
             forced = vocab.tokenize("\n")
@@ -147,7 +147,7 @@ class ReasoningBudget(tokenloom.Sampler):
         after = vocab.detokenize(forced).partition(markers.end)[2]
         if after.strip(NEWLINES) or len(after) > MAX_GAP:
             raise tokenloom.OptionError(
-                f"{NAME}: forced: only {MAX_GAP} line breaks may follow the end marker"
+                f"forced: only {MAX_GAP} line breaks may follow the end marker", option=NAME
             )
         return tuple(forced if self.opens == "never" else message + forced)
 
@@ -159,9 +159,9 @@ class ReasoningBudget(tokenloom.Sampler):
             else:
                 tokens = list(map(vocab.check, given))
         except tokenloom.OptionError as error:
-            raise tokenloom.OptionError(f"{NAME}: {field}: {error}") from None
+            raise tokenloom.OptionError(f"{field}: {error}", option=NAME) from None
         if not vocab.end_tokens.isdisjoint(tokens):
-            raise tokenloom.OptionError(f"{NAME}: {field} holds an end token, so no answer could follow")
+            raise tokenloom.OptionError(f"{field} holds an end token, so no answer could follow", option=NAME)
         return tokens
 
     def _first_place(self, context: tokenloom.SequenceContext, markers: Markers) -> Place:
