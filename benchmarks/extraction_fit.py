@@ -8,11 +8,11 @@ import argparse
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from extraction_cases import SETS, Case, folded
@@ -25,9 +25,18 @@ from tokenloom_extract.page.source import Source
 from tokenloom_extract.reading.brief import Brief
 from tokenloom_extract.reading.document import Reading
 from tokenloom_extract.shapes import Node
-from tokenloom_extract.weighing.weights import Question, Weights
+from tokenloom_extract.weighing.weights import Candidate, Weights
 
 WEIGHTS = Path(str(files("tokenloom_extract.weighing") / "weights.json"))
+
+
+class Question(NamedTuple):
+    groups: tuple[str, ...]
+    nodes: Sequence[Node]
+    candidates: Sequence[Candidate]
+    row: tuple[int, int] | None = None
+
+
 Answered = tuple[Question, int | None]
 
 
@@ -36,9 +45,9 @@ class Noting(Weights):
         super().__init__(table)
         self.questions: list[Question] = []
 
-    def weigh(self, question: Question) -> float:
-        self.questions.append(question)
-        return super().weigh(question)
+    def weigh(self, *question: Any) -> float:
+        self.questions.append(Question(*question))
+        return super().weigh(*question)
 
 
 class Key:
@@ -187,7 +196,8 @@ def main() -> None:
     table, answered = json.loads(WEIGHTS.read_text("utf-8")), list[Answered]()
     for name in [name for name in SETS if name not in given.without]:
         for case in SETS[name]("fit"):
-            brief = Brief(model, case.shape, {}, weights := Noting(table))
+            brief = Brief(model, case.shape, {})
+            brief.weights = weights = Noting(table)
             is_text = isinstance(case.source, str)
             document = Document(case.source) if is_text else read_document(case.source)
             reading = Reading(brief, Source(document, brief.options))

@@ -9,6 +9,7 @@ import copy
 import json
 import random
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -19,13 +20,12 @@ from learning_cases import fitting_jobs
 import tokenloom
 from tokenloom_extract.learning.calibration import Calibration
 from tokenloom_extract.learning.deciding import Decision
-from tokenloom_extract.learning.examples import Example
+from tokenloom_extract.learning.evidence import Example
 from tokenloom_extract.learning.fields import Field, fields_of
 from tokenloom_extract.learning.fitting import Folds, judge_of
 from tokenloom_extract.learning.learner import examples_from
 from tokenloom_extract.learning.reviewed import reviewed_from
-from tokenloom_extract.reading.brief import Brief
-from tokenloom_extract.weighing.weights import fitted_weights
+from tokenloom_extract.learning.study import Course
 
 WEIGHTS = Path(str(files("tokenloom_extract.learning") / "weights.json"))
 SIZES, SMALL_SIZES, SCORED = (1, 1, 2, 3, 5, 8, 12, 20, 32), (1, 2, 3), 6
@@ -43,14 +43,16 @@ def answered(
         lacking = [each for each in order if not each.dues_of(field)]
         reviewed = (lacking if dice.random() < LACKING and len(lacking) >= min(size, 5) else order)[:size]
         # Learning settles where a value stands, which must not carry over to the next trial.
-        copies = [Example(each.evidence, each.data, list(map(copy.copy, each.dues))) for each in reviewed]
-        knowledge = Folds(fields, copies, weights := Noting(table), keeps_text=True).knowledge(())
+        copies = [replace(each, dues=list(map(copy.copy, each.dues))) for each in reviewed]
+        knowledge = (
+            Folds(fields, copies, keeps_text=True).knowledge(())._replace(weights=(weights := Noting(table)))
+        )
         for example in [each for each in order if each not in reviewed][:SCORED]:
             weights.questions.clear()
-            decision, is_right = Decision(knowledge, example.evidence), judge_of(example)
+            decision, is_right = Decision(knowledge, example), judge_of(example)
             asked = decision.tops if dice.random() < ASKING_ALL else decision.unsure(Calibration())
-            decision.hear({top: each for top, each in example.evidence.opinions.items() if top in asked})
-            for question in filter(lambda each: each.nodes, weights.questions):
+            decision.hear(example.opinions, asked)
+            for question in filter(lambda each: each.candidates, weights.questions):
                 own, options = by_node[question.nodes[0]], question.candidates
                 right = [at for at, each in enumerate(options) if is_right(own, each)]
                 is_missed = options[-1].value is None and example.dues_of(own)
@@ -64,10 +66,10 @@ def main() -> None:
     parser.add_argument("--model", default=GRANITE)
     model, jobs = tokenloom.load(parser.parse_args().model, n_ctx=8192), []
     for cases in fitting_jobs():
-        brief = Brief(model, cases[0].shape, {}, fitted_weights())
-        fields = fields_of(brief.shape.root)
+        course = Course(model, cases[0].shape, {}, is_for_learning=True)
+        fields = fields_of(course.shape.root)
         given = list(reviewed_from((case.source, case.expect) for case in cases))
-        jobs.append((fields, list(examples_from(brief, fields, given).values())))
+        jobs.append((fields, examples_from(course, fields, given)))
     print(f"{len(jobs)} jobs with {sum(len(examples) for _, examples in jobs)} documents", flush=True)
     # Later questions depend on earlier answers.
     table, dice = json.loads(WEIGHTS.read_text("utf-8")), random.Random(0)

@@ -3,13 +3,17 @@ import json
 import sys
 from html.parser import HTMLParser
 from pathlib import Path
+from typing import Annotated
 
 import pytest
+from PIL import Image
+from pydantic import AfterValidator, BaseModel
 
 import tokenloom
 from tokenloom.cli.main import main
 from tokenloom.testing import prefers, scripted_model, toy_vocab
-from tokenloom_extract import extract_files
+from tokenloom_documents import ocr
+from tokenloom_extract import extract_files, extract_many
 from tokenloom_extract.report import write_report
 
 WORD = {"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]}
@@ -173,3 +177,27 @@ def test_the_command_takes_a_class_or_a_schema_file(tiny_model, capsys):
     assert main([*words, "--class", "word_shapes:Word", "-o", "word_shapes.py", "--overwrite"]) == 2
     assert main([*words, "--class", "word_shapes:Word", "-o", "c.csv", "--examples-file", "in.tsv"]) == 2
     assert "in.tsv, line 1: expected JSON" in capsys.readouterr().err
+
+
+def test_a_fault_in_a_validator_spoils_only_its_row_but_ends_extract_many(model):
+    class Word(BaseModel):
+        word: Annotated[str, AfterValidator(lambda word: {"Paris": word, "Oslo": word}[word])]
+
+    Path("in.csv").write_text("text\nParis\nRome\nOslo\n")
+    extract_files("in.csv", "out.jsonl", model, Word)
+    paris, rome, oslo = records_in("out.jsonl")
+    assert (paris["value"], oslo["value"]) == ({"word": "Paris"}, {"word": "Oslo"})
+    assert (rome["error"], rome["text"]) == ("the extraction failed with KeyError: 'Rome'", "Rome")
+    outcomes = extract_many(model, ["Paris", "Rome"], Word)
+    assert next(outcomes).value.word == "Paris"
+    with pytest.raises(KeyError):
+        next(outcomes)
+
+
+def test_a_picture_without_ocr_is_opened_once_and_named(model, monkeypatch):
+    tries = []
+    monkeypatch.setattr(ocr, "is_installed", lambda: bool(tries.append(1)))
+    Image.effect_noise((200, 200), 90).save("a.png")
+    extract_files("a.png", "out.jsonl", model, WORD)
+    (record,) = records_in("out.jsonl")
+    assert (len(tries), record["error"].startswith("a.png"), "OCR" in record["error"]) == (1, True, True)

@@ -60,6 +60,17 @@ def test_a_refusal_has_the_values_and_an_ambiguous_one_its_readings(client):
     )
 
 
+def test_an_error_names_what_is_missing_and_the_field_that_cannot_be_extracted(client):
+    def error_for(**body):
+        return client.post("/v1/extract", json=BODY | body).json()["error"]
+
+    assert (error_for(text="none")["missing"], error_for()["missing"]) == (["/day"], [])
+    unsupported = error_for(schema={"properties": {"a": {"type": "object"}}})
+    invalid = error_for(schema={"properties": {"a": {"type": 5}}})
+    assert (unsupported["code"], unsupported["field"]) == ("invalid_grammar", "/a")
+    assert (invalid["pointer"], "field" in invalid) == ("/properties/a/type", False)
+
+
 @pytest.mark.parametrize("start", ["", "data:application/pdf;base64,"])
 def test_a_document_gives_its_text_and_places(client, start):
     canvas = Canvas(io.BytesIO())

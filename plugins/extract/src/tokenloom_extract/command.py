@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
 
 def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     files = JobFiles(arguments.output)
-    written = [arguments.html, str(files.recipe), str(files.learned), str(files.cache)]
+    written = [arguments.html, str(files.recipe_file), str(files.learned), str(files.cache)]
     check_files(arguments, [arguments.json_schema_file, arguments.examples_file], *written)
     shape, module_file = shape_from(arguments)
     check_files(arguments, [module_file], arguments.html)

@@ -23,13 +23,11 @@ from .learning.learned import Learned
 from .options import ExtractOptions
 from .records import keyed, read_records, write_records
 from .report import is_report, write_report
-from .reviewing.job_files import JobFiles
+from .reviewing.job_files import File, JobFiles
 from .reviewing.recipe import Recipe
 from .reviewing.teacher import Teacher
 from .shapes import Node, Shape
 from .task import ExtractTask, FileOptions
-
-File = str | os.PathLike[str]
 
 _log = logging.getLogger("tokenloom")
 
@@ -55,10 +53,23 @@ def extract_files(
     files, root, page = JobFiles(output), Shape(shape).root, None if html is None else Path(html)
     if page:
         _check_page(page, [files.records, *files.beside(root)], overwrite=overwrite)
-    earlier = Recipe.at(files.recipe)
-    recipe = _recipe(files, earlier, shape, model, options, shared)
-    recipe.doubtful_below, recipe.html = rows.doubtful_below, str(page) if page else recipe.html
-    task = _task(files, shape, rows, options, is_on_ray=bool(shared.get("ray")))
+    earlier, given = Recipe.at(files.recipe_file), ExtractOptions(**options).learned
+    is_a_path = isinstance(given, str | os.PathLike)
+    recipe = Recipe.of(
+        files.recipe_file,
+        shape,
+        # A loaded model has no name to store, and what was learned in memory no path.
+        model=None if isinstance(model, tokenloom.Model) else model,
+        options={
+            name: it for name, it in options.items() if it is not None and (it is not given or is_a_path)
+        },
+        load=tokenloom.LoadOptions.take_from({**shared}),
+        doubtful_below=rows.doubtful_below,
+        encoding=shared.get("encoding", "utf-8"),
+        html=page or (earlier.places(earlier.html)[0] if earlier and earlier.html else None),
+    )
+    options = options if shared.get("ray") else {"cache": files.cache} | options
+    task = ExtractTask(shape, rows, options, Learned.load(given) if is_a_path else given)
     with file_errors(f"cannot write {output}"):
         _check_files(files, root, overwrite=overwrite)
     with files.locked():
@@ -70,38 +81,29 @@ def extract_files(
             if update or overwrite or page or not files.records.exists():
                 files.take_in(files.table, files.records, old_root)
         files.take_in(files.interim, files.unfinished if files.unfinished.exists() else files.records, root)
-        teacher = Teacher(files, recipe, shape, task.options)
-        if not task.learned and next(teacher.lessons(), None):
+        if not given and (teacher := Teacher(files, recipe, shape, options)).lessons:
             # What was learned under other options does not hold under these.
             if earlier and earlier.options != recipe.options and overwrite:
                 files.learned.unlink(missing_ok=True)
-            task = replace(task, teach=teacher.for_ray() if shared.get("ray") else teacher.current)
+                teacher.stored = None
+            task.teach, teacher.file = teacher.current, None if shared.get("ray") else teacher.file
+        shared |= {"update": update, "overwrite": overwrite, "progress": progress, "registry": registry}
+        written = [*files.beside(root), *filter(None, [page])]
         try:
-            summary = run_task(
-                task,
-                input,
-                files.records,
-                model,
-                update=update,
-                overwrite=overwrite,
-                progress=progress,
-                registry=registry,
-                also_writes=[*files.beside(root), *filter(None, [page])],
-                **shared,
-            )
+            summary = run_task(task, input, files.records, model, also_writes=written, **shared)
         except KeyboardInterrupt:
             if files.table and files.unfinished.exists():
                 write_finished_rows(output, shape)
             raise
-        recipe.save(files.recipe)
+        recipe.save()
         files.publish(root, always=update or overwrite)
         if page:
             write_report(files.records, page)
         return _recounted(summary, files) if files.corrections.newest else summary
 
 
-def write_finished_rows(output: File, shape: Any) -> Path:
-    """Writes a table of the rows that a stopped or running job has finished, and gives its path."""
+def write_finished_rows(output: File, shape: Any) -> None:
+    """Writes a table of the rows that a stopped or running job has finished."""
     files, root = JobFiles(output), Shape(shape).root
     if not files.unfinished.exists():
         raise tokenloom.OptionError(f"{output} has no unfinished job with a finished row")
@@ -113,44 +115,6 @@ def write_finished_rows(output: File, shape: Any) -> Path:
         write_records(files.corrected(so_far, root), so_far)
         table.write(so_far, root, [found])
         _log.warning("%s has the %d rows that are finished", table.path, sum(1 for _ in read_records(so_far)))
-    return table.path
-
-
-def _task(
-    files: JobFiles, shape: Any, rows: FileOptions, options: dict[str, Any], *, is_on_ray: bool
-) -> ExtractTask:
-    options = {**options}
-    if not is_on_ray:
-        options.setdefault("cache", files.cache)
-    given = ExtractOptions(**options).learned
-    options.pop("learned", None)
-    if isinstance(given, str | os.PathLike):
-        return ExtractTask(shape, rows, options, Learned.load(given), reads=(given,))
-    return ExtractTask(shape, rows, options, given)
-
-
-def _recipe(
-    files: JobFiles,
-    earlier: Recipe | None,
-    shape: Any,
-    model: File | tokenloom.Model,
-    options: dict[str, Any],
-    shared: dict[str, Any],
-) -> Recipe:
-    """A loaded model has no name to store, and what was learned in memory no path."""
-    is_named = not isinstance(model, tokenloom.Model)
-    is_path = isinstance(options.get("learned"), str | os.PathLike)
-    return Recipe.of(
-        files.output,
-        shape,
-        model=model if is_named else None,
-        load=tokenloom.LoadOptions.take_from({**shared}),
-        options={
-            name: it for name, it in options.items() if it is not None and (name != "learned" or is_path)
-        },
-        encoding=shared.get("encoding", "utf-8"),
-        html=earlier.places(earlier.html, files.output)[0] if earlier and earlier.html else None,
-    )
 
 
 def _recounted(summary: Summary, files: JobFiles) -> Summary:

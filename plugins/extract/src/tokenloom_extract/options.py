@@ -25,6 +25,6 @@ class ExtractOptions(Conventions):
     @field_validator("learned")
     @classmethod
     def _is_learned(cls, given: Any) -> Any:
-        if not isinstance(given, str | os.PathLike | None) and not hasattr(given, "lesson_for"):
+        if not isinstance(given, str | os.PathLike | None) and not hasattr(given, "knowledge_for"):
             raise ValueError("expected what learn gave, or the path of its file")
         return given

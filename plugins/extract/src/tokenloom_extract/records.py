@@ -5,16 +5,19 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 import tokenloom
 from tokenloom_batch import Record, encode_record, file_errors, place_of
 
 from .results import Extraction
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class Keyed(NamedTuple):
@@ -28,6 +31,10 @@ class Keyed(NamedTuple):
 class SourceFile(NamedTuple):
     name: str
     digest: str
+
+
+class _Versioned(BaseModel, defer_build=True):
+    version: int = 1
 
 
 class Keys(Counter[str]):
@@ -69,6 +76,10 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def first_of(many: list[str], count: int) -> str:
+    return "; ".join(many[:count] + ["..."] * (len(many) > count))
+
+
 def fields_of(found: Extraction[Any]) -> Record:
     fields = {name: getattr(found, name) for name in ("value", "spans", "places", "confidence", "notes")}
     try:
@@ -78,14 +89,21 @@ def fields_of(found: Extraction[Any]) -> Record:
     return plain | {"text": found.text}
 
 
-def read_records(path: Path) -> Iterator[Record]:
+def stored(kind: type[Model], data: bytes, path: Path) -> Model | None:
+    """What a job keeps beside its records, or None if it is damaged."""
+    with suppress(ValidationError):
+        if _Versioned.model_validate_json(data).version > kind.model_fields["version"].default:
+            raise tokenloom.OptionError(f"{path} was written by a newer tokenloom")
+        return kind.model_validate_json(data)
+    return None
+
+
+def read_records(path: Path | None) -> Iterator[Record]:
     """Without a line that is torn or damaged. The job itself names such a line, and does its row again."""
-    with path.open("rb") as file:
+    with path.open("rb") if path and path.exists() else nullcontext(()) as file:
         for line in file:
-            try:
+            with suppress(ValueError):
                 yield json.loads(line)
-            except ValueError:
-                continue
 
 
 def write_records(records: Iterable[Record], path: Path) -> None:
@@ -94,11 +112,9 @@ def write_records(records: Iterable[Record], path: Path) -> None:
 
 
 def digest_of(path: Path) -> str | None:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except FileNotFoundError:
-        return None
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None
 
 
 @contextmanager

@@ -32,8 +32,10 @@ class ExtractionError(tokenloom.InvalidValueError):
     """The text lacks a required value, or the shape refuses one. `pointer` names the first.
 
     `found` has all that was read, as JSON data, with None for what is missing.
-    Its `notes` have the reason under each of `pointers`.
+    Its `notes` have the reason under each of `pointers`. `missing` has those that the text lacks.
     """
+
+    missing: tuple[str, ...] = ()
 
     def __init__(self, found: Extraction[Any], pointers: list[str]) -> None:
         super().__init__(found.notes[pointers[0]], text=to_json(found.value).decode(), pointer=pointers[0])

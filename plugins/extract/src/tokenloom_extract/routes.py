@@ -6,7 +6,7 @@ import codecs
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import BeforeValidator, Field
 from pydantic_core import from_json, to_json
 
@@ -14,12 +14,13 @@ import tokenloom
 from tokenloom_batch import DocumentFile
 from tokenloom_server import model_for
 
-from .extraction import aextract
+from .extraction import Source, aextract
 from .learning.learned import Learned
 from .options import ExtractOptions
+from .reading.pictures import text_or_picture
 from .records import fields_of
 from .results import AmbiguousValueError, ExtractionError
-from .task import Source, source_in
+from .shapes import checker_of
 
 DOCUMENTS_AT_ONCE = 2
 
@@ -75,8 +76,11 @@ async def extract_from_text(request: Request) -> Response:
         status, reply = 200, fields_of(await aextract(model, source, body.shape, **options))
     except ExtractionError as error:
         status, reply = 422, {"error": _refusal(error), **fields_of(error.found)}
-    except tokenloom.InvalidValueError as error:
-        raise HTTPException(422, str(error)) from None
+    except tokenloom.GrammarError as error:
+        # The fault of an invalid schema is at a place in it. That of a valid one is in a field of the value.
+        await asyncio.to_thread(checker_of, body.shape)
+        place = {"pointer": error.pointer, "field": error.pointer}
+        status, reply = 400, {"error": _error(error, "invalid_grammar", **place)}
     return Response(to_json(reply), status, media_type="application/json")
 
 
@@ -109,17 +113,16 @@ def _document(file: File) -> Source:
             "file_data must be the file's bytes in base64, or a data URL; no path or address is opened",
             option="file",
         )
-    return source_in(DocumentFile(file.filename, content, "utf-8"))
+    return text_or_picture(content, DocumentFile(file.filename, content, "utf-8").read)
 
 
 def _refusal(error: ExtractionError) -> dict[str, Any]:
-    """The server's error object, with what a client needs to ask a person or to try again."""
-    refusal = {"message": str(error), "type": "invalid_request_error", "param": None, "code": "refused_value"}
-    details = {"pointer": error.pointer, "pointers": error.pointers}
+    """With what a client needs to ask a person or to try again."""
+    details = {"pointer": error.pointer, "pointers": error.pointers, "missing": error.missing}
     if isinstance(error, AmbiguousValueError):
-        return (
-            refusal
-            | details
-            | {"code": "ambiguous_value", "readings": error.readings, "option": error.option}
-        )
-    return refusal | details
+        return _error(error, "ambiguous_value", **details, readings=error.readings, option=error.option)
+    return _error(error, "refused_value", **details)
+
+
+def _error(error: tokenloom.Error, code: str, **details: Any) -> dict[str, Any]:
+    return {"message": str(error), "type": "invalid_request_error", "param": None, "code": code, **details}

@@ -11,6 +11,8 @@ from tokenloom.testing import prefers, scripted_model, toy_vocab
 from tokenloom_documents import Document
 from tokenloom_extract import Extraction, extract_files, task
 from tokenloom_extract.learning import learner
+from tokenloom_extract.reviewing import learning_loop
+from tokenloom_extract.reviewing.finished import FinishedJob
 from tokenloom_extract.reviewing.review import Review
 
 
@@ -54,17 +56,17 @@ class Desk:
         self.model = scripted_model(vocab, prefers(vocab), n_ctx=4096)
         self.outcomes, self.seen, self.taught = {}, [], []
 
-    def extract_many(self, model, sources, shape, **options):
+    def outcomes_of(self, course, sources):
         # Like the real one, it takes more sources than it has answered.
         for source in list(sources):
             yield source if isinstance(source, tokenloom.Error) else self._outcome(source)
 
-    def learn(self, model, reviewed, shape, **options):
+    def learn(self, model, reviewed, shape, options):
         self.taught.append(list(reviewed))
         return Lessons(self.taught[-1])
 
     def review(self, output="out.csv", **options):
-        return Review(output, **{"model": self.model, **options})
+        return Review(FinishedJob(output, **{"model": self.model, **options}))
 
     def _outcome(self, source):
         self.seen.append(source)
@@ -73,7 +75,7 @@ class Desk:
         document = Document(source) if isinstance(source, str) else source
         text = document.text
         if (outcome := self.outcomes.get(text)) is not None:
-            if not isinstance(outcome, Extraction | tokenloom.Error):
+            if not isinstance(outcome, Extraction | Exception):
                 raise outcome
             return outcome
         if text.startswith("{"):
@@ -116,6 +118,8 @@ class Desk:
 def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     desk = Desk()
-    monkeypatch.setattr(task, "extract_many", desk.extract_many)
+    monkeypatch.setattr(task, "outcomes_of", desk.outcomes_of)
+    for module in (task, learning_loop):
+        monkeypatch.setattr(module, "Course", lambda model, shape, options: SimpleNamespace(**options))
     monkeypatch.setattr(learner, "learn_quietly", desk.learn)
     return desk

@@ -13,7 +13,7 @@ from reportlab.pdfgen.canvas import Canvas
 
 import tokenloom
 from tokenloom_extract import Extraction
-from tokenloom_extract.reviewing.review import ConflictError, RefusedError, Review
+from tokenloom_extract.reviewing.review import ConflictError, RefusedError
 
 ROWS = {name: {"number": name, "total": "5.00", "lines": []} for name in "abc"}
 CITIES = {1: "to Paris", 2: "in Rome", 3: "from Oslo"}
@@ -163,7 +163,7 @@ def test_it_learns_in_the_background_and_reads_only_unreviewed_rows_again(desk):
     desk.outcomes["from Oslo"] = tokenloom.Error("no memory")
     desk.seen.clear()
     with desk.review() as review:
-        review.start()
+        review.loop.start()
         paris, rome, _ = keys_of(review)
         before = settled(review)
         review.confirm(paris, {"word": "to"}, {"/word": (0, 2)}, 0)
@@ -184,7 +184,7 @@ def test_a_row_that_is_confirmed_while_it_is_read_again_stays_as_confirmed(desk,
     with desk.review() as review:
         keys = keys_of(review)
         review.confirm(keys[0], {"word": "mine"}, {}, 0)
-        review.start()
+        review.loop.start()
         is_reading.wait(60)
         for key in keys[1:]:
             review.confirm(key, {"word": "mine"}, {}, 0)
@@ -195,8 +195,8 @@ def test_a_row_that_is_confirmed_while_it_is_read_again_stays_as_confirmed(desk,
 
 def test_a_model_that_does_not_load_stops_no_saving(desk):
     desk.run("out.csv", CITIES, shape=desk.word)
-    with Review("out.csv", model="none.gguf") as review:
-        review.start()
+    with desk.review(model="none.gguf") as review:
+        review.loop.start()
         assert "none.gguf" in settled(review)["error"]
         review.confirm(keys_of(review)[0], {"word": "to"}, {}, 0)
         assert review.status()["activity"] == "idle"
@@ -226,7 +226,8 @@ def test_the_least_sure_come_first_but_not_their_near_duplicates(desk):
 def test_a_review_and_a_job_shut_each_other_out_but_any_process_may_add_a_correction(desk):
     desk.run("out.csv", ROWS)
     other = (
-        "from tokenloom_extract.reviewing.finished import FinishedJob as J; J('out.csv', model='a').take_in()"
+        "from tokenloom_extract.reviewing.finished import FinishedJob\n"
+        "FinishedJob('out.csv', model='a').take_in_table()"
     )
     with desk.review() as review:
         for second in (desk.review, lambda: desk.run("out.csv", update=True)):

@@ -169,7 +169,7 @@ def test_of_two_reviews_of_a_text_the_later_holds(pupil):
         ([(" ", {})], "at least one document"),
         ("text", "expected pairs"),
         (["text"], "document 0: expected a text or a path and its values"),
-        ([(5, {})], "document 0: expected a text or a file"),
+        ([(5, {})], "document 0: text: expected a text or a file"),
         ([("a", {}), ("b", {"cod": "b"})], "document 1: .*code"),
         ([("a", {"count": "many"})], "/count: expected a whole number"),
         ([("a", {"code": ["a"]})], "/code: expected a single value"),

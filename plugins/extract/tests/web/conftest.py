@@ -11,6 +11,7 @@ from scripted_extraction import answering
 
 from tokenloom_documents import Document
 from tokenloom_extract import Extraction, extract_files, task
+from tokenloom_extract.reviewing.finished import FinishedJob
 from tokenloom_extract.reviewing.review import Review
 
 uvicorn = pytest.importorskip("uvicorn")
@@ -34,7 +35,7 @@ ORDER = fields(
 )
 
 
-def read(model, sources, shape, **options):
+def read(course, sources):
     """The buyer is the word after "for", and doubtful."""
     for source in sources:
         text = source.text if isinstance(source, Document) else source
@@ -48,7 +49,7 @@ def read(model, sources, shape, **options):
 def job(tmp_path, monkeypatch):
     """`job(*texts)` writes `out.csv`, for them or for the files in `inputs`."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(task, "extract_many", read)
+    monkeypatch.setattr(task, "outcomes_of", read)
 
     def run(*texts, inputs="in.jsonl"):
         rows = (json.dumps({"id": f"<b>{number}", "text": text}) for number, text in enumerate(texts))
@@ -65,7 +66,7 @@ def served(job):
     from tokenloom_extract.web.app import review_app
 
     def serve(*texts, **inputs):
-        review = stack.enter_context(Review("out.csv", model=job(*texts, **inputs)))
+        review = stack.enter_context(Review(FinishedJob("out.csv", model=job(*texts, **inputs))))
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = uvicorn.Server(uvicorn.Config(review_app(review, 0, "secret"), log_config=None, ws="none"))

@@ -9,7 +9,7 @@ from tokenloom_values import Conventions, Values
 
 from ..reading.findings import Found
 from ..shapes import NUMBER_KINDS, Node
-from .examples import Example
+from .evidence import Example
 from .fields import key_of
 
 _SETTINGS = {"date_order": ("DMY", "MDY", "YMD"), "decimal_mark": (".", ",")}
@@ -49,9 +49,8 @@ def settled(node: Node, found: Found, text: str, shown: Mapping[str, int]) -> Fo
     if (agreed := agreeing[usual[0]]) < count:
         note = f"read with {option} {usual[0]}, as {agreed} of {count} reviewed documents are"
     known = mention._replace(value=values[0], rival=None, option=None, note=note)
-    return replace(
-        found, value=values[0], confidence=found.confidence * (agreed + 1) / (count + 1.5), mention=known
-    )
+    confidence = found.confidence * (agreed + 1) / (count + 1.5)
+    return replace(found, value=values[0], confidence=confidence, mention=known)
 
 
 def _readings(node: Node, phrase: str, option: str, setting: Any) -> Iterator[str]:

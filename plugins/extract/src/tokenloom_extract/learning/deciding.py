@@ -2,19 +2,21 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from dataclasses import replace
+from typing import NamedTuple
 
 from ..page.layout import Parts, overlap
 from ..reading.choosing import within_bounds
-from ..reading.findings import LEAST_CHANCE, Finding, Found, findings_in, is_an_item, nested
+from ..reading.findings import LEAST_CHANCE, Finding, Found, Taken, findings_in, is_an_item, nested
 from ..shapes import Node
 from ..weighing.rivalry import are_rivals
-from ..weighing.weights import Candidate, Cues, Question, Weights
+from ..weighing.weights import Candidate, Cues, Weights, fitted_weights
 from .calibration import Calibration
 from .evidence import Evidence, Guess, Opinion
 from .fields import Field
-from .habits import Habits, findings_of, joins_of
+from .grouping import grouped
+from .habits import Habits
 from .proposing import Proposer, Slot, label_slots
 from .tagger import Tagger
 
@@ -27,11 +29,15 @@ _USUAL_MISTAKES = 0.2
 _RANGES = (0, 1, 2, 4, 8, 16)
 
 
-@dataclass(frozen=True)
-class Knowledge:
+class Knowledge(NamedTuple):
     habits: Mapping[Field, Habits]
     tagger: Tagger
-    weights: Weights
+    calibration: Calibration = Calibration()
+    unlearned: Set[Node] = frozenset()
+    """Those that the model reads better by itself."""
+    conventions: Mapping[str, int] = {}
+    weights: Weights | None = None
+    """In place of the shipped ones, while those are fitted."""
 
 
 class Decision:
@@ -39,6 +45,7 @@ class Decision:
 
     def __init__(self, knowledge: Knowledge, evidence: Evidence) -> None:
         self._known, self._evidence, self._layout = knowledge, evidence, evidence.words.source.layout
+        self._weights = knowledge.weights or fitted_weights(__package__)
         self._proposer = Proposer(evidence, knowledge.habits, knowledge.tagger.tag(evidence))
         self.tops = dict.fromkeys(field.top for field in knowledge.habits).keys()
         self._asked: Mapping[Node, Opinion] = {}
@@ -46,16 +53,15 @@ class Decision:
         self.slots = self.alone = self._beside_the_others(self._firsts)
 
     def unsure(self, calibration: Calibration) -> set[Node]:
-        doubts = {
-            field.top: 1.0 for field, habits in self._known.habits.items() if not habits.tally["having"]
-        }
+        doubts = {it.top: 1.0 for it, habits in self._known.habits.items() if not habits.tally["having"]}
         for slot in map(calibration.of, self.alone):
             best = max([slot.absent, *(each.chance for each in slot.candidates if each.value is not None)])
             doubts[slot.field.top] = doubts.get(slot.field.top, 0) + 1 - best
         values = Counter(slot.field.top for slot in self.alone if slot.absent < 0.5)
         return {top for top, doubt in doubts.items() if doubt >= min(_DOUBT * math.sqrt(values[top] or 1), 1)}
 
-    def hear(self, asked: Mapping[Node, Opinion]) -> None:
+    def hear(self, opinions: Mapping[Node, Opinion], tops: Collection[Node]) -> None:
+        asked = {top: opinions[top] for top in self.tops if top in tops}
         if asked.keys() == self._asked.keys():
             return
         self._asked, self.slots = asked, self.alone
@@ -63,9 +69,7 @@ class Decision:
             kept = [slot for slot in self._firsts if slot.field.top not in asked]
             # Cross-validation hears all fields first, and then the unsure ones among them.
             self._heard = self._heard or self._proposed(asked)
-            self.slots = self._beside_the_others(
-                kept + [slot for slot in self._heard if slot.field.top in asked]
-            )
+            self.slots = self._beside_the_others(kept + [it for it in self._heard if it.field.top in asked])
 
     def found(self, calibration: Calibration) -> dict[Node, Found]:
         slots = list(map(calibration.of, self.slots))
@@ -88,16 +92,14 @@ class Decision:
         slots = list(self._proposer.slots(self._asked, tops))
         for field in self._known.habits:
             if field.top in tops and not field.node.is_copied and not field.path:
-                slots += self._label_slots(field, [], self._label_guesses(field))
+                slots += self._label_slots(field)
         for slot in slots:
             if slot.is_new:
                 self._believe(slot)
             else:
                 self._weigh(slot, "run" if slot.field.node.is_copied else "label")
             if slot.field.node.is_copied:
-                slot.candidates = [
-                    each for each in slot.candidates if each.chance > _HOPELESS or not each.places
-                ]
+                slot.candidates = [it for it in slot.candidates if it.chance > _HOPELESS or not it.places]
         return [slot for slot in slots if slot.candidates]
 
     def _believe(self, slot: Slot) -> None:
@@ -118,11 +120,9 @@ class Decision:
         groups = [general, mode, f"{mode} {max(each for each in _RANGES if each <= having)}"]
         if field.node.is_copied:
             groups.append(f"{mode} {'row' if field.path else 'list' if field.is_in_a_list else 'single'}")
-            groups += [f"{general} figure"] * field.node.is_parsed + [
-                f"{general} form"
-            ] * self._layout.is_form
-        question = Question(tuple(groups), [field.node] * len(slot.candidates), slot.candidates)
-        slot.absent = self._known.weights.weigh(question)
+            groups += [f"{general} figure"] * field.node.is_parsed
+            groups += [f"{general} form"] * self._layout.is_form
+        slot.absent = self._weights.weigh(tuple(groups), [field.node], slot.candidates)
 
     def _beside_the_others(self, slots: Sequence[Slot]) -> list[Slot]:
         """Other slots may want the same words, and a row's values speak for one another."""
@@ -140,20 +140,12 @@ class Decision:
             if not each.places:
                 return cues | {"missed": 1}
             field, own = slot.field, words.within(each.places[0])
-            wants = [
-                sum(
-                    mass
-                    for other, mass in by_word[word].items()
-                    if other is not slot and _compete(field, other.field)
-                )
-                for word in own
-            ]
+            near = {other for word in own for other in by_word[word]} - {slot}
+            rivals = {it for it in near if it.field is field or are_rivals(field.node, it.field.node)}
+            wants = [sum(mass for other, mass in by_word[word].items() if other in rivals) for word in own]
             beside = [sum(by_word[word].values()) for word in (own[0] - 1, own[-1] + 1)]
-            cues |= {
-                "value": 1,
-                "free": math.log(1.05 - min(max(wants), 1)),
-                "outbid": max(wants) > each.chance,
-            }
+            cues |= {"value": 1, "free": math.log(1.05 - min(max(wants), 1))}
+            cues["outbid"] = max(wants) > each.chance
             cues |= {"wanted": sum(wants) / len(wants), "its neighbours are taken": sum(beside)}
             new = (sum(mass for other, mass in by_word[word].items() if other.is_new) for word in own)
             cues["a new field wants it"] = min(max(new), 1)
@@ -168,7 +160,7 @@ class Decision:
         for slot in slots:
             if slot.field.node.is_copied and not slot.is_new:
                 slot = replace(
-                    slot, candidates=[replace(each, cues=cues_of(slot, each)) for each in slot.candidates]
+                    slot, candidates=[replace(it, cues=cues_of(slot, it)) for it in slot.candidates]
                 )
                 self._weigh(slot, "again")
             seconds.append(slot)
@@ -176,26 +168,16 @@ class Decision:
 
     def _chosen(self, slots: Sequence[Slot]) -> dict[Slot, Finding]:
         """The surest first. No two share words, unless a required one must."""
-        ranked = [
-            (each, slot)
-            for slot in slots
-            for each in (
-                within_bounds(slot.field.node, slot.candidates)
-                if slot.field.node.is_copied
-                else slot.candidates
-            )
-            if each.chance > _least_chance(slot)
-        ]
-        chosen: dict[Slot, Finding] = {}
-        taken: dict[Field | None, set[int]] = defaultdict(set)
+        ranked = []
+        for slot in slots:
+            node, least = slot.field.node, _least_chance(slot)
+            options = within_bounds(node, slot.candidates) if node.is_copied else slot.candidates
+            ranked += [(each, slot) for each in options if each.chance > least]
+        chosen, taken = dict[Slot, Finding](), Taken()
         ranked.sort(key=lambda pair: -pair[0].chance)
         for each, slot in ranked:
-            others = taken[slot.field if slot.field.node.overlapping else None]
-            for parts in each.places or [()]:
-                words = self._evidence.words.within(parts)
-                if slot not in chosen and others.isdisjoint(words):
-                    chosen[slot] = self._finding(slot, each, parts)
-                    others.update(words)
+            if slot not in chosen and (parts := taken.take(slot.field.node, each.places or [()])) is not None:
+                chosen[slot] = self._finding(slot, each, parts)
         for each, slot in ranked:
             if slot.field.node.is_certain and not slot.field.is_in_a_list and slot not in chosen:
                 chosen[slot] = self._finding(slot, each, each.places[0])
@@ -209,18 +191,14 @@ class Decision:
     def _items(self, top: Node, taken: list[tuple[Field, Finding]]) -> Iterator[Found]:
         assert top.item is not None
         members = {field: habits for field, habits in self._known.habits.items() if field.top is top}
-        usual = sum(
-            habits.tally["due"] / (habits.tally["items"] or 1)
-            for field, habits in members.items()
-            if field.node.is_copied
-        )
-        for item in self._grouped(taken):
+        tallies = [habits.tally for field, habits in members.items() if field.node.is_copied]
+        usual = sum(tally["due"] / (tally["items"] or 1) for tally in tallies)
+        for item in grouped(taken, {it: members[it].joins for it in members}, self._layout):
             chance = sum(each.confidence for each in item.values()) / max(usual, 1)
             places = [each.parts for each in item.values()]
             for field, habits in members.items():
                 if not field.node.is_copied:
-                    words = [word for parts in places for word in self._evidence.words.within(parts)]
-                    (slot,) = self._label_slots(field, words, self._label_guesses(field, places))
+                    (slot,) = self._label_slots(field, places)
                     self._weigh(slot, "label")
                     item[field] = next(iter(self._chosen([slot]).values()), Finding(None, slot.absent))
                 elif field not in item:
@@ -229,30 +207,12 @@ class Decision:
             if is_an_item(by_node, chance):
                 yield nested(top.item, by_node)
 
-    def _grouped(self, taken: list[tuple[Field, Finding]]) -> list[dict[Field, Finding]]:
-        """A value opens a new item where the reviewed ones did, and where its field is already filled."""
-        items: list[dict[Field, Finding]] = []
-        for (earlier, before), (field, each) in zip([taken[0], *taken] if taken else (), taken, strict=False):
-            lines, joins = self._line(each.parts) - self._line(before.parts), self._known.habits[field].joins
-            odds = sum(
-                math.log((joins[f"joins {name}"] + 0.5) / (joins[f"parts {name}"] + 0.5))
-                for name in joins_of(earlier, lines)
-            )
-            is_one_row = (
-                self._layout.is_form and not lines and joins["parts lines 0"] <= joins["joins lines 0"]
-            )
-            if not items or not (is_one_row or (odds >= 0 and field not in items[-1])):
-                items.append({})
-            items[-1][field] = max(each, items[-1].get(field, each), key=lambda each: each.confidence)
-        return items
+    def _label_slots(self, field: Field, item_places: Sequence[Parts] = ()) -> list[Slot]:
+        words = [word for parts in item_places for word in self._evidence.words.within(parts)]
+        scores = self._known.tagger.labels[field](self._evidence.states.mean(words))
+        return label_slots(field, self._known.habits[field], scores, self._label_guesses(field, item_places))
 
-    def _label_slots(
-        self, field: Field, item_words: Sequence[int], guesses: Sequence[Guess] | None
-    ) -> list[Slot]:
-        scores = self._known.tagger.labels[field.name](self._evidence.states.mean(item_words))
-        return label_slots(field, self._known.habits[field], scores, guesses)
-
-    def _label_guesses(self, field: Field, item_places: Sequence[Parts] = ()) -> Sequence[Guess] | None:
+    def _label_guesses(self, field: Field, item_places: Sequence[Parts]) -> Sequence[Guess] | None:
         if field.top not in self._asked:
             return None
         found, guesses, null = self._asked[field.top]
@@ -261,22 +221,12 @@ class Decision:
             return [each._replace(chance=math.exp(min(each.logprob, 0)) * present) for each in guesses]
         items = found if isinstance(found, list) else []
         if field.path:
-            items = [
-                item
-                for item in items
-                if any(overlap(each.parts, parts) for each in findings_in(item) for parts in item_places)
-            ]
-        return [
-            Guess(each.value, (), each.confidence, math.log(each.confidence + 1e-4))
-            for each in findings_of(field, items)
-        ]
+            own = tuple(span for parts in item_places for span in parts)
+            items = [item for item in items if any(overlap(each.parts, own) for each in findings_in(item))]
+        return list(map(Guess.of, field.findings_in(items)))
 
     def _line(self, parts: Parts) -> int:
         return self._layout.line_at(parts[0][0])
-
-
-def _compete(first: Field, second: Field) -> bool:
-    return first is second or are_rivals(first.node, second.node)
 
 
 def _least_chance(slot: Slot) -> float:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import tokenloom
 
+from ..parts import part_of
 from ..shapes import Node, Path
-from .fields import key_of, name_of, part_of
+from .fields import key_of, name_of
 
 WANTED_PRECISION = 0.98
 _Z = 1.96
@@ -57,10 +58,8 @@ class Evaluation(Figures):
             name: _figures([[each for each in marks if each.field == name] for marks in documents])
             for name in names
         }
-        given = [
-            (mark.confidence or 0, mark.is_right) for marks in documents for mark in marks if mark.is_given
-        ]
-        given.sort(reverse=True)
+        values = (mark for marks in documents for mark in marks if mark.is_given)
+        given = sorted(((mark.confidence or 0, mark.is_right) for mark in values), reverse=True)
         mistakes, count, threshold = 0, 0, None
         margin = max(len(given) / max(len(documents), 1) / 2, 1)
         for number, (confidence, is_right) in enumerate(given, start=1):
@@ -106,9 +105,8 @@ def marks_of(
     """`path` is that of the given value. Items are paired by what they share, in any order."""
     if node.members:
         for name, member in node.members.items():
-            yield from marks_of(
-                member, part_of(given, (name,)), part_of(due, (name,)), confidence, (*path, name)
-            )
+            ours, theirs = part_of(given, (name,)), part_of(due, (name,))
+            yield from marks_of(member, ours, theirs, confidence, (*path, name))
     elif node.item and (given or due):
         for number, item, twin in _paired(node.item, given or [], due or []):
             yield from marks_of(node.item, item, twin, confidence, (*path, number))
@@ -116,13 +114,8 @@ def marks_of(
         given, due = (None, None) if node.item else (given, due)
         is_right = given is due if None in (given, due) else key_of(node, given) == key_of(node, due)
         if not (node.item and node.item.members):
-            yield Mark(
-                name_of(path),
-                given is not None,
-                due is not None,
-                is_right,
-                confidence.get(tokenloom.json_pointer(path)),
-            )
+            chance = confidence.get(tokenloom.json_pointer(path))
+            yield Mark(name_of(path), given is not None, due is not None, is_right, chance)
 
 
 def _paired(item: Node, given: list[Any], due: list[Any]) -> Iterator[tuple[int, Any, Any]]:
@@ -167,8 +160,5 @@ def _interval(hits: Sequence[int], counts: Sequence[int]) -> tuple[float, float]
 
 
 def _shown(share: float | None, interval: tuple[float, float] | None) -> str:
-    return (
-        "-"
-        if share is None
-        else f"{share:.2f}" + (f" ({interval[0]:.2f} to {interval[1]:.2f})" if interval else "")
-    )
+    bounds = f" ({interval[0]:.2f} to {interval[1]:.2f})" if interval else ""
+    return "-" if share is None else f"{share:.2f}{bounds}"

@@ -2,12 +2,14 @@
 
 import json
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from ..parts import part_of
+from ..reading.findings import Finding, Found
 from ..shapes import NUMBER_KINDS, Node, Path
 
 
@@ -39,6 +41,11 @@ class Field:
         for number, item in enumerate(whole if self.is_in_a_list and isinstance(whole, list) else ()):
             yield (*self.top_path, number, *self.path), part_of(item, self.path)
 
+    def findings_in(self, found: Found) -> list[Finding]:
+        """Those that have a value, in what was found for its `top`."""
+        own = (part_of(item, self.path) for item in (found if isinstance(found, list) else [found]))
+        return [each for each in own if each and each.value is not None]
+
 
 def fields_of(root: Node) -> list[Field]:
     """Not the model's own words, nor lists whose items hold those, or lists, or nothing of the text."""
@@ -55,12 +62,6 @@ def fields_of(root: Node) -> list[Field]:
 
 def name_of(path: Path) -> str:
     return ".".join(step for step in path if isinstance(step, str)) or "value"
-
-
-def part_of(data: Any, path: Path) -> Any:
-    for step in path:
-        data = data.get(step) if isinstance(data, Mapping) else None
-    return data
 
 
 def key_of(node: Node, value: Any) -> str:

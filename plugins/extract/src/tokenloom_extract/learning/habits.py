@@ -2,16 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from itertools import pairwise
 
 import regex
 
-from ..reading.findings import Finding, Found
-from ..shapes import Path
-from .examples import Example
-from .fields import Field, key_of
+from .evidence import Example
+from .fields import Field
+from .grouping import joins_in
 
 _FORMS = [
     (regex.compile(kind), mark) for kind, mark in [(r"\p{Lu}+", "A"), (r"[^\W\dA]+", "a"), (r"\d+", "0")]
@@ -40,25 +38,17 @@ class Habits:
                 getattr(whole, part.name).update(getattr(each, part.name))
         return whole
 
-    @property
-    def holds_text(self) -> bool:
-        return bool(self.values or self.before or self.after)
-
     def odds(self, name: str, among: str) -> float:
         return math.log((self.tally[name] + 1) / (max(self.tally[among] - self.tally[name], 0) + 1))
 
 
 def habits_in(example: Example, of: Field, *, keeps_text: bool) -> Habits:
     habits, dues, words = Habits(), example.dues_of(of), example.words
-    due_keys = Counter(key_of(of.node, due.value) for due in dues)
-    said = [
-        each for each in findings_of(of, example.evidence.opinions[of.top].found) if each.value is not None
-    ]
-    right = Counter(key_of(of.node, each.value) for each in said) & due_keys
-    items = len(list(of.values_in(example.data)))
+    said, due_keys = example.compared(of, example.opinions[of.top].found)
     habits.tally.update(
-        documents=1, having=bool(dues), due=len(dues), items=items, said=len(said), right=right.total()
+        documents=1, having=bool(dues), due=len(dues), items=len([*of.values_in(example.data)])
     )
+    habits.tally.update(said=said.total(), right=(said & due_keys).total())
     if not of.node.is_copied:
         habits.forms += due_keys
     elif keeps_text:
@@ -70,7 +60,7 @@ def habits_in(example: Example, of: Field, *, keeps_text: bool) -> Habits:
         for counts, word in zip((habits.before, habits.after), words.beside(own), strict=True):
             counts.update([word] * keeps_text)
     if of.path:
-        habits.joins += Counter(_joins(example, of))
+        habits.joins += Counter(joins_in(example, of))
     return habits
 
 
@@ -79,26 +69,3 @@ def form_of(text: str) -> str:
     for pattern, mark in _FORMS:
         text = pattern.sub(mark, text)
     return regex.sub(r"\b(\w+)( \1\b)+", r"\1 \1", text)[:_LONGEST_FORM]
-
-
-def joins_of(earlier: Field, lines_between: int) -> Sequence[str]:
-    return f"after {earlier.name}", f"lines {min(lines_between, 2)}"
-
-
-def findings_of(of: Field, found: Found) -> list[Finding]:
-    items = found if isinstance(found, list) else [] if of.is_in_a_list else [found]
-    return [each for item in items if isinstance(each := _at(item, of.path), Finding)]
-
-
-def _at(found: Found, path: Path) -> Found:
-    return _at(found[str(path[0])], path[1:]) if path and isinstance(found, dict) else found
-
-
-def _joins(example: Example, of: Field) -> Iterable[str]:
-    line_at, item = example.words.source.layout.line_at, len(of.top_path)
-    placed = [due for due in example.dues if due.field.top is of.top and due.places]
-    for earlier, due in pairwise(sorted(placed, key=lambda due: due.places[0])):
-        if due.field is of:
-            lines = line_at(due.places[0][0][0]) - line_at(earlier.places[0][0][0])
-            for name in joins_of(earlier.field, lines):
-                yield f"{'joins' if earlier.path[item] == due.path[item] else 'parts'} {name}"

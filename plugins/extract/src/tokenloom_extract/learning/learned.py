@@ -5,7 +5,7 @@ import io
 import json
 import os
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,9 +15,9 @@ from pydantic import BaseModel, ConfigDict
 
 import tokenloom
 
+from ..reading.brief import Brief
 from ..records import replacing
-from ..shapes import Node, Shape
-from ..weighing.weights import Weights, fitted_weights
+from ..shapes import Shape
 from .calibration import Calibration
 from .deciding import Knowledge
 from .evaluation import WANTED_PRECISION, Evaluation, Mark
@@ -58,43 +58,49 @@ class Header(BaseModel):
     unlearned: list[int]
     """Among the shape's single values and lists, those that the model reads better by itself."""
     calibration: dict[str, float]
-    conventions: dict[str, int]
+    conventions: Mapping[str, int]
     habits: list[Habits]
     held_out: dict[str, list[Mark]]
     """By the digest of a document with its values."""
 
 
-class Lesson(NamedTuple):
-    """What was learned, in terms of one shape's nodes."""
-
-    knowledge: Knowledge
-    calibration: Calibration
-    unlearned: set[Node]
-    conventions: Mapping[str, int]
-
-
 class Learned:
     """What `learn` gives, for the option `learned`."""
 
-    def __init__(
-        self, header: Header, arrays: Mapping[str, Floats], not_found: Sequence[NotFound] = ()
-    ) -> None:
-        self._header, self._arrays = header, arrays
+    def __init__(self, header: Header, arrays: Mapping[str, Floats]) -> None:
+        self.header, self._arrays = header, arrays
         self.documents = header.documents
         """How many it learned from."""
         self.holds_text = header.holds_text
         """Whether it has reviewed values, and the words beside them, as text."""
-        self.reviewed_digest = header.reviewed_digest
-        self.not_found = list(not_found)
+        self.not_found: list[NotFound] = []
         """The reviewed values that are not in their texts. They are not saved."""
+
+    @classmethod
+    def of(cls, brief: Brief, known: Knowledge, held_out: dict[str, list[Mark]], reviewed: str) -> "Learned":
+        header = Header(
+            holds_text=any(each.values or each.before or each.after for each in known.habits.values()),
+            documents=len(held_out),
+            model_name=brief.model.metadata.get("general.name", "a model without a name"),
+            model_digest=_digest_of(brief.model),
+            shape=_outline_of(brief.shape),
+            reviewed_digest=reviewed,
+            unlearned=[at for at, top in enumerate(brief.keys) if top in known.unlearned],
+            calibration=dict(known.calibration.weights),
+            conventions=dict(known.conventions),
+            habits=list(known.habits.values()),
+            held_out=held_out,
+        )
+        words, labels = known.tagger
+        maps = {f"label-{at}": labels[each] for at, each in enumerate(known.habits) if each in labels}
+        # A map's last row is its bias.
+        arrays = {name: np.vstack(each, dtype=np.float32) for name, each in {"words": words, **maps}.items()}
+        return cls(header, {"signature": signature_of(brief.model), **arrays})
 
     @property
     def held_out(self) -> Evaluation:
         """Its accuracy on the reviewed documents, each read by what the others teach."""
-        return Evaluation.of(list(self._header.held_out.values()), WANTED_PRECISION)
-
-    def marks_for(self, digest: str) -> list[Mark] | None:
-        return self._header.held_out.get(digest)
+        return Evaluation.of(list(self.header.held_out.values()), WANTED_PRECISION)
 
     @cached_property
     def digest(self) -> str:
@@ -110,61 +116,43 @@ class Learned:
             with zipfile.ZipFile(path) as archive:
                 if sum(each.file_size for each in archive.infolist()) > _MOST_BYTES:
                     raise ValueError(f"it unpacks to more than {_MOST_BYTES >> 20} MiB")
-                stored = json.loads(archive.read(_HEADER))
-                if stored["format"] > FORMAT:
-                    raise tokenloom.OptionError(
-                        f"{path} has format {stored['format']}, from a newer tokenloom"
-                    )
-                names = [name for name in archive.namelist() if name != _HEADER]
-                arrays = {
-                    name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name))) for name in names
-                }
+                members = {name: io.BytesIO(archive.read(name)) for name in archive.namelist()}
+            if (stored := json.load(members.pop(_HEADER)))["format"] <= FORMAT:
+                arrays = {name.removesuffix(".npy"): np.load(each) for name, each in members.items()}
                 if not all(each.dtype == np.float32 and np.isfinite(each).all() for each in arrays.values()):
                     raise ValueError("an array has other values than finite floats")
                 if arrays["signature"].ndim != 1:
                     raise ValueError("its signature is no vector")
                 return cls(Header.model_validate(stored), arrays)
-        except tokenloom.Error:
-            raise
+            reason = f"{path} has format {stored['format']}, from a newer tokenloom"
         except OSError as error:
-            raise tokenloom.OptionError(f"cannot read {path}: {error.strerror}", option="learned") from None
+            reason = f"cannot read {path}: {error.strerror}"
         except Exception as error:
             reason = f"{path} is damaged, or was not saved by learn: {error!s:.200}"
-            raise tokenloom.OptionError(reason, option="learned") from None
+        raise tokenloom.OptionError(reason, option="learned")
 
-    def check(self, model: tokenloom.Model, shape: Any) -> None:
-        """Raises `MismatchError` for another model or class."""
-        self.lesson_for(model, Shape(shape))
-
-    def lesson_for(self, model: tokenloom.Model, shape: Shape) -> Lesson:
-        header, outline, signature = self._header, outline_of(shape), self._arrays["signature"]
+    def knowledge_for(self, model: tokenloom.Model, shape: Shape) -> Knowledge:
+        """In terms of this shape's nodes. It raises `MismatchError` for another model or class."""
+        header, outline, signature = self.header, _outline_of(shape), self._arrays["signature"]
         if header.shape != outline:
-            changes = ", ".join(sorted({*header.shape} ^ {*outline})) or "the order of the fields"
-            raise MismatchError(
-                f"it is for another class, and these differ: {changes:.400}", option="learned"
-            )
-        if (
-            header.model_digest != digest_of_model(model)
-            or _likeness(signature, signature_of(model)) < _LEAST_LIKENESS
-        ):
+            names = ", ".join(sorted({*header.shape} ^ {*outline})) or "the order of the fields"
+            raise MismatchError(f"it is for another class, and these differ: {names:.400}", option="learned")
+        if header.model_digest != _digest_of(model) or not _are_alike(signature, signature_of(model)):
             raise MismatchError(f"it is for another model, {header.model_name}", option="learned")
-        fields = fields_of(shape.root)
-        if len(header.habits) != len(fields):
+        if len(header.habits) != len(fields := fields_of(shape.root)):
             raise tokenloom.OptionError("its file is damaged: a field is missing", option="learned")
         labels = {
-            each.name: self._linear(f"label-{at}", len(signature), len(each.choices))
+            each: self._linear(f"label-{at}", len(signature), len(each.choices))
             for at, each in enumerate(fields)
             if not each.node.is_copied
         }
         words = self._linear("words", 2 * len(signature) + PLACE_COUNT, 3 * max(len(fields) - len(labels), 1))
-        knowledge = Knowledge(
-            dict(zip(fields, header.habits, strict=True)), Tagger(words, labels), learning_weights()
-        )
+        habits, calibration = dict(zip(fields, header.habits, strict=True)), Calibration(header.calibration)
         unlearned = {top for at, (_, top) in enumerate(shape.root.parts()) if at in header.unlearned}
-        return Lesson(knowledge, Calibration(header.calibration), unlearned, header.conventions)
+        return Knowledge(habits, Tagger(words, labels), calibration, unlearned, header.conventions)
 
     def __repr__(self) -> str:
-        return f"<Learned from {self.documents} documents with {self._header.model_name}>"
+        return f"<Learned from {self.documents} documents with {self.header.model_name}>"
 
     def _linear(self, name: str, inputs: int, outputs: int) -> Linear:
         if name not in self._arrays or self._arrays[name].shape != (inputs + 1, outputs):
@@ -175,24 +163,14 @@ class Learned:
         """The same bytes for the same content: a `ZipInfo` has a fixed date."""
         file = io.BytesIO()
         with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(zipfile.ZipInfo(_HEADER), self._header.model_dump_json())
+            archive.writestr(zipfile.ZipInfo(_HEADER), self.header.model_dump_json())
             for name, array in self._arrays.items():
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
                     np.save(member, array)
         return file.getvalue()
 
 
-def arrays_of(model: tokenloom.Model, knowledge: Knowledge) -> dict[str, Floats]:
-    """A map's last row is its bias."""
-    words, labels = knowledge.tagger
-    maps = {
-        f"label-{at}": labels[each.name] for at, each in enumerate(knowledge.habits) if each.name in labels
-    }
-    arrays = {name: np.vstack(each, dtype=np.float32) for name, each in {"words": words, **maps}.items()}
-    return {"signature": signature_of(model), **arrays}
-
-
-def outline_of(shape: Shape) -> list[str]:
+def _outline_of(shape: Shape) -> list[str]:
     """Names and kinds. A class and its JSON Schema have the same one."""
     return [
         f"{name_of(path)} ({' | '.join(node.labels) or node.kind.replace('decimal', 'number')})"
@@ -201,15 +179,10 @@ def outline_of(shape: Shape) -> list[str]:
     ]
 
 
-def digest_of_model(model: tokenloom.Model) -> str:
+def _digest_of(model: tokenloom.Model) -> str:
     return hashlib.sha256(json.dumps(sorted(model.metadata.items())).encode()).hexdigest()[:16]
 
 
-def learning_weights() -> Weights:
-    return fitted_weights(__package__)
-
-
-def _likeness(first: Floats, second: Floats) -> float:
-    if first.shape != second.shape:
-        return 0
-    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9))
+def _are_alike(first: Floats, second: Floats) -> bool:
+    lengths = np.linalg.norm(first) * np.linalg.norm(second) + 1e-9
+    return first.shape == second.shape and bool(first @ second >= _LEAST_LIKENESS * lengths)

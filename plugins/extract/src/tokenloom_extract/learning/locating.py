@@ -104,22 +104,17 @@ class _Finder:
         runs = starmap(words.run, islice(self._spelling.runs(letters), _MOST_PLACES))
         found = [*runs] or [*self._wrapped(letters)] or self._misspelt(letters)
         found = [self._with_marks(parts, text) for parts in found]
-        phrases = [words.source.layout.phrase(*parts) for parts in found]
         for same in (str, str.casefold):
-            if exact := [
-                parts for parts, each in zip(found, phrases, strict=True) if same(each) == same(text)
-            ]:
+            if exact := [parts for parts in found if same(words.source.layout.phrase(*parts)) == same(text)]:
                 return exact
         return found
 
     def _mentions(self, field: Field) -> dict[str, list[Parts]]:
-        node = field.node
-        if node.kind not in self._figures:
+        if (node := field.node).kind not in self._figures:
             found = self._figures[node.kind] = defaultdict(list)
-            for each in self._words.source.values.find(node.kind):
-                for reading in (each.value, each.rival):
-                    if reading is not None:
-                        found[key_of(node, reading)].append(((each.start, each.end),))
+            for parts, each in self._words.source.mentions_by_place(node).items():
+                for reading in (it for it in (each.value, each.rival) if it is not None):
+                    found[key_of(node, reading)].append(parts)
         return self._figures[node.kind]
 
     def _wrapped(self, letters: str) -> Iterator[Parts]:

@@ -17,7 +17,7 @@ from ..weighing.cues import place_cues
 from ..weighing.weights import Candidate, Cues, clipped, logit, missed
 from .evidence import Evidence, Guess, Opinion
 from .fields import Field, key_of
-from .habits import Habits, findings_of, form_of
+from .habits import Habits, form_of
 from .tagger import FIRST, INSIDE, LAST
 from .words import Floats
 
@@ -58,26 +58,14 @@ class Proposer:
                 for parts in guess.places:
                     wanted[parts][field] = guess
         for field in (each for each in self._fields if each.top in among):
-            mentions = self._mentions(field)
-            runs = [
-                parts
-                for guess in guesses.get(field, ())
-                if guess.chance > _LEAST_GUESS
-                for parts in guess.places
-            ]
+            node, likely = field.node, (it for it in guesses.get(field, ()) if it.chance > _LEAST_GUESS)
+            mentions, runs = self._source.mentions_by_place(node), [at for it in likely for at in it.places]
             if self._habits[field].tally["having"]:
-                runs = [
-                    *(self._figures(field, mentions) if field.node.is_parsed else self._runs(field)),
-                    *runs,
-                ]
+                runs[:0] = self._figures(field, mentions) if node.is_parsed else self._runs(field)
             candidates = [
                 self._candidate(field, parts, mentions.get(parts))
                 for parts in dict.fromkeys(runs)
-                if (
-                    parts in mentions
-                    if field.node.is_parsed
-                    else has_its_form(field.node, self._source, parts)
-                )
+                if (parts in mentions if node.is_parsed else has_its_form(node, self._source, parts))
             ]
             if opinion := opinions.get(field.top):
                 self._add_the_models(field, candidates, opinion, wanted)
@@ -89,9 +77,8 @@ class Proposer:
         shared: Cues = {"best": best}
         if habits.tally["having"]:
             shared["usual"] = habits.odds("having", "documents")
-            shared["values a word"] = math.log(
-                (habits.tally["due"] / habits.tally["documents"] + 1) / len(self._words)
-            )
+            values = habits.tally["due"] / habits.tally["documents"]
+            shared["values a word"] = math.log((values + 1) / len(self._words))
         if opinion:
             shared["null"] = opinion.null_logit
             shared["model's mistakes"] = math.log1p(habits.tally["said"] - habits.tally["right"])
@@ -100,35 +87,22 @@ class Proposer:
         candidates += [missed(shared)] * (not field.is_in_a_list)
         return Slot(field, candidates, opinion is not None, not habits.tally["having"])
 
-    def _mentions(self, field: Field) -> dict[Parts, Mention]:
-        found = self._source.values.find(field.node.kind) if field.node.is_parsed else ()
-        return {((each.start, each.end),): each for each in found}
-
     def _figures(self, field: Field, mentions: Collection[Parts]) -> list[Parts]:
         inside = self._tags[:, INSIDE, self._fields.index(field)].tolist()
         own = {parts: [inside[word] for word in self._words.within(parts)] for parts in mentions}
         means = {parts: sum(scores) / len(scores) for parts, scores in own.items() if scores}
         ranked = sorted(means, key=lambda parts: -means[parts])
-        return (
-            [each for each in ranked if means[each] > _LEAST_FIGURE]
-            if field.is_in_a_list
-            else ranked[:_FIGURES]
-        )
+        return [it for it in ranked if means[it] > _LEAST_FIGURE] if field.is_in_a_list else ranked[:_FIGURES]
 
     def _runs(self, field: Field) -> Iterator[Parts]:
         """The best runs around each of the tagger's peaks, and those that were reviewed values."""
         words, layout, habits = self._words, self._source.layout, self._habits[field]
         inside, first, last = self._tags[:-1, :, self._fields.index(field)].T
         count, longest = len(words), min(2 * max(habits.lengths, default=0) + 6, _LONGEST_RUN)
-        starts, ends = np.broadcast_arrays(
-            np.arange(count)[:, None], np.arange(count)[:, None] + np.arange(longest)
-        )
-        starts, ends = starts[ends < count], ends[ends < count]
+        starts, lengths = np.nonzero(np.add.outer(np.arange(count), np.arange(longest)) < count)
+        ends, sums = starts + lengths, np.r_[0, np.cumsum(inside - _INSIDE_FROM)]
         # An edge inside a run counts against it, or a list's items would run together.
-        sums, seams = (
-            np.r_[0, np.cumsum(inside - _INSIDE_FROM)],
-            np.r_[0, np.cumsum((last[:-1] + first[1:]).clip(0))],
-        )
+        seams = np.r_[0, np.cumsum((last[:-1] + first[1:]).clip(0))]
         gains = sums[ends + 1] - sums[starts] + (first[starts] + last[ends]) / 2
         gains -= (seams[ends] - seams[starts]) * _SEAM_LOSS * field.is_in_a_list
         order = np.argsort(-gains)
@@ -137,9 +111,8 @@ class Proposer:
             if not len(gains) or (peak and gains[0] < _LEAST_GAIN):
                 break
             is_near = (starts <= ends[0]) & (ends >= starts[0])
-            near = np.flatnonzero(is_near & (gains > gains[0] - _VARIANT_LOSS))[
-                : _VARIANTS * (1 if peak or field.is_in_a_list else 2)
-            ]
+            most = _VARIANTS * (1 if peak or field.is_in_a_list else 2)
+            near = np.flatnonzero(is_near & (gains > gains[0] - _VARIANT_LOSS))[:most]
             yield from (words.run(starts[each], ends[each]) for each in near)
             if layout.is_form:
                 yield from self._wrapped(words.starts[starts[0]], inside)
@@ -160,18 +133,14 @@ class Proposer:
     def _candidate(self, field: Field, parts: Parts, mention: Mention | None) -> Candidate:
         value = mention.value if mention else self._source.layout.quote(parts)
         if (field.node, parts) not in (looks := self._evidence.looks):
-            looks[field.node, parts] = {
-                name: size
-                for name, size in place_cues(self._source.layout, parts, field.node).items()
-                if size
-            }
+            cues = place_cues(self._source.layout, parts, field.node)
+            looks[field.node, parts] = {name: size for name, size in cues.items() if size}
         if (field, parts) not in self._known:
             words = self._words.within(parts)
             own = self._tagged(field, words) | self._habitual(field, parts, words, key_of(field.node, value))
             self._known[field, parts] = looks[field.node, parts] | own
-        return Candidate(
-            value, [parts], mentions={parts: mention} if mention else {}, cues=dict(self._known[field, parts])
-        )
+        mentions = {parts: mention} if mention else {}
+        return Candidate(value, [parts], mentions=mentions, cues=dict(self._known[field, parts]))
 
     def _tagged(self, field: Field, words: list[int]) -> Cues:
         number, first, last = self._fields.index(field), words[0], words[-1]
@@ -229,7 +198,7 @@ class Proposer:
         opinion: Opinion,
         wanted: Mapping[Parts, Mapping[Field, Guess]],
     ) -> None:
-        habits, chosen = self._habits[field], {each.parts for each in findings_of(field, opinion.found)}
+        habits, chosen = self._habits[field], {each.parts for each in field.findings_in(opinion.found)}
         trust, total = habits.odds("right", "said"), sum(each.chance for each in opinion.guesses)
         by_word: dict[int, dict[Field, float]] = defaultdict(lambda: defaultdict(float))
         for parts, guesses in wanted.items():
@@ -264,39 +233,28 @@ def label_slots(field: Field, habits: Habits, scores: Floats, guesses: Sequence[
         cues: Cues = {"value": 1, "inside": score, "usual": logit(share), "unseen": not habits.forms[key]}
         cues["filled"] = habits.odds("due", "items") * (field.top is field.node or bool(field.path))
         if guesses is not None:
-            guess, trust = said.get(key, Guess(value, (), 0, -9)), habits.odds("right", "said")
+            guess, trust = said.get(key, Guess(value, [], 0, -9)), habits.odds("right", "said")
             cues |= {"model's logprob": max(guess.logprob, -9), "model's chance": guess.chance}
             cues["model's trusted chance"] = guess.chance * trust
         candidates.append(Candidate(value, cues=cues))
-    is_many = field.is_in_a_list and not field.path
-    return [
-        Slot(field, each, guesses is not None)
-        for each in ([[each] for each in candidates] if is_many else [candidates])
-    ]
+    groups = [[each] for each in candidates] if field.is_in_a_list and not field.path else [candidates]
+    return [Slot(field, each, guesses is not None) for each in groups]
 
 
 def _guesses(field: Field, opinion: Opinion) -> list[Guess]:
-    found = [each for each in findings_of(field, opinion.found) if each.parts]
-    own = [
-        Guess(each.value, [each.parts], each.confidence, math.log(each.confidence + 1e-4)) for each in found
-    ]
-    return own if field.path else opinion.guesses
+    return list(map(Guess.of, field.findings_in(opinion.found))) if field.path else opinion.guesses
 
 
 def _merged(field: Field, candidates: list[Candidate]) -> list[Candidate]:
     """One for each value, at the place that suits the field best."""
     merged: dict[str, Candidate] = {}
-    for each in sorted(
-        candidates, key=lambda each: -each.cues["inside"] - 0.1 * each.cues.get("model's choice", 0)
-    ):
+    candidates.sort(key=lambda each: -each.cues["inside"] - 0.1 * each.cues.get("model's choice", 0))
+    for each in candidates:
         if (first := merged.setdefault(key_of(field.node, each.value), each)) is not each:
             first.places, first.mentions = first.places + each.places, first.mentions | each.mentions
             first.cues["inside elsewhere"] = first.cues.get("inside elsewhere") or each.cues["inside"]
-            first.cues |= {
-                name: max(size, first.cues[name])
-                for name, size in each.cues.items()
-                if name.startswith("model's")
-            }
+            for name in (name for name in each.cues if name.startswith("model's")):
+                first.cues[name] = max(each.cues[name], first.cues[name])
     return list(merged.values())
 
 

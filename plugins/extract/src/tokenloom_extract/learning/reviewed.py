@@ -13,13 +13,13 @@ import tokenloom
 from tokenloom_documents import Document
 from tokenloom_values import Conventions, Values
 
+from ..forms import Typing, dense, refusal
 from ..page.layout import Span
 from ..page.source import Source
-from ..shapes import NUMBER_KINDS, Node, Path
+from ..shapes import NUMBER_KINDS, Node
 from .fields import key_of
 
 _SPANS = TypeAdapter(dict[str, Span])
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class Reviewed(NamedTuple):
@@ -53,76 +53,45 @@ def about(number: int) -> Iterator[None]:
         raise
 
 
-def digest_of(reviewed: Iterable[Any]) -> str:
+def digest_of(reviewed: Iterable[Reviewed]) -> str:
     """It tells whether something was learned from just these."""
     digest = hashlib.sha256()
-    for each in reviewed:
-        _, source, data, spans = each if isinstance(each, Reviewed) else next(reviewed_from([each]))
+    for _, source, data, spans in reviewed:
         name = source.text if isinstance(source, Document) else source
         digest.update(json.dumps([name, data, spans], default=str).encode())
     return digest.hexdigest()[:16]
 
 
-def tidied(node: Node, data: Any, source: Source, conventions: Conventions, path: Path = ()) -> Any:
+def tidied(root: Node, data: Any, source: Source, conventions: Conventions) -> Any:
     """JSON data. A date or a number may be spelled as in the text, and what is left out is absent."""
-    if data is None or data != data or (isinstance(data, str) and not data.strip()):
-        return None
-    if node.members:
-        if not isinstance(data, dict):
-            raise _refusal(path, f"expected the fields {', '.join(node.members)}", data)
-        for name in data.keys() - node.members.keys():
-            raise _refusal(path, tokenloom.unknown_name("field", name, node.members))
-        return {
-            name: tidied(each, data.get(name), source, conventions, (*path, name))
-            for name, each in node.members.items()
-        }
-    if node.item:
-        if not isinstance(data, list):
-            raise _refusal(path, "expected a list", data)
-        items = (tidied(node.item, each, source, conventions, (*path, at)) for at, each in enumerate(data))
-        return [each for each in items if each is not None]
-    if isinstance(data, dict | list):
-        raise _refusal(path, "expected a single value", data)
-    if node.kind in ("label", "boolean"):
-        return _label(node, data, path)
-    if node.is_parsed:
-        return _figure(node, data, source, conventions, path)
-    return str(data) if node.kind == "string" else data
+    value = (reader := _Reviewing(conventions, source)).read(root, data)
+    for pointer, reason in reader.reasons.items():
+        raise tokenloom.OptionError(f"{pointer or 'its values'}: {reason}")
+    return dense(root, value)
 
 
-def _label(node: Node, data: Any, path: Path) -> Any:
-    choices = node.labels or _TRUTHS
-    text = str(data).strip()
-    alike = [value for name, value in choices.items() if name.casefold() == text.casefold()]
-    if text not in choices and len(alike) != 1:
-        raise _refusal(path, f"expected one of {', '.join(choices)}", data)
-    return choices[text] if text in choices else alike[0]
+class _Reviewing(Typing):
+    """Nobody is there to ask, and a figure is more often a value than a spelling."""
 
+    def __init__(self, conventions: Conventions, source: Source) -> None:
+        super().__init__(conventions)
+        self._source = source
 
-def _figure(node: Node, data: Any, source: Source, conventions: Conventions, path: Path) -> Any:
-    if node.kind in NUMBER_KINDS and type(data) in (int, float):
-        return data
-    text, mentions = " ".join(str(data).split()), source.values.find(node.kind)
-    if any(
-        key_of(node, text) == key_of(node, value)
-        for each in mentions
-        for value in each[2:4]
-        if value is not None
-    ):
-        return text
-    spelled = [each for each in mentions if source.layout.phrase(each[:2]) == text]
-    if not spelled and node.kind in NUMBER_KINDS and key_of(node, text) != text.casefold():
-        return text
-    if not (found := spelled or Values(text, conventions).find(node.kind)):
-        raise _refusal(path, f"expected a {node.kind.replace('integer', 'whole number')}", data)
-    mention = max(found, key=lambda each: each.end - each.start)
-    if mention.rival is not None and mention.option:
-        raise _refusal(
-            path, f"{text!r} may be {mention.value} or {mention.rival}: write it so, or set {mention.option}"
-        )
-    return mention.value
-
-
-def _refusal(path: Path, reason: str, *data: Any) -> tokenloom.OptionError:
-    got = f" (got {data[0]!r:.80})" if data else ""
-    return tokenloom.OptionError(f"{tokenloom.json_pointer(path) or 'its values'}: {reason}{got}")
+    def meant(self, node: Node, value: Any) -> Any:
+        if not node.is_parsed or isinstance(value, dict | list):
+            return super().meant(node, value)
+        if node.kind in NUMBER_KINDS and type(value) in (int, float):
+            return value
+        text, mentions = " ".join(str(value).split()), self._source.values.find(node.kind)
+        readings = (it for each in mentions for it in (each.value, each.rival) if it is not None)
+        spelled = [each for each in mentions if self._source.layout.phrase((each.start, each.end)) == text]
+        is_a_number = node.kind in NUMBER_KINDS and key_of(node, text) != text.casefold()
+        if key_of(node, text) in (key_of(node, each) for each in readings) or (is_a_number and not spelled):
+            return text
+        if not (found := spelled or Values(text, self.conventions).find(node.kind)):
+            raise ValueError(refusal(node, value))
+        whole = max(found, key=lambda each: each.end - each.start)
+        if whole.rival is not None and whole.option:
+            both = f"{whole.value} or {whole.rival}"
+            raise ValueError(f"{text!r} may be {both}: write it so, or set {whole.option}")
+        return whole.value

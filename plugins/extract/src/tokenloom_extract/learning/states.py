@@ -55,17 +55,12 @@ class States(NamedTuple):
 
 
 def read_states(brief: Brief, words: Words, prompts: Iterable[tuple[Span, list[int]]]) -> States:
-    """`prompts` has each piece of the text with its prompt."""
-    return states_from(words, (_of_a_piece(brief, words, *each) for each in prompts))
-
-
-def states_from(words: Words, pieces: Iterable[tuple[Span, Floats, Indexes]]) -> States:
-    """A piece has its tokens' states, and the byte of the piece at which each token ends.
+    """`prompts` has each piece of the text with its prompt.
 
     A word that two pieces hold is taken from the first, where more of what precedes it was seen.
     """
     codes, means, steps, tokens, count = [], [], [], list[tuple[int, int]](), 0
-    for (start, end), rows, ends in pieces:
+    for (start, end), rows, ends in (_of_a_piece(brief, words, *each) for each in prompts):
         offsets = np.cumsum([0, *(len(letter.encode()) for letter in words.text[start:end])])
         own = [word for word in range(len(tokens), len(words)) if words.starts[word] < end]
         edges = np.array([(words.starts[each], words.ends[each]) for each in own], np.intp).reshape(-1, 2)
@@ -90,6 +85,7 @@ def signature_of(model: tokenloom.Model) -> Floats:
 
 
 def _of_a_piece(brief: Brief, words: Words, piece: Span, prompt: list[int]) -> tuple[Span, Floats, Indexes]:
+    """Its span without blanks, its tokens' states, and the byte of the piece at which each token ends."""
     vocab, text = brief.model.vocab, words.text[slice(*piece)]
     start = piece[0] + len(text) - len(text.lstrip())
     data, blank = text.strip().encode(), brief.blank_prompts[words.source.layout.is_form]

@@ -9,12 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .evidence import Evidence
-from .examples import Example
+from .evidence import Evidence, Example
 from .fields import Field
 from .locating import Due
-from .states import States
-from .words import Floats, Indexes, Words
+from .words import PLACE_COUNT, Floats, Indexes
 
 INSIDE, FIRST, LAST = range(3)
 _MOST_WORDS, _WORDS_AT_ONCE = 2600, 1024
@@ -33,14 +31,14 @@ class Linear(NamedTuple):
 class Tagger(NamedTuple):
     words: Linear
     """Three columns for each copied field: that a word is inside its value, is the first, and is the last."""
-    labels: Mapping[str, Linear]
+    labels: Mapping[Field, Linear]
 
     def tag(self, evidence: Evidence) -> Floats:
         """By word, column and field."""
-        words, states = evidence.words, evidence.states
-        chunks = np.array_split(np.arange(len(words)), len(words) // _WORDS_AT_ONCE + 1)
-        scores = np.vstack([self.words(_features(words, states, chunk)) for chunk in chunks])
-        return scores.reshape(len(words), 3, self.words.bias.size // 3)
+        count = len(evidence.words)
+        chunks = np.array_split(np.arange(count), count // _WORDS_AT_ONCE + 1)
+        scores = np.vstack([self.words(_features(evidence, chunk)) for chunk in chunks])
+        return scores.reshape(count, 3, self.words.bias.size // 3)
 
 
 class Training:
@@ -50,12 +48,11 @@ class Training:
         self._fields, self._examples = [each for each in fields if each.node.is_copied], examples
         self._samples = _sampled(examples) if self._fields else [np.zeros(1, np.intp)] * len(examples)
         sizes = list(map(len, self._samples))
-        first = examples[0]
-        width = _features(first.words, first.states, np.zeros(1, np.intp)).shape[1]
-        rows = np.empty((sum(sizes), width), np.float32)
+        width = examples[0].states.means.shape[1]
+        rows = np.empty((sum(sizes), 2 * width + PLACE_COUNT), np.float32)
         for example, sample, end in zip(examples, self._samples, np.cumsum(sizes), strict=True):
-            rows[end - len(sample) : end] = _features(example.words, example.states, sample)
-        emphasis = np.repeat([1, _NEXT_TOKEN_WEIGHT], first.states.means.shape[1])
+            rows[end - len(sample) : end] = _features(example, sample)
+        emphasis = np.repeat([1, _NEXT_TOKEN_WEIGHT], width)
         self._words = _Ridge(rows, np.repeat(range(len(examples)), sizes), emphasis)
         self._labels = {each: _labelled(each, examples) for each in fields if not each.node.is_copied}
         self._shares: dict[Due, Sequence[float]] = {}
@@ -63,8 +60,7 @@ class Training:
 
     def fit(self, without: Collection[int] = ()) -> Tagger:
         labels = {
-            field.name: ridge.fit(targets, without, _LABEL_PENALTY)
-            for field, (ridge, targets) in self._labels.items()
+            field: ridge.fit(due, without, _LABEL_PENALTY) for field, (ridge, due) in self._labels.items()
         }
         return Tagger(self._words.fit(self._targets, without, _PENALTY), labels)
 
@@ -84,9 +80,8 @@ class Training:
         self._targets = self._all_targets()
 
     def _all_targets(self) -> Floats:
-        return np.vstack(
-            [self._targets_of(each)[own] for each, own in zip(self._examples, self._samples, strict=True)]
-        )
+        pairs = zip(self._examples, self._samples, strict=True)
+        return np.vstack([self._targets_of(each)[sample] for each, sample in pairs])
 
     def _targets_of(self, example: Example) -> Floats:
         targets = np.zeros((len(example.words), 3, max(len(self._fields), 1)), np.float32)
@@ -122,15 +117,14 @@ class _Ridge:
             # The constant leaves the mean of a subset free, since the rows were centred all together.
             kernel = self._kernel[np.ix_(kept, kept)]
             kernel += 1
-            duals[kept] = (
-                KernelRidge(alpha=penalty, kernel="precomputed").fit(kernel, targets[kept] - usual).dual_coef_
-            )
+            ridge = KernelRidge(alpha=penalty, kernel="precomputed")
+            duals[kept] = ridge.fit(kernel, targets[kept] - usual).dual_coef_
         weights = (duals.T @ self._rows * self._scales).T
         return Linear(weights, usual + duals.sum(0) - self._means @ weights)
 
 
-def _features(words: Words, states: States, chosen: Indexes) -> Floats:
-    return np.hstack([states.of_words(chosen), words.places[chosen]])
+def _features(evidence: Evidence, chosen: Indexes) -> Floats:
+    return np.hstack([evidence.states.of_words(chosen), evidence.words.places[chosen]])
 
 
 def _labelled(field: Field, examples: Sequence[Example]) -> tuple[_Ridge, Floats]:
@@ -154,7 +148,7 @@ def _sampled(examples: Sequence[Example]) -> list[Indexes]:
     for example in examples:
         words, worth = example.words, np.ones(len(example.words))
         worth[[word[0].isdigit() for word in words.folded]] = 2
-        guesses = (each for opinion in example.evidence.opinions.values() for each in opinion.guesses)
+        guesses = (each for opinion in example.opinions.values() for each in opinion.guesses)
         for parts in (parts for each in guesses if each.chance > 0.05 for parts in each.places):
             worth[words.within(parts)] = 8
         values = [words.within(parts) for due in example.dues for parts in due.places]

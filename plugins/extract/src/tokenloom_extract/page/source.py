@@ -6,7 +6,8 @@ from functools import cached_property
 from tokenloom_documents import Document
 from tokenloom_values import Conventions, Mention, Values
 
-from .layout import Layout, Span
+from ..shapes import Node
+from .layout import Layout, Parts, Span
 from .sums import Sums
 
 
@@ -14,6 +15,7 @@ class Source:
     def __init__(self, document: Document, conventions: Conventions) -> None:
         self.document, self.text, self.layout = document, document.text, Layout(document)
         self.values = Values(document.text, conventions)
+        self._places: dict[str, dict[Parts, Mention]] = {}
 
     @cached_property
     def sums(self) -> Sums:
@@ -30,6 +32,12 @@ class Source:
         found = self.values.find(kind)
         first, last = (bisect_left(found, place, key=lambda each: each.start) for place in bounds)
         return found[first:last]
+
+    def mentions_by_place(self, node: Node) -> dict[Parts, Mention]:
+        """All that a field of numbers, dates or times may be."""
+        if node.is_parsed and node.kind not in self._places:
+            self._places[node.kind] = {((it.start, it.end),): it for it in self.values.find(node.kind)}
+        return self._places.get(node.kind, {})
 
     def lines_from_a_date(self, place: int) -> int:
         """From the nearest of the first few."""

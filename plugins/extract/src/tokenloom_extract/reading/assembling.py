@@ -44,7 +44,9 @@ class Assembly:
         if refusals and refusals.keys() == self._ambiguities.keys():
             raise AmbiguousValueError(extraction, list(refusals), *self._ambiguities[next(iter(refusals))])
         if refusals:
-            raise ExtractionError(extraction, list(refusals))
+            error = ExtractionError(extraction, list(refusals))
+            error.missing = tuple(at for at in self._refusals if at not in self._ambiguities)
+            raise error
         return extraction
 
     def _place(self, parts: Parts) -> Place | None:
@@ -80,15 +82,14 @@ class Assembly:
     def _value(self, node: Node, found: Finding, pointer: str) -> Any:
         if found.value is None:
             kind = "value" if node.kind in ("string", "free") else node.kind
-            reason = f"the text has no {kind} for this required field; let it be None"
+            reason = f"the text has no {kind} for this required field; make it optional"
             self._refusals[pointer] = self._notes.get(pointer or "/", reason)
         elif (mention := found.mention) and mention.rival is not None and mention.option:
             self._kept[pointer] = replace(found, confidence=0.0)
             self._ambiguities[pointer] = (mention.value, mention.rival), mention.option
             words = f"{self._document.text[mention.start : mention.end]!r}" if found.parts else "it"
-            self._refusals[pointer] = (
-                f"{words} may be {mention.value} or {mention.rival}; set {mention.option}"
-            )
+            readings = f"{mention.value} or {mention.rival}"
+            self._refusals[pointer] = f"{words} may be {readings}; set {mention.option}"
             return None
         return found.value
 

@@ -1,6 +1,6 @@
 """What all the texts of one call share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import tokenloom
@@ -10,7 +10,7 @@ from ..asking.writing import value_grammar
 from ..options import ExtractOptions
 from ..shapes import Node, Shape
 from ..weighing.roles import roles_of
-from ..weighing.weights import Weights
+from ..weighing.weights import fitted_weights
 
 _ANSWER_TOKENS, _LEAST_PIECE_TOKENS = 128, 32
 
@@ -24,10 +24,8 @@ class Leaning(NamedTuple):
 
 
 class Brief:
-    def __init__(
-        self, model: tokenloom.Model, shape: Any, options: Mapping[str, Any], weights: Weights
-    ) -> None:
-        self.model, self.weights = model, weights
+    def __init__(self, model: tokenloom.Model, shape: Any, options: Mapping[str, Any]) -> None:
+        self.model, self.weights = model, fitted_weights()
         self.options, self.shape = ExtractOptions(**options), Shape(shape)
         root = self.shape.root
         root.name = "items" if root.item else "value"
@@ -41,23 +39,16 @@ class Brief:
         self.leanings: dict[Node, Leaning] = {}
         """Found when first needed."""
         self.prompter = Prompter(model, root, self.options)
-        self.grammars = dict(self._free_grammars(root))
+        free = (node for _, node in self.shape.every_node() if node.kind == "free")
+        self.grammars = {node: value_grammar(model, node.schema) for node in free}
         self.blank_prompts = {each: self.prompter.prompt("", is_form=each) for each in (False, True)}
         fixed = max(map(len, self.blank_prompts.values()))
         # A list is written out after the text.
-        room = (model.n_ctx - fixed - _ANSWER_TOKENS) // (
-            2 if any(node.item for _, node in root.parts()) else 1
-        )
+        copies = 2 if any(node.item for node in self.keys) else 1
+        room = (model.n_ctx - fixed - _ANSWER_TOKENS) // copies
         if room < _LEAST_PIECE_TOKENS:
             raise tokenloom.OptionError(
                 f"the instructions, fields and examples take {fixed} tokens, which leaves no room for "
                 f"a text in a context of {model.n_ctx}: raise n_ctx"
             )
         self.piece_tokens = min(self.options.piece_tokens, room)
-
-    def _free_grammars(self, parent: Node) -> Iterator[tuple[Node, tokenloom.Grammar[Any]]]:
-        for _, node in parent.parts():
-            if node.item:
-                yield from self._free_grammars(node.item)
-            elif node.kind == "free":
-                yield node, value_grammar(self.model, node.schema)

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from ..page.layout import Layout, Parts, Span, overlap
+from ..page.layout import Layout, Span, overlap
 from ..shapes import Node
 from ..weighing.cues import MOST_PLACES
 from ..weighing.rivalry import are_rivals
-from ..weighing.weights import Candidate, Cues, Question, clipped, logit, missed
+from ..weighing.weights import Candidate, Cues, clipped, logit, missed
 from .brief import Brief
 from .claims import Claim
-from .findings import LEAST_CHANCE, Finding
+from .findings import LEAST_CHANCE, Finding, Taken
 
 _LEAST_REQUIRED = 0.1
 # Log-odds of null.
@@ -32,13 +32,10 @@ def choose(
         ranked += [(each, node) for each in within_bounds(node, claim.candidates) if each.chance > least]
     ranked.sort(key=lambda pair: (not pair[1].is_certain or pair[0].chance < LEAST_CHANCE, -pair[0].chance))
     chosen = {node: uncopied(brief, node, claim, row) for node, claim in claims.items() if not node.is_copied}
-    taken: list[Parts] = []
+    taken = Taken()
     for each, node in ranked:
-        others = [] if node.overlapping else taken
-        free = (parts for parts in each.places if not any(overlap(parts, other) for other in others))
-        if node not in chosen and (parts := next(free, None)):
+        if node not in chosen and (parts := taken.take(node, each.places)):
             chosen[node] = Finding.of(each, parts, layout)
-            others.append(parts)
     for each, node in ranked:
         if node.is_certain and (node not in chosen or each.chance > 4 * chosen[node].confidence):
             chosen[node] = Finding.of(each, each.places[0], layout)
@@ -55,7 +52,7 @@ def uncopied(brief: Brief, node: Node, claim: Claim, row: Span | None = None) ->
         return Finding(best and best.value, chance)
     own: Cues = {"own": logit(chance)}
     candidate = Candidate(best.value, cues={"value": 1, **own}) if best else missed(own)
-    none = brief.weights.weigh(Question(("choice",), [node], [candidate], row))
+    none = brief.weights.weigh(("choice",), [node], [candidate], row)
     return Finding(candidate.value, 1 - none if best else none)
 
 
@@ -74,14 +71,10 @@ def _weigh(brief: Brief, layout: Layout, claims: Mapping[Node, Claim], row: Span
     """Gives each candidate its chance, alone and then beside the other fields'. Returns those of absence."""
     setting = "row" if row else "form" if layout.is_form else "prose"
     few = ["few fields"] if setting == "prose" and len(brief.keys) <= _FEW_FIELDS else []
-
-    def ask(node: Node, *groups: str) -> float:
-        candidates = claims[node].candidates
-        return brief.weights.weigh(Question(groups, [node] * len(candidates), candidates, row))
-
-    absent = {
-        node: ask(node, "field", "figures" if node.is_parsed else "words", setting, *few) for node in claims
-    }
+    absent = {}
+    for node, claim in claims.items():
+        groups = ("field", "figures" if node.is_parsed else "words", setting, *few)
+        absent[node] = brief.weights.weigh(groups, [node], claim.candidates, row)
     firsts = [(node, each) for node, claim in claims.items() for each in claim.candidates if each.places]
     likely = [(node, each) for node, each in firsts if each.chance > _LEAST_RIVAL_CHANCE]
     sureness = sum(each.chance**2 for _, each in likely) / (sum(each.chance for _, each in likely) or 1)
@@ -96,7 +89,7 @@ def _weigh(brief: Brief, layout: Layout, claims: Mapping[Node, Claim], row: Span
             else:
                 seconds.append(missed(cues))
         claim.candidates = seconds
-        absent[node] = ask(node, "field again", f"{setting} again")
+        absent[node] = brief.weights.weigh(("field again", f"{setting} again"), [node], seconds, row)
     return absent
 
 

@@ -1,7 +1,6 @@
 """Lists of copied values. Each proposes runs of the text, and a run goes to the list that it suits best."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -14,10 +13,10 @@ from ..page.layout import Parts, overlap
 from ..page.source import Source
 from ..shapes import Node
 from ..weighing.cues import LEAST_LOGPROB, place_cues, score_cues
-from ..weighing.weights import Candidate, Cues, Question, clipped
+from ..weighing.weights import Candidate, Cues, clipped
 from .brief import Brief
 from .claims import Claim
-from .findings import LEAST_CHANCE, Finding, Found
+from .findings import LEAST_CHANCE, Finding, Found, Taken
 from .passage import Passage, has_its_form
 from .serial import LEAST_FIRST_ODDS, MOST_STRAYS, Serial
 
@@ -65,19 +64,14 @@ class Contest:
 
     def decide(self) -> dict[Node, Found]:
         items: dict[Node, list[Finding]] = {node: [] for node in self._keys}
-        emptiness = dict.fromkeys(self._keys, 1.0)
-        taken: dict[Node | None, set[int]] = defaultdict(set)
+        emptiness, taken = dict.fromkeys(self._keys, 1.0), Taken()
         for each, node in sorted(self._weighed(), key=lambda pair: -pair[0].chance):
             emptiness[node] *= 1 - each.chance
             self.claims[node].candidates.append(each)
             is_needed = len(items[node]) < node.schema.get("minItems", 0)
-            letters = {place for span in each.places[0] for place in range(*span)}
-            others = taken[node if node.overlapping else None]
-            if each.chance > (_LEAST_NEEDED_CHANCE if is_needed else LEAST_CHANCE) and others.isdisjoint(
-                letters
-            ):
-                others |= letters
-                items[node].append(Finding.of(each, each.places[0], self._source.layout))
+            least = _LEAST_NEEDED_CHANCE if is_needed else LEAST_CHANCE
+            if each.chance > least and (parts := taken.take(node, each.places[:1])):
+                items[node].append(Finding.of(each, parts, self._source.layout))
         return {
             node: [*sorted(found, key=lambda each: each.parts)] or Finding(None, emptiness[node])
             for node, found in items.items()
@@ -131,7 +125,7 @@ class Contest:
             rivals = [node for node in options if not node.overlapping]
             for nodes in filter(None, [rivals, *([node] for node in options if node.overlapping)]):
                 groups = ("member", "rival" if len(nodes) > 1 else "sole")
-                self._brief.weights.weigh(Question(groups, nodes, [options[node] for node in nodes]))
+                self._brief.weights.weigh(groups, nodes, [options[node] for node in nodes])
             yield from ((each, node) for node, each in options.items())
 
     def _cues(self, node: Node, proposal: _Proposal, around: float) -> Cues:

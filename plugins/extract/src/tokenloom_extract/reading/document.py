@@ -41,7 +41,7 @@ class Reading:
         """All that was weighed for each single value and list of copied values."""
         self.prompt: list[int] | None = None
         """None if there is nothing to ask."""
-        self._first_prompt: list[int] | None = None
+        self._prompt: dict[Span, list[int]] = {}
 
     def ask(self, wanted: Collection[Node]) -> None:
         """Does what needs no model, so that the decode loop does not wait for it."""
@@ -52,8 +52,7 @@ class Reading:
         self._tabular = [node for node in self._others if source.layout.is_form and _is_flat(node)]
         self._lines = Lines(source) if self._tabular else None
         for node in self._singles:
-            if node.is_parsed:
-                source.values.find(node.kind)
+            source.mentions_by_place(node)
         self.prompt = self.prompt_of(self.pieces[0]) if self.pieces and nodes else None
 
     @property
@@ -61,13 +60,10 @@ class Reading:
         return {"search": _Reader(steps=self._run), "samplers": "greedy", "drafter": "none"}
 
     def prompt_of(self, piece: Span) -> list[int]:
-        if piece == self.pieces[0] and self._first_prompt:
-            return self._first_prompt
-        prompt = self._brief.prompter.prompt(
-            self.source.text[slice(*piece)], is_form=self.source.layout.is_form
-        )
-        self._first_prompt = prompt if piece == self.pieces[0] else self._first_prompt
-        return prompt
+        if piece not in self._prompt:
+            text, is_form = self.source.text[slice(*piece)], self.source.layout.is_form
+            self._prompt = {piece: self._brief.prompter.prompt(text, is_form=is_form)}
+        return self._prompt[piece]
 
     def _run(self, root: tokenloom.Branch) -> tokenloom.SearchSteps:
         yield [root]
@@ -156,11 +152,7 @@ def _is_flat(node: Node) -> bool:
 def _undisputed(node: Node, tables: dict[Node, Table]) -> dict[int, float]:
     """A line that two lists want goes to the surer."""
     own = tables[node].rows
-    rivals = (
-        [own]
-        if node.overlapping
-        else [table.rows for other, table in tables.items() if not other.overlapping]
-    )
+    rivals = [own] if node.overlapping else [it.rows for other, it in tables.items() if not other.overlapping]
     return {line: own[line] for line in own if max(rivals, key=lambda rows: rows.get(line, 0)) is own}
 
 

@@ -1,8 +1,11 @@
 """What was decided for a field, and for the objects and lists that hold it."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
+
+from typing_extensions import TypeAliasType
 
 from tokenloom_values import Mention
 
@@ -33,7 +36,23 @@ class Finding:
         return cls(value, candidate.chance, parts, mention)
 
 
-Found: TypeAlias = "Finding | dict[str, Found] | list[Found]"
+class Taken:
+    """The letters that values have. No two share any, but a field that may overlap avoids only its own."""
+
+    def __init__(self) -> None:
+        self._letters: dict[Node | None, set[int]] = defaultdict(set)
+
+    def take(self, node: Node, places: Iterable[Parts]) -> Parts | None:
+        """The first of the places that is free."""
+        others = self._letters[node if node.overlapping else None]
+        for parts in places:
+            if others.isdisjoint(letters := [letter for span in parts for letter in range(*span)]):
+                others.update(letters)
+                return parts
+        return None
+
+
+Found = TypeAliasType("Found", "Finding | dict[str, Found] | list[Found]")
 
 
 def findings_in(found: Found) -> Iterator[Finding]:

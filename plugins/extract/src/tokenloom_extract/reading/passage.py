@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import regex
 
 import tokenloom
-from tokenloom_values import Mention
 
 from ..asking.index import Index, atoms_of
 from ..asking.probing import Probe
@@ -40,8 +39,7 @@ class Passage:
         return self._indexes[key]
 
     def candidates(self, node: Node, probe: Probe) -> Iterator[Candidate]:
-        found = self.source.mentions(node.kind, self.bounds) if node.is_parsed else []
-        mentions: dict[Parts, Mention] = {((each.start, each.end),): each for each in found}
+        mentions = self.source.mentions_by_place(node)
         for places, score in probe.values.items():
             if node.kind == "label":
                 yield Candidate(list(node.labels.values())[places[0][0][0]], [], score)

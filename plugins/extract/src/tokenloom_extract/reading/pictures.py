@@ -1,11 +1,12 @@
 """Values from a picture. There is no text to ground them in, but dates and amounts are still copied first."""
 
+import asyncio
 import os
-from collections.abc import Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol
 
 import tokenloom
-from tokenloom_documents import Document
+from tokenloom_documents import Document, NeedsOcrError, format_of
 from tokenloom_values import Values
 
 from ..results import Extraction
@@ -30,6 +31,36 @@ def is_file(source: Any) -> bool:
     return isinstance(source, os.PathLike | bytes) or hasattr(source, "getpixel")
 
 
+class Picture(NamedTuple):
+    """One in which no text was read. It is left to the model's own eyes."""
+
+    image: Any
+    error: NeedsOcrError | None
+
+    def document(self) -> Document:
+        """For a model that has none."""
+        if self.error:
+            raise self.error
+        return Document("")
+
+
+def text_or_picture(file: Any, read: Callable[[], Document]) -> Document | Picture:
+    try:
+        document = read()
+    except NeedsOcrError as error:
+        if format_of(file) != "picture":
+            raise
+        return Picture(file, error)
+    return document if document.text or format_of(file) != "picture" else Picture(file, None)
+
+
+def can_see(model: tokenloom.Model) -> bool:
+    try:
+        return tokenloom.load_projector(model).sees
+    except tokenloom.OptionError:
+        return False
+
+
 class PictureReading:
     def __init__(self, brief: Brief, picture: Any) -> None:
         if brief.options.examples:
@@ -38,14 +69,21 @@ class PictureReading:
         fields = [_described(path, node) for path, node in brief.shape.root.parts() if path]
         request = [brief.options.instructions, "Copy these from the picture, as JSON.", *fields]
         text = {"type": "text", "text": "\n".join(filter(None, request))}
-        self.messages = [{"role": "user", "content": [{"type": "image", "image": picture}, text]}]
-        self.request: dict[str, Any] = {
+        self._messages = [{"role": "user", "content": [{"type": "image", "image": picture}, text]}]
+        self._request: dict[str, Any] = {
             "grammar": _schema_of(brief.shape.root),
             **{"temperature": 0, "enable_thinking": False, "confidence": True, "confidence_threshold": 0},
             "end_loops": True,
         }
 
-    def finish(self, reply: tokenloom.Reply[Any]) -> Extraction[Any]:
+    def finish(self) -> Extraction[Any]:
+        return self._assembled(self._brief.model.chat(self._messages, **self._request))
+
+    async def afinish(self) -> Extraction[Any]:
+        reply = await self._brief.model.achat(self._messages, **self._request)
+        return await asyncio.to_thread(self._assembled, reply)
+
+    def _assembled(self, reply: tokenloom.Reply[Any]) -> Extraction[Any]:
         if not reply.complete:
             raise tokenloom.GenerationError("the picture's values did not fit in the context: raise n_ctx")
         found = self._found(self._brief.shape.root, reply.value, (), reply.result.notes["confidence"])

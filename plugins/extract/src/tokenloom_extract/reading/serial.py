@@ -1,6 +1,7 @@
 """A list whose items are read in turn, each after those before it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import tokenloom
@@ -10,7 +11,7 @@ from ..asking.prompting import quoted, spelled
 from ..page.layout import Parts, overlap
 from ..shapes import Node
 from ..weighing.cues import place_cues, score_cues
-from ..weighing.weights import Candidate, Cues, Question, clipped, logit, missed
+from ..weighing.weights import Candidate, Cues, clipped, logit, missed
 from .brief import Brief
 from .choosing import uncopied
 from .claims import Claim, claim
@@ -130,38 +131,30 @@ class Serial:
             }
             each.cues["from its item" if own else "from the last item"] = math.log1p(distance / 20)
             each.cues["backwards"] = start < last and not own
-        question = Question(
-            ("part",), [node] * (len(candidates) + 1), [*candidates, missed(cues)], own[0][0] if own else None
-        )
-        absent, best = self._brief.weights.weigh(question), max(candidates, key=lambda each: each.chance)
+        row = own[0][0] if own else None
+        absent = self._brief.weights.weigh(("part",), [node], [*candidates, missed(cues)], row)
+        best = max(candidates, key=lambda each: each.chance)
         if best.chance < LEAST_CHANCE and not node.is_certain and (own or options.null_logit > 0):
             return Finding(None, absent)
         return Finding.of(best, best.places[0], self._layout)
 
-    def _reconsidered(self, found: dict[Node, Found]) -> dict[Node, Found]:
+    def _reconsidered(self, found: dict[Node, Found]) -> Iterator[tuple[Node, Found]]:
         """A value is the likelier, the more of its item was found. A heading has words, and no figures."""
         copied = {node: each for node, each in found.items() if node.is_copied and isinstance(each, Finding)}
         chances = {node: each.confidence if each.parts else 0 for node, each in copied.items()}
         figures = [chance for node, chance in chances.items() if node.is_parsed]
-        shared: Cues = {
-            "value": 1,
+        shared = {
+            "value": 1.0,
             "no figures": bool(figures) and not any(figures),
             "form": self._layout.is_form,
         }
-        again: dict[Node, Found] = {}
         for node, each in copied.items():
             if each.parts:
-                others = [chance for other, chance in chances.items() if other is not node] or [
-                    each.confidence
-                ]
-                cues = {
-                    "alone": logit(each.confidence),
-                    "others": sum(others) / len(others),
-                    "best other": max(others),
-                }
-                question = Question(("part again",), [node], [Candidate(each.value, cues=shared | cues)])
-                again[node] = replace(each, confidence=1 - self._brief.weights.weigh(question))
-        return again
+                others = [chances[other] for other in chances if other is not node] or [each.confidence]
+                cues = shared | {"alone": logit(each.confidence)}
+                cues |= {"others": sum(others) / len(others), "best other": max(others)}
+                none = self._brief.weights.weigh(("part again",), [node], [Candidate(each.value, cues=cues)])
+                yield node, replace(each, confidence=1 - none)
 
 
 def merge(items: list[Found], more: list[Found]) -> None:
@@ -178,9 +171,8 @@ def merge(items: list[Found], more: list[Found]) -> None:
 def _are_twins(first: Found, second: Found) -> bool:
     ours, theirs = list(findings_in(first)), list(findings_in(second))
     if places := [each.parts for each in ours if each.parts]:
-        return 2 * sum(any(overlap(parts, other.parts) for other in theirs) for parts in places) >= len(
-            places
-        )
+        shared = sum(any(overlap(parts, other.parts) for other in theirs) for parts in places)
+        return 2 * shared >= len(places)
     return [each.value for each in ours] == [each.value for each in theirs]
 
 

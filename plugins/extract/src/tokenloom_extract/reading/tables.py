@@ -9,7 +9,7 @@ from ..page.lines import Lines
 from ..page.source import Source
 from ..shapes import NUMBER_KINDS, Node
 from ..weighing.cues import likeness
-from ..weighing.weights import Candidate, Cues, Question, logit
+from ..weighing.weights import Candidate, Cues, logit
 from .brief import Brief
 
 _LEAST_ROW_CHANCE = 0.45
@@ -33,8 +33,8 @@ class Table:
         special = "priced line" if seeds is None else "other line"
 
         def chance_of(line: int, cues: Cues, *groups: str) -> float:
-            question = Question(groups, [node], [Candidate(line, cues=cues)], self._layout.line_span(line))
-            return 1 - brief.weights.weigh(question)
+            rivals = [Candidate(line, cues=cues)]
+            return 1 - brief.weights.weigh(groups, [node], rivals, self._layout.line_span(line))
 
         self._alone = {}
         for line in lines.eligible:

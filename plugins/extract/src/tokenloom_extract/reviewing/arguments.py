@@ -8,7 +8,7 @@ import tokenloom
 from tokenloom.cli import arguments as shared
 from tokenloom_batch import imported_class
 
-from .review import Review
+from .finished import FinishedJob
 
 
 def add_shape_arguments(parser: ArgumentParser, *, required: bool) -> None:
@@ -33,12 +33,8 @@ def add_review_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "The model and the class are those of the job, unless they are given."
 
 
-def overrides_from(arguments: Namespace, registry: tokenloom.Registry) -> dict[str, Any]:
+def job_from(arguments: Namespace, registry: tokenloom.Registry) -> FinishedJob:
     if arguments.verbose:
         logging.getLogger("tokenloom.llama").setLevel(logging.INFO)
-    load = shared.given_options(arguments, tokenloom.LoadOptions)
-    return {"model": arguments.model, "shape": shape_from(arguments)[0], "registry": registry, **load}
-
-
-def review_from(arguments: Namespace, registry: tokenloom.Registry) -> Review:
-    return Review(arguments.output, **overrides_from(arguments, registry))
+    load, (shape, _) = shared.given_options(arguments, tokenloom.LoadOptions), shape_from(arguments)
+    return FinishedJob(arguments.output, model=arguments.model, shape=shape, registry=registry, **load)

@@ -1,38 +1,32 @@
 """The file of a job's corrections. Lines are only ever added to it, and a row's newest one holds."""
 
-import datetime
+import codecs
 import fcntl
 import logging
 import os
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-import tokenloom
 from tokenloom_batch import file_errors
 
-from ..records import Keyed, SourceFile, key_for
-
-_VERSION = 1
+from ..records import Keyed, SourceFile, stored
 
 _log = logging.getLogger("tokenloom")
 
 
-class _Versioned(BaseModel):
-    version: int = _VERSION
-
-
-class Correction(_Versioned):
+class Correction(BaseModel):
+    version: int = 1
     key: str
     alias: str
     name: str
     origin: Literal["review", "table"]
-    time: str = Field(
-        default_factory=lambda: datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-    )
+    time: str = Field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
     revision: int = 1
     is_conflict: bool = False
     """An attempt that came after another's. It is kept, but does not hold."""
@@ -48,8 +42,6 @@ class Correction(_Versioned):
     """The edits taken from the table, by its edition and their pointer, so that each counts once."""
     file: SourceFile | None = None
     text: str = ""
-    text_digest: str = Field("", exclude=True)
-    """In memory, it stands in for the text."""
     number: int = Field(0, exclude=True)
 
     def is_of(self, row: Keyed) -> bool:
@@ -57,16 +49,15 @@ class Correction(_Versioned):
         return self.key == row.key or self.has_text(row.record.get("text", ""))
 
     def has_text(self, text: str) -> bool:
-        return bool(text) and self.text_digest == key_for(text)
+        return bool(text) and self.text == text
 
 
 class Corrections:
     def __init__(self, path: Path) -> None:
         self.path, self.size = path, 0
         self.newest: dict[str, Correction] = {}
-        self._kin: dict[str, set[str]] = {}
-        self._lines = 0
-        self._file: BinaryIO | None = None
+        self._kin: dict[str | None, set[str]] = {}
+        self._numbers = count()
         self.refresh()
 
     def refresh(self) -> None:
@@ -74,29 +65,21 @@ class Corrections:
         with file_errors(f"cannot read {self.path}"):
             if (size := self.path.stat().st_size if self.path.exists() else 0) == self.size:
                 return
-            self.newest, self._kin, self._lines, self.size = {}, {}, 0, size
-            for line in self._read():
-                try:
-                    self._note(self._parsed(line))
-                except ValidationError:
-                    self._lines += 1
-                    if line.endswith(b"\n") and line.strip():
-                        _log.warning("line %d of %s is damaged, and is passed over", self._lines, self.path)
+            self.newest, self._kin = {}, {}
+            lines = self.path.read_bytes().removeprefix(codecs.BOM_UTF8).split(b"\n") if size else []
+            for number, line in enumerate(lines, start=1):
+                if correction := stored(Correction, line, self.path):
+                    self._note(correction)
+                elif line.strip() and number < len(lines):
+                    _log.warning("line %d of %s is damaged, and is passed over", number, self.path)
+            self.size = size
 
     def of(self, row: Keyed, present: Container[str]) -> Correction | None:
         """The row's own, or that of a row that is no longer `present` and had its name or its text."""
-        tag = key_for(row.record.get("text", "")) if row.alias == row.key and self._kin else row.alias
+        tag = row.record.get("text") or None if row.alias == row.key else row.alias
         gone = [self.newest[key] for key in self._kin.get(tag, ()) if key not in present]
         found = [*gone, *filter(None, [self.newest.get(row.key)])]
         return max(found, key=lambda each: (each.is_of(row), each.number), default=None)
-
-    def with_texts(self) -> Iterator[Correction]:
-        """The newest for each text, oldest first."""
-
-        wanted = {
-            *{each.text_digest: each.number for each in self.newest.values() if each.text_digest}.values()
-        }
-        return (self._parsed(line) for number, line in enumerate(self._read(), start=1) if number in wanted)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -115,31 +98,16 @@ class Corrections:
                     os.close(folder)
 
     def add(self, correction: Correction) -> None:
-        assert self._file is not None
         # A line that a crash tore must not swallow this one.
         is_torn = self.size and os.pread(self._file.fileno(), 1, self.size - 1) != b"\n"
         self._file.write(data := b"\n" * is_torn + correction.model_dump_json().encode() + b"\n")
         self._file.flush()
         self.size += len(data)
-        self._note(correction.model_copy())
-
-    def _read(self) -> Iterator[bytes]:
-        if self.size:
-            with self.path.open("rb") as file:
-                yield from (line.removeprefix(b"\xef\xbb\xbf") for line in file)
-
-    def _parsed(self, line: bytes) -> Correction:
-        if _Versioned.model_validate_json(line).version > _VERSION:
-            self.size = -1
-            raise tokenloom.OptionError(f"{self.path} was written by a newer tokenloom")
-        return Correction.model_validate_json(line)
+        self._note(correction)
 
     def _note(self, correction: Correction) -> None:
-        self._lines += 1
-        if correction.is_conflict:
-            return
-        correction.text_digest, correction.text = correction.text and key_for(correction.text), ""
-        self.newest.pop(correction.key, None)
-        correction.number, self.newest[correction.key] = self._lines, correction
-        tag = correction.text_digest if correction.alias == correction.key else correction.alias
-        self._kin.setdefault(tag, set()).add(correction.key)
+        if not correction.is_conflict:
+            self.newest.pop(key := correction.key, None)
+            correction.number, self.newest[key] = next(self._numbers), correction
+            tag = correction.text if correction.alias == key else correction.alias
+            self._kin.setdefault(tag, set()).add(key)

@@ -5,8 +5,7 @@ import tokenloom
 from tokenloom.cli import arguments as shared
 
 from ..learning.learner import evaluate
-from .arguments import add_review_arguments, overrides_from
-from .finished import FinishedJob
+from .arguments import add_review_arguments, job_from
 
 
 class _Wanted(tokenloom.Options):
@@ -21,13 +20,10 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
 
 def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     precision = _Wanted(**shared.given_options(arguments, _Wanted)).precision
-    job = FinishedJob(arguments.output, **overrides_from(arguments, registry))
-    job.take_in()
-    job.check_reviewed()
-    teacher = job.teacher
+    (job := job_from(arguments, registry)).take_in_table()
+    teacher = job.teacher(is_needed=True)
     with job.model() as model:
         learned = job.better(teacher.current(model))
-        pairs = teacher.pairs(teacher.lessons())
-        found = evaluate(model, pairs, job.shape, precision=precision, learned=learned, **teacher.options)
+        found = evaluate(model, teacher.pairs, job.shape, precision=precision, learned=learned, **job.options)
     print(json.dumps(found.as_data()) if arguments.json else found)
     return 0

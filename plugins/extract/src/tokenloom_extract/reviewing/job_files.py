@@ -3,7 +3,7 @@
 import fcntl
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -18,17 +18,19 @@ from .corrections import Corrections
 from .intake import take_in
 from .overlay import laid_over
 
+File = str | os.PathLike[str]
+
 _log = logging.getLogger("tokenloom")
 
 
 class JobFiles:
-    def __init__(self, output: str | os.PathLike[str]) -> None:
+    def __init__(self, output: File) -> None:
         self.output = path = Path(output)
         self.table = Table(path) if path.suffix.lower() in SUFFIXES else None
         # A table cannot hold spans or fingerprints, so the records stay beside it.
         self.records = Path(f"{path}.jsonl") if self.table else path
         self.unfinished = unfinished_records(self.records)
-        self.recipe, self.cache, self.learned, self._corrections, self._lock = (
+        self.recipe_file, self.cache, self.learned, self._corrections, self._lock_file = (
             Path(f"{path}.{end}") for end in ("job.json", "cache", "learned", "corrections.jsonl", "lock")
         )
 
@@ -46,13 +48,13 @@ class JobFiles:
         """All but the records."""
         tables = filter(None, [self.table, self.interim])
         views = [path for each in tables for path in (*each.files(root), each.memory_path)]
-        return [*views, self.recipe, self.cache, self.learned, self._corrections, self._lock]
+        return [*views, self.recipe_file, self.cache, self.learned, self._corrections, self._lock_file]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Whoever writes the records or the table holds this. To add a correction, one need not."""
         with file_errors(f"cannot write {self.output}"):
-            file = self._lock.open("ab")
+            file = self._lock_file.open("ab")
         with file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -66,22 +68,20 @@ class JobFiles:
                 yield
             finally:
                 if not os.fstat(file.fileno()).st_size:
-                    self._lock.unlink(missing_ok=True)
+                    self._lock_file.unlink(missing_ok=True)
 
     def take_in(self, table: Table, records: Path, root: Node | None) -> Inspection:
         with file_errors(f"cannot read {table.path}"):
             found = Inspection(table)
-            rows = keyed(read_records(records) if records.exists() else ())
-            if count := take_in(found, self.corrections, rows, root):
+            if count := take_in(found, self.corrections, keyed(read_records(records)), root):
                 _log.warning("rows reviewed in %s: %d, now in %s", table.path, count, self._corrections)
         return found
 
     def corrected(self, records: Path, root: Node) -> Iterator[Record]:
         self.corrections.refresh()
         present = {row.key for row in keyed(read_records(records))} if self.corrections.newest else set()
-        return (
-            laid_over(row, self.corrections.of(row, present), root) for row in keyed(read_records(records))
-        )
+        rows = keyed(read_records(records))
+        return (laid_over(row, self.corrections.of(row, present), root) for row in rows)
 
     def publish(self, root: Node, *, always: bool = False) -> None:
         """Unless `always`, a table that lacks nothing stays as a person saved it, with its colours."""
@@ -97,12 +97,7 @@ class JobFiles:
             self.table.write(self.records, root, found)
 
     def _lay(self, root: Node) -> bool:
-        self.corrections.refresh()
-        if not self.corrections.newest or _are_alike(self.corrected(self.records, root), self.records):
-            return False
-        write_records(self.corrected(self.records, root), self.records)
-        return True
-
-
-def _are_alike(records: Iterable[Record], path: Path) -> bool:
-    return all(new == old for new, old in zip(records, read_records(path), strict=True))
+        pairs = zip(self.corrected(self.records, root), read_records(self.records), strict=True)
+        if is_behind := bool(self.corrections.newest) and any(new != old for new, old in pairs):
+            write_records(self.corrected(self.records, root), self.records)
+        return is_behind

@@ -5,7 +5,8 @@ from tqdm import tqdm
 
 import tokenloom
 
-from .arguments import add_review_arguments, review_from
+from .arguments import add_review_arguments, job_from
+from .review import Review
 
 _NAMED_VALUES = 20
 
@@ -15,24 +16,18 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
 
 
 def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
-    with review_from(arguments, registry) as review:
-        job, loop = review.job, review.loop
-        job.check_reviewed()
+    with Review(job := job_from(arguments, registry)) as review:
+        loop, teacher = review.loop, job.teacher(is_needed=True)
         with job.model() as model:
-            learned = loop.learn(model)
-            assert learned is not None
-            missing = loop.status["not_found"]
-            for each in missing[:_NAMED_VALUES]:
-                name = job.files.corrections.newest[each["key"]].name
-                _tell(f"{name}: {each['pointer']}: {each['value']!r:.80} is not in the text")
-            if len(missing) > _NAMED_VALUES:
-                _tell(f"and {len(missing) - _NAMED_VALUES} more values are not in their texts")
-            with tqdm(unit="row", disable=None, leave=False) as bar:
-                for _ in loop.reread(model, learned):
-                    bar.total = loop.status["reread"][1]
-                    bar.update()
+            learned = loop.learn(model, teacher)
+            for at, pointer, value in learned.not_found[:_NAMED_VALUES]:
+                _tell(f"{teacher.lessons[at].name}: {pointer}: {value!r:.80} is not in the text")
+            if (more := len(learned.not_found) - _NAMED_VALUES) > 0:
+                _tell(f"and {more} more values are not in their texts")
+            for _ in (bar := tqdm(loop.reread(model, learned), unit="row", disable=None, leave=False)):
+                bar.total = loop.status["reread"][1]
     holds = "some" if learned.holds_text else "none"
-    _tell(f"{job.files.learned}: learned from {learned.documents} rows, and holds {holds} of their text")
+    _tell(f"{job.learned}: learned from {learned.documents} rows, and holds {holds} of their text")
     _tell(f"{arguments.output}: {loop.status['reread'][0]} rows were read again")
     print(learned.held_out)
     return 0

@@ -1,48 +1,34 @@
 """From a row and what a person says of it to a correction, and from that to the row's record."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import tokenloom
 from tokenloom_batch import Record
 
+from ..forms import dense, faults, fitted, moved
+from ..parts import leaves_of, parts_of, with_parts
 from ..records import Keyed, source_file
-from ..shapes import Node
-from ..sheets.parts import leaves_of, parts_of, with_part
+from ..shapes import Node, Path
 from .corrections import Correction
-from .forms import dense, faults, fitted, moved
 
 _STALE = "it was corrected before its source changed"
 
 
 def correction_for(
-    row: Keyed,
-    earlier: Correction | None,
-    value: Any,
-    changed: Iterable[str],
-    spans: Mapping[str, tuple[int, int]],
-    **more: Any,
+    row: Keyed, earlier: Correction | None, value: Any, changed: Iterable[Path], **more: Any
 ) -> Correction:
     """It takes over from the row's `earlier` one what it does not replace, such as another class's fields."""
-    record, text = row.record, row.record.get("text", "")
-    if earlier:
-        changed, more["revision"] = [*earlier.changed, *changed], earlier.revision + 1
+    file, text = source_file(row.record), row.record.get("text", "")
+    new = Correction(key=row.key, alias=row.alias, value=value, file=file, text=text, **more)
+    pointers = map(tokenloom.json_pointer, changed)
+    new.changed = list(dict.fromkeys([*(earlier.changed if earlier else ()), *pointers]))
+    new.revision += earlier.revision if earlier else 0
     if earlier and earlier.is_of(row):
-        parts, value = parts_of(value), earlier.value
-        for path, part in parts.items():
-            value = with_part(value, path, part)
-        spans = moved(earlier.spans if earlier.has_text(text) else {}, earlier.value, value) | dict(spans)
-        more["taken"] = earlier.taken | more.get("taken", {})
-    return Correction(
-        key=row.key,
-        alias=row.alias,
-        value=value,
-        changed=list(dict.fromkeys(changed)),
-        spans=dict(spans),
-        file=source_file(record),
-        text=text,
-        **more,
-    )
+        new.value, new.taken = with_parts(earlier.value, parts_of(value)), earlier.taken | new.taken
+        spans = earlier.spans if earlier.has_text(text) else {}
+        new.spans = moved(spans, earlier.value, new.value) | new.spans
+    return new
 
 
 def laid_over(row: Keyed, correction: Correction | None, root: Node) -> Record:
@@ -54,12 +40,12 @@ def laid_over(row: Keyed, correction: Correction | None, root: Node) -> Record:
     settled: dict[str, float] = {}
     doubts: dict[str, str] = {}
     for path, node in root.parts():
-        pointer, way = tokenloom.json_pointer(path), tuple(map(str, path))
-        if way in right and (is_fresh or pointer in correction.changed):
-            value = with_part(value, path, right[way])
-            settled |= dict.fromkeys([pointer, *leaves_of(fitted(node, right[way]), path)], 1.0)
+        pointer = tokenloom.json_pointer(path)
+        if path in right and (is_fresh or pointer in correction.changed):
+            value = with_parts(value, {path: right[path]})
+            settled |= dict.fromkeys([pointer, *leaves_of(fitted(node, right[path]), path)], 1.0)
             is_sure = is_fresh and pointer not in correction.stale
-            doubts |= faults(node, right[way], path) if is_sure else {pointer: _STALE}
+            doubts |= dict(faults(node, right[path], path)) if is_sure else {pointer: _STALE}
         else:
             is_whole = False
     if not settled:

@@ -4,20 +4,21 @@ import logging
 import os
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
 import tokenloom
-from tokenloom_batch import file_errors
+from tokenloom_documents import Document, Word, read_document
 
-from ..records import replacing
+from ..records import SourceFile, digest_of, replacing, stored
 from ..shapes import Shape
-
-_VERSION = 1
 
 _log = logging.getLogger("tokenloom")
 
@@ -27,8 +28,22 @@ def schema_of(shape: Any) -> dict[str, Any]:
     return schema
 
 
+class _Unopened(Document):
+    """Its file is read only if its words are needed, which they are not for a text in the cache."""
+
+    def __init__(self, text: str, read: Callable[[], Document]) -> None:
+        vars(self).update(text=text, read=read)
+
+    @cached_property
+    def words(self) -> tuple[Word, ...]:
+        words: tuple[Word, ...] = vars(self)["read"]().words
+        return words
+
+
 class Recipe(BaseModel):
-    version: int = _VERSION
+    version: int = 1
+    path: Path = Field(Path(), exclude=True)
+    """Its own, beside the output."""
     folder: Path
     """Where the output was. Other paths are sought relative to it first, so that all may be moved."""
     start: Path
@@ -44,43 +59,63 @@ class Recipe(BaseModel):
     html: str | None = None
 
     @classmethod
-    def of(cls, output: Path, shape: Any, **more: Any) -> "Recipe":
+    def of(cls, path: Path, shape: Any, **more: Any) -> "Recipe":
         module = None if isinstance(shape, Mapping) else sys.modules.get(getattr(shape, "__module__", ""))
         name, file = getattr(shape, "__qualname__", ""), getattr(module, "__file__", None)
         if module and file and module.__name__ != "__main__" and getattr(module, name, None) is shape:
             depth = module.__name__.count(".") + hasattr(module, "__path__")
             more |= {"type_name": f"{module.__name__}:{name}", "import_folder": Path(file).parents[depth]}
         plain = to_jsonable_python(more, by_alias=True, fallback=str)
-        return cls(folder=output.absolute().parent, start=Path.cwd(), json_schema=schema_of(shape), **plain)
+        folder = path.absolute().parent
+        return cls(path=path, folder=folder, start=Path.cwd(), json_schema=schema_of(shape), **plain)
 
     @classmethod
     def at(cls, path: Path) -> "Recipe | None":
         """None if it is missing or damaged, as the job's command writes it again."""
-        try:
-            recipe = cls.model_validate_json(path.read_bytes())
-        except (OSError, ValidationError):
-            return None
-        if recipe.version > _VERSION:
-            raise tokenloom.OptionError(f"{path} was written by a newer tokenloom")
-        return recipe
+        with suppress(OSError):
+            if recipe := stored(cls, path.read_bytes(), path):
+                return recipe.model_copy(update={"path": path})
+        return None
 
-    def save(self, path: Path) -> None:
-        with replacing(path) as draft, file_errors(f"cannot write {path}"):
+    def save(self) -> None:
+        with replacing(self.path) as draft:
             draft.write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
 
-    def places(self, name: str, output: Path) -> list[Path]:
+    def places(self, name: str) -> list[Path]:
         """Where a file that the job named so may now be."""
-        then = self.start / name
-        return [Path(os.path.normpath(output.absolute().parent / os.path.relpath(then, self.folder))), then]
+        moved = self.path.absolute().parent / os.path.relpath(self.start / name, self.folder)
+        return [Path(os.path.normpath(moved)), self.start / name]
 
-    def found(self, name: str, output: Path) -> str:
-        return next((str(each) for each in self.places(name, output) if each.exists()), name)
+    def found(self, name: str) -> str:
+        return next((str(each) for each in self.places(name) if each.exists()), name)
 
-    def shape(self, output: Path) -> Any:
+    def with_files(self, options: dict[str, Any], paths: set[str]) -> dict[str, Any]:
+        return options | {name: Path(self.found(options[name])) for name in paths & options.keys()}
+
+    def path_of(self, file: SourceFile | None) -> Path | None:
+        """A document's row is the digest of its bytes, and its fingerprint the digest of that."""
+        for path in self.places(file.name) if file else ():
+            with suppress(OSError):
+                row = str(path.is_file() and digest_of(path))
+                if file and sha256(row.encode()).hexdigest().startswith(file.digest):
+                    return path
+        return None
+
+    def source(self, text: str, file: SourceFile | None) -> str | Document:
+        return _Unopened(text, partial(self.document, text, file)) if file else text
+
+    def document(self, text: str, file: SourceFile | None) -> Document:
+        with suppress(tokenloom.Error):
+            read = (path := self.path_of(file)) and read_document(path, encoding=self.encoding)
+            if read and read.text == text:
+                return read
+        return Document(text)
+
+    def shape(self) -> Any:
         """The class, whose validators then run, if it is still the same."""
         if not (self.type_name and self.import_folder):
             return self.json_schema
-        if (folder := self.found(self.import_folder, output)) not in sys.path:
+        if (folder := self.found(self.import_folder)) not in sys.path:
             sys.path.insert(0, folder)
         try:
             if schema_of(found := pkgutil.resolve_name(self.type_name)) == self.json_schema:

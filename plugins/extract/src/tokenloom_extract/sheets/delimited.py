@@ -4,13 +4,13 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .formats import Grid
 from .layout import Row, Sheet
+from .resaved import Grid
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
@@ -26,7 +26,8 @@ class Delimited(NamedTuple):
         path = self.path
         return {name: path.with_stem(f"{path.stem}.{name}") if name else path for name in sheets}
 
-    def write(self, sheets: Iterable[Sheet], rows: Iterable[tuple[str, Row]], to: Mapping[str, Path]) -> None:
+    def write(self, sheets: Iterable[Sheet], rows: Iterable[Row], to: Mapping[str, Path]) -> None:
+        """`to` has the files to write, in place of `files`."""
         delimiter, writers = DELIMITERS[self.path.suffix.lower()], {}
         with ExitStack() as stack:
             for sheet in sheets:
@@ -35,25 +36,23 @@ class Delimited(NamedTuple):
                 writer = csv.writer(file, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
                 writer.writerow(map(_written, sheet.columns))
                 writers[sheet.name] = writer, sheet.columns
-            for name, row in rows:
-                writer, columns = writers[name]
+            for row in rows:
+                writer, columns = writers[row.sheet]
                 writer.writerow(_written(row.cells.get(column)) for column in columns)
 
     def read(self, sheet: Sheet) -> Grid | None:
+        """None if the sheet is not there, or cannot be read."""
         path = self.files([sheet.name])[sheet.name]
-        for delimiter in ",;\t|":
-            try:
-                if any(
-                    {sheet.key, *sheet.place} & {*sheet.header(row)}
-                    for row in islice(_rows(path, delimiter), _HEADER_ROWS)
-                ):
-                    return Grid(list(_rows(path, delimiter)), decimal_mark="." if delimiter == "," else None)
-            except (csv.Error, FileNotFoundError):
-                continue
+        for mark in ",;\t|":
+            with suppress(csv.Error, FileNotFoundError):
+                headers = map(sheet.header, islice(_rows(path, mark), _HEADER_ROWS))
+                if any({sheet.key, *sheet.place} & {*each} for each in headers):
+                    return Grid(list(_rows(path, mark)), _shown, decimal_mark="." if mark == "," else None)
         return None
 
-    def shown(self, cell: Any, kind: str) -> str:
-        return "" if cell is None else _unguarded(str(_written(cell)))
+
+def _shown(cell: Any, kind: str) -> str:
+    return "" if cell is None else _unguarded(str(_written(cell)))
 
 
 def _rows(path: Path, delimiter: str) -> Iterator[list[str]]:

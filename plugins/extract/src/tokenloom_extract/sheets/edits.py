@@ -1,14 +1,12 @@
 """What people changed in a sheet since it was written."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .formats import Grid, Unreadable
 from .layout import Row, Sheet
 from .memory import EDITION_LENGTH, Memory
-from .resaved import Verdict, change_in, date_orders, text_of
+from .resaved import UNCHANGED, Grid, Unreadable, change_in, date_orders, text_of
 
 Found = list[tuple[int, dict[str, Any]]]
 
@@ -34,7 +32,7 @@ class Edits:
         return len(self.unclear) + sum(len(row.edited) + row.deleted for row in self.rows)
 
 
-def edits_in(grid: Grid | None, sheet: Sheet, memory: Memory, shown: Callable[[Any, str], Any]) -> Edits:
+def edits_in(grid: Grid | None, sheet: Sheet, memory: Memory) -> Edits:
     """Rows and columns may have moved."""
     title = sheet.name or "the table"
     if grid is None or (found := _named_rows(grid, sheet)) is None:
@@ -46,14 +44,12 @@ def edits_in(grid: Grid | None, sheet: Sheet, memory: Memory, shown: Callable[[A
         unknown = f"{title} is from an edition that is not remembered"
         return replace(Edits.none(sheet, memory, memory.latest, unknown), edition=named[0])
     # A sheet without keys is of the edition that it is most like.
-    each = (Edits(sheet, edition, []) for edition in named or [*memory.editions][::-1])
-    return min((_compared(edits, found, grid, memory, shown) for edits in each), key=Edits.count)
+    each = (_compared(found, grid, sheet, memory, edition) for edition in named or [*memory.editions][::-1])
+    return min(each, key=Edits.count)
 
 
-def _compared(
-    edits: Edits, found: Found, grid: Grid, memory: Memory, shown: Callable[[Any, str], Any]
-) -> Edits:
-    sheet = edits.sheet
+def _compared(found: Found, grid: Grid, sheet: Sheet, memory: Memory, of: str) -> Edits:
+    edits = Edits(sheet, of, [])
     dates = [name for name, kind in sheet.columns.items() if kind == "date"]
     orders = date_orders(cells.get(name) for _, cells in found for name in dates)
     written = {row.key: row for row in memory.rows(sheet.name, edits.edition) if row.key}
@@ -68,19 +64,20 @@ def _compared(
             has_strangers = True
             continue
         # A second row with one key is a copy, which a person made to add a row.
-        row = unmet.pop(key, Row())
+        row = unmet.pop(key, Row(sheet.name))
         row.deleted = False
         for name, cell in cells.items():
             if name == sheet.key or (row.key and name in sheet.place):
                 continue
             kind = sheet.columns.get(name, "string")
-            change = change_in(cell, shown(row.cells.get(name), kind), kind, grid, orders)
-            if row.key and kind == "array" and not isinstance(change, list | Verdict | Unreadable | None):
+            if (change := change_in(cell, row.cells.get(name), kind, grid, orders)) is UNCHANGED:
+                continue
+            if row.key and kind == "array" and not isinstance(change, list | Unreadable | None):
                 change = Unreadable("it is no list: change the items in their own sheet")
             if isinstance(change, Unreadable):
                 edits.unclear.append(f"{name} in {where}: {change.reason}")
-            elif change is not Verdict.UNCHANGED:
-                row.cells[name], row.edited = change, list(dict.fromkeys([*row.edited, name]))
+            else:
+                row.edit(name, change)
         edits.rows += [row] * bool(row.cells)
     for row in unmet.values():
         row.deleted |= not has_strangers

@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path as File
 from typing import Any, NamedTuple
 
 import tokenloom
 from tokenloom_batch import Record
 
-from ..records import Keys, key_for, keyed, name_of
-from ..shapes import Node
-from .parts import parts_of
+from ..parts import parts_of
+from ..records import Keys, key_for, keyed, name_of, read_records
+from ..shapes import Node, Path
 
-Way = tuple[str, ...]
+Way = tuple[Any, ...]
 """The way to a field through objects, without the indexes of lists."""
-Column = tuple[str, ...]
+Column = tuple[Any, ...]
 """A group, and the way to a cell in it."""
 
 KEY = ("extraction", "key")
@@ -35,14 +36,13 @@ class Sheet:
     key: str
     place: list[str]
     """The columns that tell a row where the key's column is missing."""
-    notes: str
     mark: str | None
     """The column that says whether a document is reviewed."""
     source: list[str]
     """The columns that name a row's document."""
-    way: list[str] | None
+    way: Way | None
     """To the list whose items it has."""
-    values: dict[str, list[str]]
+    values: dict[str, Way]
     """For each column that holds a value, the way to that from the row's own."""
 
     def header(self, texts: Iterable[str]) -> list[str]:
@@ -53,6 +53,7 @@ class Sheet:
 
 @dataclass
 class Row:
+    sheet: str = ""
     key: str = ""
     alias: str = ""
     cells: dict[str, Any] = field(default_factory=dict)
@@ -70,21 +71,25 @@ class Row:
     editions: list[str] = field(default_factory=list)
     """Those of the table that had it just so."""
 
+    def edit(self, name: str, cell: Any) -> None:
+        self.cells[name], self.edited = cell, list(dict.fromkeys([*self.edited, name]))
+
 
 class _Item(NamedTuple):
     keys: Way
-    path: tuple[str | int, ...]
+    path: Path
     value: Any
 
 
 class Layout:
     """The columns come from the shape, and from the records, which may have more."""
 
-    def __init__(self, root: Node, records: Iterable[Record]) -> None:
+    def __init__(self, root: Node, records: File | None = None) -> None:
+        self._records = records
         kinds: dict[Way | None, dict[Column, str]] = {None: {}}
         _declare(root, None, kinds)
         filled = set()
-        for record in records:
+        for record in read_records(records):
             for keys, _, cells in _parts(record):
                 for column, cell in cells.items():
                     kinds.setdefault(keys, {}).setdefault(column, "string")
@@ -101,30 +106,29 @@ class Layout:
             title = "" if keys is None else self._title(keys)
             columns = {name: seen[column] for column, name in names.items()}
             place, source = ([names[each] for each in group if each in names] for group in (PLACE, _SOURCE))
-            way = None if keys is None else list(keys)
-            values = {name: list(column[1:]) for column, name in names.items() if column[0] == "value"}
+            values = {name: column[1:] for column, name in names.items() if column[0] == "value"}
             self.sheets[title] = Sheet(
-                title, columns, names[KEY], place, names[NOTES], names.get(MARK), source, way, values
+                title, columns, names[KEY], place, names.get(MARK), source, keys, values
             )
             self._names[keys] = title, names
 
-    def rows(self, records: Iterable[Record]) -> Iterator[tuple[str, Row]]:
-        """Each row, with the name of its sheet."""
+    def rows(self) -> Iterator[Row]:
         unique = Keys().new
-        for key, alias, record in keyed(records):
+        for key, alias, record in keyed(read_records(self._records)):
             reasons = {pointer: _reason(record, pointer) for pointer in record.get("doubtful", ())}
             above = {pointer[:at] for pointer in reasons for at, mark in enumerate(pointer) if mark == "/"}
             for keys, item, cells in _parts(record):
                 title, names = self._names[keys]
-                row = Row(key, alias, owner=key, path=list(item.path), value=item.value)
+                row = Row(title, key, alias, owner=key, path=list(item.path), value=item.value)
                 row.cells = {names[each]: cell for each, cell in cells.items() if each in names}
                 if keys is None:
                     row.name, row.cells[names[MARK]] = name_of(record), "yes" * record.get("reviewed", False)
                 else:
                     # An item that is read otherwise is another item, whatever its index.
                     row.key, row.alias = (unique(each, keys, item.value, "item") for each in (key, alias))
-                row.doubts = _doubts(item, names, reasons, above) if reasons else {}
-                yield title, row
+                row.doubts = dict(_doubts(item, names, reasons, above)) if reasons else {}
+                row.cells[names[NOTES]] = " | ".join(f"{name}: {why}" for name, why in row.doubts.items())
+                yield row
 
     def _title(self, keys: Way) -> str:
         """It suits a file's name and a worksheet's."""
@@ -145,17 +149,14 @@ def _plain(name: str) -> str:
 
 def _declare(node: Node, keys: Way | None, kinds: dict[Way | None, dict[Column, str]]) -> None:
     for path, part in node.parts():
-        steps = tuple(map(str, path))
-        kinds.setdefault(keys, {})["value", *steps] = part.kind
+        kinds.setdefault(keys, {})["value", *path] = part.kind
         if part.item:
-            _declare(part.item, (*(keys or ()), *steps), kinds)
+            _declare(part.item, (*(keys or ()), *path), kinds)
 
 
 def _parts(record: Record) -> Iterator[tuple[Way | None, _Item, dict[Column, Any]]]:
     """The record's own row, and then those of its items."""
-    source: dict[Column, Any] = {
-        ("source", name): record[name] for name in ("file", "line", "id") if name in record
-    }
+    source: dict[Column, Any] = {column: record[column[1]] for column in _SOURCE if column[1] in record}
     whole = _Item((), (), record.get("value"))
     cells: dict[Column, Any] = {**source, **parts_of(whole.value, ("value",))}
     cells |= {("row", name): cell for name, cell in record.get("row", {}).items()}
@@ -193,26 +194,17 @@ def _names(columns: list[Column]) -> dict[Column, str]:
         while name in names.values():
             name = f"_{name}"
         names[column] = name
-    order = [*_SOURCE, *columns]
-    return {
-        each: names[each] for each in sorted(order, key=lambda each: _GROUPS.index(each[0])) if each in names
-    }
+    order = sorted([*_SOURCE, *columns], key=lambda each: _GROUPS.index(each[0]))
+    return {each: names[each] for each in order if each in names}
 
 
-def _doubts(
-    item: _Item, names: dict[Column, str], reasons: dict[str, str], above: set[str]
-) -> dict[str, str]:
+def _doubts(item: _Item, names: dict[Column, str], reasons: dict[str, str], above: set[str]) -> Iterator[Way]:
     """A doubt about an object marks all its cells. One about an item also marks its list's cell."""
-    doubts = {}
-    for column, name in names.items():
-        if column[0] == "value":
-            around = [
-                tokenloom.json_pointer((*item.path, *column[1:end])) for end in range(len(column), 0, -1)
-            ]
-            found = [reasons[pointer] for pointer in around if pointer in reasons]
-            if found := found + ["it has doubtful items"] * (around[0] in above):
-                doubts[name] = "; ".join(found)
-    return doubts
+    for column in (column for column in names if column[0] == "value"):
+        around = [tokenloom.json_pointer((*item.path, *column[1:end])) for end in range(len(column), 0, -1)]
+        found = [reasons[pointer] for pointer in around if pointer in reasons]
+        if found := found + ["it has doubtful items"] * (around[0] in above):
+            yield names[column], "; ".join(found)
 
 
 def _reason(record: Record, pointer: str) -> str:

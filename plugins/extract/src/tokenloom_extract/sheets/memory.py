@@ -6,89 +6,79 @@ A table that stayed open is saved over a newer one, so the rows of earlier editi
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Literal
 
-import tokenloom
+from pydantic import BaseModel, Field
 
-from ..records import key_for, read_records
+from ..records import key_for, read_records, stored
 from .layout import Row, Sheet
 
 EDITION_LENGTH = 6
-_VERSION, _EDITIONS = 2, 10
+_EDITIONS = 10
 
 
-class Memory(NamedTuple):
-    path: Path
-    sheets: dict[str, Sheet]
-    editions: dict[str, dict[str, str | None]]
+class Memory(BaseModel):
+    version: Literal[3] = 3
+    sheets: dict[str, Sheet] = {}
+    editions: dict[str, dict[str, str | None]] = {}
     """The digests of each one's files, by sheet. It is named after the digest of the records it showed."""
+    path: Path = Field(Path(), exclude=True)
 
     @classmethod
-    def at(cls, path: Path) -> "Memory | None":
-        try:
-            with path.open("rb") as file:
-                (last,) = deque(file, maxlen=1)
-            stored = json.loads(last)
-            if stored["version"] <= _VERSION:
-                return cls(
-                    path, {name: Sheet(**it) for name, it in stored["sheets"].items()}, stored["editions"]
-                )
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            return None
-        raise tokenloom.OptionError(f"{path} was written by a newer tokenloom")
+    def at(cls, path: Path) -> "Memory":
+        """It has no editions if its file is missing or damaged."""
+        if not path.exists():
+            return cls()
+        with path.open("rb") as file:
+            memory = stored(cls, b"".join(deque(file, maxlen=1)), path) or cls()
+        return memory.model_copy(update={"path": path})
 
     @property
     def latest(self) -> str:
-        return next(reversed(self.editions))
+        return next(reversed(self.editions), "")
 
     def rows(self, sheet: str, edition: str) -> list[Row]:
-        return [row for name, row in self.all_rows() if name == sheet and edition in row.editions]
+        return [row for row in self._rows() if row.sheet == sheet and edition in row.editions]
 
-    def all_rows(self) -> Iterator[tuple[str, Row]]:
-        lines = read_records(self.path) if self.editions else ()
-        return ((line["sheet"], Row(**line["row"])) for line in lines if "row" in line)
+    def shown(self) -> Iterator[Row]:
+        """Those of the latest edition, each with that after its key."""
+        for row in self._rows():
+            if self.latest in row.editions and not row.deleted:
+                row.cells |= {self.sheets[row.sheet].key: f"{row.key}.{self.latest}"} if row.key else {}
+                yield row
 
-
-class Recorder:
-    """Writes the memory of a new edition, while its rows pass."""
-
-    def __init__(self, file: TextIO, path: Path, sheets: dict[str, Sheet], edition: str) -> None:
-        self._file, self._sheets, self._edition = file, sheets, edition
-        self._old = Memory(path, {}, {})
+    def next(self, edition: str, sheets: dict[str, Sheet], rows: Iterable[Row], path: Path) -> "Memory":
+        """Writes a new edition's rows, and the earlier ones. `finish` then adds its files' digests."""
         # The rows of another class could not be told by these sheets.
-        if (old := Memory.at(path)) and _values(old.sheets) == _values(sheets):
-            self._old = old
-        self._kept = [each for each in self._old.editions if each != edition][1 - _EDITIONS :]
+        known = [*self.editions.items()] if _values(self.sheets) == _values(sheets) else []
+        kept = dict([each for each in known if each[0] != edition][1 - _EDITIONS :])
+        earlier = {_content(row): row.editions for row in self._rows() if row.key}
+        with path.open("w", encoding="utf-8") as file:
 
-    def passing(self, rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
-        """The rows to show, each with its edition after its key."""
-        earlier = {_content(row): row.editions for _, row in self._old.all_rows()}
-        for sheet, row in rows:
-            self._store(sheet, row, earlier.pop(_content(row), []) if row.key else [], self._edition)
-            if row.key:
-                row.cells[self._sheets[sheet].key] = f"{row.key}.{self._edition}"
-            if not row.deleted:
-                yield sheet, row
-        for sheet, row in self._old.all_rows():
-            if _content(row) in earlier:
-                self._store(sheet, row, row.editions)
+            def store(row: Row, old: list[str], *new: str) -> None:
+                if editions := [*filter(kept.__contains__, old), *new]:
+                    print(json.dumps(vars(row) | {"editions": editions}), file=file)
+
+            for row in rows:
+                store(row, earlier.pop(_content(row), []), edition)
+            for row in self._rows():
+                if not row.key or _content(row) in earlier:
+                    store(row, row.editions)
+        return Memory(sheets=sheets, editions=kept | {edition: {}}, path=path)
 
     def finish(self, digests: dict[str, str | None]) -> None:
-        editions = {each: self._old.editions[each] for each in self._kept} | {self._edition: digests}
-        sheets = {name: asdict(sheet) for name, sheet in self._sheets.items()}
-        print(json.dumps({"version": _VERSION, "sheets": sheets, "editions": editions}), file=self._file)
+        self.editions[self.latest] = digests
+        with self.path.open("a", encoding="utf-8") as file:
+            print(self.model_dump_json(), file=file)
 
-    def _store(self, sheet: str, row: Row, earlier: list[str], *new: str) -> None:
-        if editions := [*(each for each in earlier if each in self._kept), *new]:
-            stored = vars(replace(row, editions=editions, doubts={}))
-            print(json.dumps({"sheet": sheet, "row": stored}), file=self._file)
+    def _rows(self) -> Iterator[Row]:
+        return (Row(**line) for line in (read_records(self.path) if self.editions else ()) if "cells" in line)
 
 
 def _content(row: Row) -> str:
-    return key_for(vars(replace(row, editions=[], doubts={})))
+    return key_for(vars(row) | {"editions": []})
 
 
-def _values(sheets: dict[str, Sheet]) -> dict[str, dict[str, list[str]]]:
+def _values(sheets: dict[str, Sheet]) -> dict[str, object]:
     return {name: sheet.values for name, sheet in sheets.items()}

@@ -1,75 +1,55 @@
 """Carries the edits that are no values into the rows of newer records: other cells, and whole rows."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from pathlib import Path
 
-from ..records import read_records
 from .edits import Edits
 from .layout import Layout, Row
 
 
 class Merge:
-    def __init__(self, layout: Layout, records: Path, edits: Sequence[Edits]) -> None:
-        """Where two edits change one cell, the later one holds."""
-        self._layout, self._records = layout, records
-        self.sheets = {name: replace(each, columns={**each.columns}) for name, each in layout.sheets.items()}
-        self._edited: dict[str, tuple[str, Row]] = {}
-        self._added: list[tuple[str, Row]] = []
-        self._unclear = [each for found in edits for each in found.unclear]
-        self.cells = self.deleted = 0
+    def __init__(self, layout: Layout, edits: Sequence[Edits]) -> None:
+        """It adds their columns to the layout. Where two edits change one cell, the later one holds."""
+        self._layout, self._edited, self._added = layout, dict[str, Row](), list[Row]()
+        self.losses = [each for found in edits for each in found.unclear]
+        """Once `rows` has ended: the edits that found no place."""
+        self.counts = Counter[str]()
         for found in edits:
-            if (sheet := found.sheet.name) not in self.sheets:
-                self._unclear += [f"there is no list {sheet} any more"] * bool(found.rows)
+            if (sheet := layout.sheets.get(found.sheet.name)) is None:
+                self.losses += [f"there is no list {found.sheet.name} any more"] * bool(found.rows)
                 continue
             for row in found.rows:
                 if row.key:
-                    self._take(sheet, row)
+                    self._take(row)
                 else:
-                    self._added.append((sheet, Row(cells=row.cells)))
+                    self._added.append(Row(sheet.name, cells=row.cells))
                 for name in row.edited if row.key else row.cells:
-                    self.sheets[sheet].columns.setdefault(name, "string")
+                    sheet.columns.setdefault(name, "string")
 
-    @property
-    def added(self) -> int:
-        return len(self._added)
-
-    def rows(self) -> Iterator[tuple[str, Row]]:
-        """Each row with its sheet's name, the deleted ones too."""
-        fresh = self._layout.rows(read_records(self._records) if self._edited else ())
-        staying = {row.key for _, row in fresh if row.key in self._edited}
-        changed = {row.alias: key for key, (_, row) in self._edited.items() if key not in staying}
-        for sheet, row in self._layout.rows(read_records(self._records)):
-            row.cells[self.sheets[sheet].notes] = " | ".join(
-                f"{name}: {why}" for name, why in row.doubts.items()
-            )
-            if met := self._edited.pop(row.key, None) or self._edited.pop(changed.get(row.alias, ""), None):
-                edited = met[1]
+    def rows(self) -> Iterator[Row]:
+        """The deleted ones too."""
+        staying = {row.key for row in self._layout.rows() if row.key in self._edited} if self._edited else ()
+        changed = {row.alias: key for key, row in self._edited.items() if key not in staying}
+        for row in self._layout.rows():
+            key = row.key if row.key in self._edited else changed.get(row.alias, "")
+            if edited := self._edited.pop(key, None):
                 # A row that had failed, and now has values, comes back.
                 is_mended = edited.value is None and row.value is not None
-                row.deleted, row.edited = (
-                    edited.deleted and edited.key == row.key and not is_mended,
-                    edited.edited,
-                )
+                row.deleted, row.edited = edited.deleted and key == row.key and not is_mended, edited.edited
                 row.cells |= {name: edited.cells[name] for name in edited.edited}
-                self.deleted, self.cells = self.deleted + row.deleted, self.cells + len(row.edited)
-            yield sheet, row
+                self.counts.update({"other cells": len(row.edited), "deleted rows": row.deleted})
+            yield row
         yield from self._added
+        self.counts["added rows"] = len(self._added)
+        for row in (row for row in self._edited.values() if row.edited):
+            place = " ".join(str(row.cells.get(name, "")) for name in self._layout.sheets[row.sheet].place)
+            fate = f"in {row.sheet} is gone, or is read otherwise" if row.sheet else "is gone, or has changed"
+            self.losses.append(f"the row for {place} {fate}")
 
-    def losses(self) -> list[str]:
-        """Once `rows` has ended: the edits that found no place."""
-        return self._unclear + [
-            f"the row for {' '.join(str(row.cells.get(name, '')) for name in self.sheets[sheet].place)} "
-            + (f"in {sheet} is gone, or is read otherwise" if sheet else "is gone, or has changed")
-            for sheet, row in self._edited.values()
-            if row.edited
-        ]
-
-    def _take(self, sheet: str, row: Row) -> None:
-        _, known = self._edited.setdefault(row.key, (sheet, row))
+    def _take(self, row: Row) -> None:
+        known = self._edited.setdefault(row.key, row)
         for name in row.edited:
             if name in known.edited and known.cells[name] != row.cells[name]:
-                self._unclear.append(f"{name} was changed to both {known.cells[name]} and {row.cells[name]}")
-            known.cells[name] = row.cells[name]
-        known.edited = list(dict.fromkeys([*known.edited, *row.edited]))
+                self.losses.append(f"{name} was changed to both {known.cells[name]} and {row.cells[name]}")
+            known.edit(name, row.cells[name])
         known.deleted &= row.deleted

@@ -3,13 +3,10 @@
 import datetime
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from decimal import Decimal
-from enum import Enum
-from typing import Any
-
-from .formats import Grid, Unreadable
+from typing import Any, NamedTuple
 
 _NUMBERS = {
     ".": re.compile(r"[-+]?(\d*|[1-9]\d{0,2}([, '\u00a0\u202f]\d{3})+)(\.\d+)?(?<=\d)([eE][-+]?\d{1,3})?"),
@@ -32,10 +29,24 @@ _ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _SERIAL_ZERO = datetime.date(1899, 12, 30)
 # A spreadsheet saves a number as it is shown, which is to about this many digits.
 _SHOWN_DIGITS = 9
+UNCHANGED = object()
 
 
-class Verdict(Enum):
-    UNCHANGED = 0
+class Unreadable(NamedTuple):
+    """A cell whose value cannot be known."""
+
+    reason: str
+
+
+class Grid(NamedTuple):
+    """A sheet as it was found."""
+
+    rows: list[list[Any]]
+    shown: Callable[[Any, str], Any]
+    """What it has for a value of some kind, in a cell that nobody has touched."""
+    is_typed: bool = False
+    """Whether its texts are known to be texts, so that no spreadsheet has rewritten them."""
+    decimal_mark: str | None = None
 
 
 def text_of(found: Any) -> str:
@@ -51,13 +62,13 @@ def date_orders(cells: Iterable[Any]) -> set[str]:
     return {"YMD", *shown} if len(shown) == 1 else set(_DATES)
 
 
-def change_in(found: Any, shown: Any, kind: str, grid: Grid, orders: set[str]) -> Any:
-    """The cell's new value as JSON data, or `Verdict.UNCHANGED`, or `Unreadable`."""
+def change_in(found: Any, written: Any, kind: str, grid: Grid, orders: set[str]) -> Any:
+    """The cell's new value as JSON data, or `UNCHANGED`, or `Unreadable`."""
     if isinstance(found, Unreadable):
         return found
-    text, before = text_of(found), text_of(shown)
+    text, before = text_of(found), text_of(grid.shown(written, kind))
     if text.replace("\u00a0", " ") == before.replace("\u00a0", " ") or _lost_letters(text, before):
-        return Verdict.UNCHANGED
+        return UNCHANGED
     if "\ufffd" in text:
         return Unreadable("it is not UTF-8")
     if _ERROR.fullmatch(text):
@@ -68,12 +79,12 @@ def change_in(found: Any, shown: Any, kind: str, grid: Grid, orders: set[str]) -
         return None
     if isinstance(found, int | float) and not isinstance(found, bool):
         if Decimal(text) in _numbers(before, "."):
-            return Verdict.UNCHANGED
+            return UNCHANGED
         return f"{Decimal(text):f}" if kind == "decimal" else found
     readings = _readings(text, kind, grid.decimal_mark, orders)
     earlier = _readings(before, kind, ".", {"YMD"})
     if any(each in earlier for each in readings):
-        return Verdict.UNCHANGED if len(readings) == 1 else Unreadable(f"{text} has two readings")
+        return UNCHANGED if len(readings) == 1 else Unreadable(f"{text} has two readings")
     if not grid.is_typed and _may_be_reformatted(text, before, is_text=not earlier):
         return Unreadable(f"a spreadsheet may have made {text:.40} of {before:.40}")
     if len(readings) != 1:

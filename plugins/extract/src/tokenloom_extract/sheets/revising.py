@@ -3,26 +3,26 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
+from ..parts import part_of, parts_of, with_parts
 from ..shapes import Path
 from .edits import Edits
 from .layout import Row, Sheet, item_key
 from .memory import Memory
-from .parts import parts_of, with_part
 from .resaved import text_of
 
 _UNMARKED = ("", "no", "n", "false", "0", "-")
 
 
-@dataclass
-class Revised:
+class Revised(NamedTuple):
     row: Row
     """The document's, with the value that it showed."""
     edition: str
-    parts: dict[tuple[str, ...], Any] = field(default_factory=dict)
+    parts: dict[Path, Any]
     """The single values and lists that may have changed."""
-    is_marked: bool = False
+    is_marked: bool
 
 
 @dataclass
@@ -34,14 +34,10 @@ class _Changes:
     is_marked: bool = False
 
     def applied(self, value: Any) -> Any:
-        for path, cell in sorted(self.cells.items(), key=lambda each: -len(each[0])):
-            value = with_part(value, path, cell)
+        value = with_parts(value, dict(sorted(self.cells.items(), key=lambda each: -len(each[0]))))
         # A list that is absent has no place yet for its first item.
-        filled = {tuple[Any, ...](way) for way, part in parts_of(value).items() if part}
-        for path in self.added.keys() - filled:
-            if not any(isinstance(step, int) for step in path):
-                value = with_part(value, path, [])
-        return self._with_items(value, ())
+        lists = [path for path in self.added if not any(isinstance(step, int) for step in path)]
+        return self._with_items(with_parts(value, {at: [] for at in lists if not part_of(value, at)}), ())
 
     def _with_items(self, value: Any, path: Path) -> Any:
         if isinstance(value, dict):
@@ -60,7 +56,7 @@ class Revision:
 
     def __init__(self, memory: Memory, edits: Mapping[str, Edits]) -> None:
         self._memory, self._edits = memory, edits
-        self._documents: dict[str, dict[str, Row]] = {}
+        self._documents_of = cache(lambda edition: {it.key: it for it in memory.rows("", edition) if it.key})
         self._changes: dict[tuple[str, str], _Changes] = defaultdict(_Changes)
         self._hidden = {row.key for row in edits[""].rows if row.deleted} if "" in edits else set()
         for found in edits.values():
@@ -74,11 +70,8 @@ class Revision:
         is_clear = "" in self._edits and all(each.edition == latest and not each.unclear for each in edits)
         saved = [each.sheet.way for each in edits if each.has_values and is_clear]
         lists = [sheet.way for sheet in self._memory.sheets.values()]
-        legible = [
-            tuple(way)
-            for way in self._memory.sheets[""].values.values()
-            if (way if way in lists else None) in saved
-        ]
+        ways = self._memory.sheets[""].values.values() if saved else ()
+        legible = [way for way in ways if (way if way in lists else None) in saved]
         for key in watched if legible else ():
             if key not in self._hidden and key in self._documents_of(latest):
                 self._changes.setdefault((latest, key), _Changes())
@@ -89,11 +82,6 @@ class Revision:
             if edition == latest and key in watched:
                 parts |= {path: after.get(path) for path in legible}
             yield Revised(row, edition, parts, changes.is_marked)
-
-    def _documents_of(self, edition: str) -> dict[str, Row]:
-        if edition not in self._documents:
-            self._documents[edition] = {row.key: row for row in self._memory.rows("", edition) if row.key}
-        return self._documents[edition]
 
     def _take(self, row: Row, found: Edits) -> bool:
         """Whether anything is left of the row's edits."""
@@ -107,7 +95,7 @@ class Revision:
         for name in (name for name in row.edited if name in sheet.values):
             self._changes[at].cells[(*row.path, *sheet.values[name])] = row.cells[name]
             if sheet.way is not None:
-                row.value = with_part(row.value, tuple(sheet.values[name]), row.cells[name])
+                row.value = with_parts(row.value, {sheet.values[name]: row.cells[name]})
                 row.key, row.alias = item_key(row, sheet), ""
         row.edited = [name for name in row.edited if name not in sheet.values and name != sheet.mark]
         return bool(row.edited or row.deleted)
@@ -117,19 +105,18 @@ class Revision:
         for index, row in enumerate(rows):
             if row.key or not (values := sheet.values.keys() & row.edited):
                 continue
-            above, below = (
-                next((each for each in side if each.path), Row())
-                for side in (rows[:index][::-1], rows[index:])
-            )
+            sides = rows[:index][::-1], rows[index:]
+            above, below = (next((each for each in side if each.path), Row()) for side in sides)
             owner = self._owner(row, found) or (above.owner if above.owner == below.owner else "")
-            if (path := _place_for(owner, above, below, sheet)) is None:
+            if not owner:
                 found.unclear.append(f"a row was added to {sheet.name}, but not to one document's list")
                 row.edited = []
                 continue
             for name, way in sheet.values.items():
                 cell = row.cells[name] if name in values else None
                 is_count = sheet.columns[name] == "array" and not isinstance(cell, list)
-                row.value = with_part(row.value, tuple(way), None if is_count else cell)
+                row.value = with_parts(row.value, {way: None if is_count else cell})
+            path = _place_for(owner, above, below, sheet)
             self._changes[found.edition, owner].added[path].append(row.value)
             row.owner, row.edited = owner, [name for name in row.edited if name not in sheet.columns]
             row.key = item_key(row, sheet)
@@ -146,9 +133,7 @@ class Revision:
         return owners[0] if len(owners) == 1 else ""
 
 
-def _place_for(owner: str, above: Row, below: Row, sheet: Sheet) -> Path | None:
-    if not owner:
-        return None
+def _place_for(owner: str, above: Row, below: Row, sheet: Sheet) -> Path:
     if above.owner == owner and (below.owner, below.path[:-1]) != (owner, above.path[:-1]):
         return tuple(above.path[:-1])
     return tuple(below.path) if below.owner == owner else tuple(sheet.way or ())

@@ -1,6 +1,5 @@
 """Sheets as an Excel file, with typed cells and the doubtful ones marked."""
 
-import datetime
 import json
 import logging
 import re
@@ -19,15 +18,15 @@ from openpyxl.utils.escape import unescape
 
 import tokenloom
 
-from .formats import Grid, Unreadable
+from ..forms import MOMENTS
 from .layout import Row, Sheet
+from .resaved import Grid, Unreadable
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELL_CHARACTERS = 2**20, 2**14, 32_767
 _EXACT_DIGITS = 15
 _CUT = "… [cut: the records have the whole text]"
 # What XML cannot hold, and text that already looks like Excel's escape for that.
 _UNWRITABLE = re.compile(r"[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_MOMENTS: dict[str, Any] = {"date": datetime.date, "time": datetime.time, "date-time": datetime.datetime}
 _DOUBTFUL = PatternFill("solid", fgColor="FFE699")
 
 _log = logging.getLogger("tokenloom")
@@ -39,11 +38,11 @@ class Workbook(NamedTuple):
     def files(self, sheets: Iterable[str]) -> dict[str, Path]:
         return dict.fromkeys(sheets, self.path)
 
-    def write(self, sheets: Iterable[Sheet], rows: Iterable[tuple[str, Row]], to: Mapping[str, Path]) -> None:
+    def write(self, sheets: Iterable[Sheet], rows: Iterable[Row], to: Mapping[str, Path]) -> None:
         book = openpyxl.Workbook(write_only=True)
         writers = {sheet.name: _SheetWriter(book, sheet) for sheet in sheets}
-        for name, row in rows:
-            writers[name].add(row)
+        for row in rows:
+            writers[row.sheet].add(row)
         book.save(to[""])
         if cut := sum(writer.cut for writer in writers.values()):
             _log.warning("%s: cells too long for Excel are cut, and say so: %d", self.path, cut)
@@ -58,11 +57,7 @@ class Workbook(NamedTuple):
                 rows = [[_found(cell) for cell in row] for part in parts for row in part.iter_rows()]
         except Exception:  # On a damaged file, openpyxl raises anything from `KeyError` to `zlib.error`.
             return None
-        return Grid(rows, is_typed=True) if parts else None
-
-    def shown(self, cell: Any, kind: str) -> Any:
-        value = _typed(cell, kind)
-        return unescape(_fitted(value)) if isinstance(value, str) else value
+        return Grid(rows, _shown, is_typed=True) if parts else None
 
 
 class _SheetWriter:
@@ -94,9 +89,8 @@ class _SheetWriter:
         header = [self._cell(name) for name in self._sheet.columns]
         for number, cell in enumerate(header, start=1):
             cell.font = Font(bold=True)
-            self._part.column_dimensions[get_column_letter(number)].width = min(
-                max(len(cell.value) + 2, 19), 40
-            )
+            column = self._part.column_dimensions[get_column_letter(number)]
+            column.width = min(max(len(cell.value) + 2, 19), 40)
         self._part.append(header)
 
     def _cell(self, value: Any) -> Any:
@@ -131,8 +125,8 @@ def _typed(cell: Any, kind: str) -> Any:
             if not is_exact or abs(number.adjusted()) >= _EXACT_DIGITS:
                 return str(cell)
             return number if isinstance(cell, str) else cell
-        if kind in _MOMENTS:
-            moment = _MOMENTS[kind].fromisoformat(cell)
+        if kind in MOMENTS:
+            moment = MOMENTS[kind].fromisoformat(cell)
             # Excel has no time zones, and its calendar is wrong before March 1900.
             is_plain = not (getattr(moment, "tzinfo", None) or getattr(moment, "microsecond", 0))
             return moment if is_plain and (kind == "time" or cell >= "1900-03") else cell
@@ -145,6 +139,10 @@ def _fitted(text: str) -> str:
     if len(units) <= 2 * MAX_CELL_CHARACTERS:
         return escaped
     return units[: 2 * (MAX_CELL_CHARACTERS - len(_CUT))].decode("utf-16-le", errors="ignore") + _CUT
+
+
+def _shown(cell: Any, kind: str) -> Any:
+    return unescape(_fitted(value)) if isinstance(value := _typed(cell, kind), str) else value
 
 
 def _found(cell: Any) -> Any:

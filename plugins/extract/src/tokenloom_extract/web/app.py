@@ -70,25 +70,22 @@ def review_app(review: Review, job: int, secret: str) -> FastAPI:
 class _Desk:
     def __init__(self, review: Review, job: int) -> None:
         self._review = review
-        root = field_of(review.root)
+        root = field_of(review.job.root)
         # A draft fits only the fields that it was made for.
-        self.job = {"name": review.name, "root": root, "id": zlib.crc32(json.dumps(root).encode(), job)}
+        number = zlib.crc32(json.dumps(root).encode(), job)
+        self.job = {"name": review.job.output.name, "root": root, "id": number}
         # The page asks for the next document's ahead of time.
         self.words, self.page = lru_cache(8)(self._words), lru_cache(16)(self._page)
 
     def listed(self, body: Body) -> dict[str, Any]:
         find, drafts = body.find.casefold(), set(body.keys)
-        found = [
-            entry
-            for entry in self._review.entries()
-            if find in entry.name.casefold()
-            and (
-                entry.key in drafts
-                if body.only == "drafts"
-                else body.only in ("all", "reviewed" if entry.is_reviewed else "open")
-            )
-        ]
-        return {"count": len(found), "entries": found[body.start : body.start + LISTED_AT_ONCE]}
+        found = [entry for entry in self._review.entries() if find in entry.name.casefold()]
+        if body.only == "drafts":
+            found = [entry for entry in found if entry.key in drafts]
+        elif body.only != "all":
+            found = [entry for entry in found if entry.is_reviewed == (body.only == "reviewed")]
+        listed = [entry[:4] for entry in found[body.start : body.start + LISTED_AT_ONCE]]
+        return {"count": len(found), "entries": listed}
 
     def record(self, key: str) -> dict[str, Any]:
         record = self._review.record(key)
@@ -98,12 +95,12 @@ class _Desk:
             "name": name_of(record),
             "text": record.get("text", ""),
             "hasPages": self._has_pages(key),
-            "form": cell_of(self._review.root, record.get("value"), record),
+            "form": cell_of(self._review.job.root, record.get("value"), record),
         }
 
     def confirm(self, body: Body) -> dict[str, Any]:
         spans: dict[str, tuple[int, int]] = {}
-        value = value_of(self._review.root, body.form, spans)
+        value = value_of(self._review.job.root, body.form, spans)
         return {"revision": self._review.confirm(body.key, value, spans, body.revision)}
 
     def _has_pages(self, key: str) -> bool:

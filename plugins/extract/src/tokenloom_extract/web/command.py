@@ -15,7 +15,8 @@ from threading import Thread
 import tokenloom
 from tokenloom.cli import arguments as shared
 
-from ..reviewing.arguments import add_review_arguments, review_from
+from ..reviewing.arguments import add_review_arguments, job_from
+from ..reviewing.review import Review
 
 _DRAIN_SECONDS = 10
 
@@ -41,7 +42,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
     job, secret = zlib.crc32(os.fsencode(os.path.realpath(arguments.output))), secrets.token_urlsafe(24)
     with ExitStack() as stack:
         listener = stack.enter_context(_listener(listening.port, job))
-        review = stack.enter_context(review_from(arguments, registry))
+        review = stack.enter_context(Review(job_from(arguments, registry)))
         app = review_app(review, job, secret)
         server = uvicorn.Server(
             uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=_DRAIN_SECONDS)
@@ -50,10 +51,10 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/#{secret}"
-        print(f"Review {review.name} at {address}\nPress Ctrl-C to stop.", flush=True)
+        print(f"Review {review.job.output.name} at {address}\nPress Ctrl-C to stop.", flush=True)
         if listening.browser:
             stack.enter_context(_opened(address))
-        review.start()
+        review.loop.start()
         server.run([listener])
         signal.signal(signal.SIGINT, signal.default_int_handler)
     return 0

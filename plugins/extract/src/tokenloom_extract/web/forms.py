@@ -54,9 +54,8 @@ def cell_of(node: Node, value: Any, record: Record, path: Path = ()) -> dict[str
         return cell | {"parts": [cell_of(node.item, item, record, (*path, i)) for i, item in items]}
     if node.members:
         given, members = value if isinstance(value, dict) else {}, node.members.items()
-        return cell | {
-            "parts": [cell_of(each, given.get(key), record, (*path, key)) for key, each in members]
-        }
+        parts = [cell_of(each, given.get(key), record, (*path, key)) for key, each in members]
+        return cell | {"parts": parts}
     names = (name for name, choice in _choices(node).items() if choice == value)
     text = "" if value is None else next(names, str(value))
     return cell | {"text": text, "span": record.get("spans", {}).get(pointer)}
@@ -72,11 +71,8 @@ def value_of(node: Node, cell: Cell, spans: dict[str, tuple[int, int]], path: Pa
         return values if node.needed or any(each not in (None, []) for each in values.values()) else None
     if cell.text.strip() and cell.span:
         spans[tokenloom.json_pointer(path)] = cell.span
-    if (
-        node.kind in ("integer", "number", "free")
-        and node.schema["type"] != "string"
-        and cell.was in (None, cell.text)
-    ):
+    is_typed = cell.was not in (None, cell.text)
+    if node.kind in ("integer", "number", "free") and node.schema["type"] != "string" and not is_typed:
         # Typed, 1.125 has two readings. As the page was given it, it has one.
         with suppress(ValueError):
             return json.loads(cell.text)

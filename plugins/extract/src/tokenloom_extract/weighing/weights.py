@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.resources import files
 from operator import mul
-from typing import Any, NamedTuple
+from typing import Any
 
 from tokenloom_values import Mention
 
@@ -47,18 +47,6 @@ def missed(cues: Cues) -> Candidate:
     return Candidate(None, cues={"missed": 1, **{f"missed {name}": size for name, size in cues.items()}})
 
 
-class Question(NamedTuple):
-    """At most one of its candidates is right."""
-
-    groups: tuple[str, ...]
-    """A cue's weight is the sum of its weights in these, from the general to the special."""
-    nodes: Sequence[Node]
-    """The field that each candidate is for."""
-    candidates: Sequence[Candidate]
-    row: Span | None = None
-    """For a part of an item: its row's line, or else the item's first value."""
-
-
 class Weights:
     def __init__(self, table: Mapping[str, Mapping[str, float]]) -> None:
         self._table = table
@@ -68,21 +56,28 @@ class Weights:
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self._table).encode()).hexdigest()
 
-    def weigh(self, question: Question) -> float:
-        """Gives each candidate its chance, and returns the chance that none is right."""
-        if (weights := self._sums.get(question.groups)) is None:
+    def weigh(
+        self,
+        groups: tuple[str, ...],
+        nodes: Sequence[Node],
+        rivals: Sequence[Candidate],
+        row: Span | None = None,
+    ) -> float:
+        """Gives each of the rivals its chance, and returns the chance that none is right.
+
+        A cue's weight is the sum of its weights in the `groups`. Fitting finds the right answer by `nodes`,
+        the field of all or of each, and for a part of an item by `row`: its line, or else its first value.
+        """
+        if (weights := self._sums.get(groups)) is None:
             weights = defaultdict(float)
-            for group in question.groups:
+            for group in groups:
                 for name, weight in self._table.get(group, {}).items():
                     weights[name] += weight
-            self._sums[question.groups] = weights
-        scores = [
-            sum(map(mul, each.cues.values(), map(weights.__getitem__, each.cues)))
-            for each in question.candidates
-        ]
+            self._sums[groups] = weights
+        scores = [sum(map(mul, each.cues.values(), map(weights.__getitem__, each.cues))) for each in rivals]
         top = max([0.0, *scores])
         total = math.exp(-top) + sum(math.exp(score - top) for score in scores)
-        for candidate, score in zip(question.candidates, scores, strict=True):
+        for candidate, score in zip(rivals, scores, strict=True):
             candidate.chance = math.exp(score - top) / total
         return math.exp(-top) / total
 

@@ -3,7 +3,7 @@
 import { getJson, postJson } from "./api.js";
 import { announce, byId, fill, h } from "./dom.js";
 import { EXTRACTION_EXAMPLE } from "./examples.js";
-import { findings, reworded } from "./findings.js";
+import { findings } from "./findings.js";
 import { JsonError, parseJson, schemaText, writeJson } from "./json-text.js";
 import { read, recall, remember, update } from "./memory.js";
 import { mistakeIn, schemaPointer } from "./mistakes.js";
@@ -11,6 +11,7 @@ import { settings } from "./settings.js";
 
 const ROUTE = "v1/extract";
 const NAMES = ["text", "schema", "date_order", "decimal_mark", "today"];
+const ADVICE = { date_order: "choose a Date order", decimal_mark: "choose a Decimal mark" };
 
 const inputs = Object.fromEntries(NAMES.map((name) => [name, byId(`extract-${name.replace("_", "-")}`)]));
 const result = byId("findings");
@@ -70,10 +71,11 @@ function foundAnyway(error) {
 
 function showFailure(error) {
   const isInSchema = error instanceof JsonError || error.code === "invalid_grammar";
-  if (!isInSchema) return fill(mistake, h("p.failure", {}, reworded(error.message)));
-  // This refusal points into the value, where all others point into the schema.
-  if (error.message.endsWith("cannot be extracted"))
-    error.pointer = schemaPointer(inputs.schema.value, error.pointer);
+  const { field, missing, option } = error.reply?.error ?? error;
+  const advice = missing?.length ? 'take it out of "required"' : ADVICE[option];
+  const message = advice ? `${error.message}. Here, ${advice}.` : error.message;
+  if (!isInSchema) return fill(mistake, h("p.failure", {}, message));
+  if (field != null) error.pointer = schemaPointer(inputs.schema.value, field);
   fill(mistake, mistakeIn(inputs.schema, error).element);
 }
 

@@ -6,16 +6,6 @@ import { JsonText, writeJson } from "./json-text.js";
 import { light, markedText, reveal } from "./marked-text.js";
 
 const DOUBTFUL_BELOW = 0.5;
-const ADVICE = {
-  "let it be None": 'take it out of "required"',
-  "set date_order": "choose a Date order",
-  "set decimal_mark": "choose a Decimal mark",
-  "set today": "fill in Today",
-};
-
-/** The server's advice is for Python, and this view has other means. */
-export const reworded = (note) =>
-  note.replace(/(?<=; )(let it be None|set \w+)/g, (all) => ADVICE[all] ?? all);
 
 export function findings(text, schema, { value, spans, confidence, notes }) {
   // A field that was left out gets a row too.
@@ -73,7 +63,7 @@ function row({ id, value, isContainer, confidence, note, doubtful }) {
     value == null ? h("span.absent", {}, "not found") : typeof value === "string" ? value : writeJson(value);
   const share = h("td.share", {}, confidence === undefined ? "–" : percent(confidence));
   share.style.setProperty("--share", confidence ?? 0);
-  const cell = h("td", {}, !isContainer && h("bdi", {}, shown), note && h("p.hint", {}, reworded(note)));
+  const cell = h("td", {}, !isContainer && h("bdi", {}, shown), note && h("p.hint", {}, note));
   const properties = { ids: [id], tabIndex: 0, className: doubtful ? "doubtful" : "" };
   return h("tr", properties, h("th", { scope: "row" }, nameOf(id)), cell, share);
 }

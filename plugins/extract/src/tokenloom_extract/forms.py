@@ -1,22 +1,23 @@
 """The forms of a reviewed value: as a person types it, as it is stored, and as a record has it."""
 
 import datetime
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import regex as re
 
 import tokenloom
-from tokenloom_values import Conventions, Values
+from tokenloom_values import Conventions, Mention, Values
 
-from ..records import shown
-from ..shapes import Node, Path
-from ..sheets.parts import leaves_of
+from .parts import leaves_of
+from .records import shown
+from .shapes import NUMBER_KINDS, Node, Path
 
-_MOMENTS: dict[str, Any] = {"date": datetime.date, "time": datetime.time, "date-time": datetime.datetime}
+MOMENTS: dict[str, Any] = {"date": datetime.date, "time": datetime.time, "date-time": datetime.datetime}
 _TYPES: dict[str, list[type]] = {"string": [str], "boolean": [bool], "integer": [int], "number": [int, float]}
-_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_KINDS = {"integer": "whole number", "array": "list", "string": "single value"}
 _UNIT = re.compile(r"[\p{L}\p{Sc}\s%.]*")
 _TWO_READINGS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
@@ -40,27 +41,22 @@ def fitted(node: Node, value: Any) -> Any:
     members = {name: fitted(member, value.get(name)) for name, member in node.members.items()}
     if not node.needed and _is_blank(members):
         return None
-    kept = (name for name, member in node.members.items() if member.required or member.nullable)
-    return {name: members[name] for name in members if members[name] is not None} | {
-        name: members[name] for name in kept
-    }
+    kept = {name for name, member in node.members.items() if member.required or member.nullable}
+    return {name: each for name, each in members.items() if each is not None or name in kept}
 
 
-def faults(node: Node, value: Any, path: Path) -> dict[str, str]:
-    """Why parts of a stored value do not suit the class as it now is."""
-    pointer = tokenloom.json_pointer(path)
+def faults(node: Node, value: Any, path: Path) -> Iterator[tuple[str, str]]:
+    """Why parts of a stored value do not suit the class as it now is, each with its pointer."""
     if node.item and isinstance(value, list):
-        each = [faults(node.item, item, (*path, index)) for index, item in enumerate(value)]
+        for index, item in enumerate(value):
+            yield from faults(node.item, item, (*path, index))
     elif node.members and isinstance(value, dict):
-        each = [
-            faults(member, value[name], (*path, name))
-            if name in value
-            else {tokenloom.json_pointer((*path, name)): "it was reviewed before the class had this field"}
-            for name, member in node.members.items()
-        ]
-    else:
-        return {} if value is None or _is_plain(node, value) else {pointer: _refusal(node, value)}
-    return {at: reason for found in each for at, reason in found.items()}
+        for name, member in node.members.items():
+            if name not in value:
+                yield tokenloom.json_pointer((*path, name)), "it was reviewed before the class had this field"
+            yield from faults(member, value.get(name), (*path, name))
+    elif value is not None and not _is_plain(node, value):
+        yield tokenloom.json_pointer(path), refusal(node, value)
 
 
 def moved(marks: Mapping[str, Any], before: Any, after: Any) -> dict[str, Any]:
@@ -80,8 +76,7 @@ class Typing:
     """Reads what a person typed. `text` is evidence for how, and `given` is what they were shown."""
 
     def __init__(self, conventions: Conventions, text: str = "", given: Any = None) -> None:
-        self._conventions, self._text = conventions, text
-        self._given: Sequence[Any] = list(leaves_of(given).values())
+        self.conventions, self._text, self._given = conventions, text, list(leaves_of(given).values())
         self.reasons: dict[str, str] = {}
 
     def read(self, node: Node, value: Any, path: Path = ()) -> Any:
@@ -90,45 +85,53 @@ class Typing:
             return [self.read(node.item, each, (*path, index)) for index, each in enumerate(value)]
         if node.members and isinstance(value, dict):
             for name in value.keys() - node.members.keys():
-                self.reasons[tokenloom.json_pointer((*path, name))] = "the class has no such field"
+                unknown = tokenloom.unknown_name("field", name, node.members)
+                self.reasons[tokenloom.json_pointer((*path, name))] = unknown
             known = {name: member for name, member in node.members.items() if name in value}
             return value | {name: self.read(each, value[name], (*path, name)) for name, each in known.items()}
-        if value is None or (isinstance(value, str) and not value.strip()):
+        if value is None or value != value or (isinstance(value, str) and not value.strip()):
             return None
-        may_be_grouped = node.kind == "decimal" and isinstance(value, str) and _TWO_READINGS.fullmatch(value)
-        if _is_plain(node, value) and (not may_be_grouped or value in self._given):
-            return value
         try:
-            return self._meant(node, value)
+            return self.meant(node, value)
         except ValueError as error:
             self.reasons[tokenloom.json_pointer(path)] = str(error)
             return value
 
-    def _meant(self, node: Node, value: Any) -> Any:
+    def meant(self, node: Node, value: Any) -> Any:
+        """A single value as JSON data, or a `ValueError` with the reason."""
         words, kind = shown(value).strip(), _kind(node)
-        choices: Mapping[str, Any] = (
-            _TRUTHS if kind == "boolean" else {k.casefold(): label for k, label in node.labels.items()}
-        )
+        may_be_grouped = kind == "decimal" and isinstance(value, str) and _TWO_READINGS.fullmatch(value)
+        if _is_plain(node, value) and (not may_be_grouped or value in self._given):
+            return value
+        choices = _TRUTHS if kind == "boolean" else {name.casefold(): it for name, it in node.labels.items()}
         if words.casefold() in choices:
             return choices[words.casefold()]
         if type(value) in (int, float) and kind in ("string", "decimal") and _is_plain(node, words):
             return words
         if isinstance(value, float) and kind == "integer" and value.is_integer():
             return int(value)
-        if isinstance(value, str) and kind in ("integer", "number", "decimal", *_MOMENTS):
-            text = f"{self._text}\n\n{words}"
-            start = len(text) - len(words)
-            for mention in Values(text, self._conventions).find(kind):
-                if mention.start < start or not _UNIT.fullmatch(
-                    text[start : mention.start] + text[mention.end :]
-                ):
-                    continue
-                if mention.rival is not None:
-                    raise ValueError(f"{words!r} may be {mention.value} or {mention.rival}: {_plainly(kind)}")
-                if mention.note and kind in _MOMENTS:
-                    raise ValueError(f"{words!r} is not complete: {_plainly(kind)}")
-                return mention.value
-        raise ValueError(_refusal(node, value))
+        is_a_figure = isinstance(value, str) and kind in (*NUMBER_KINDS, *MOMENTS)
+        if not (mention := self._mention(kind, words) if is_a_figure else None):
+            raise ValueError(refusal(node, value))
+        plainly = "write it as " + ("2026-12-31" if kind in MOMENTS else "1250, or as 1.25 or 1.2500")
+        if mention.rival is not None:
+            raise ValueError(f"{words!r} may be {mention.value} or {mention.rival}: {plainly}")
+        if mention.note and kind in MOMENTS:
+            raise ValueError(f"{words!r} is not complete: {plainly}")
+        return mention.value
+
+    def _mention(self, kind: str, words: str) -> Mention | None:
+        """The one that is all of the words, apart from a unit."""
+        text, start = f"{self._text}\n\n{words}", len(self._text) + 2
+        own = (each for each in Values(text, self.conventions).find(kind) if each.start >= start)
+        return next((it for it in own if _UNIT.fullmatch(text[start : it.start] + text[it.end :])), None)
+
+
+def refusal(node: Node, value: Any) -> str:
+    kind = _kind(node)
+    wanted = f"one of {', '.join(node.labels)}" if node.labels else f"a {_KINDS.get(kind, kind)}"
+    wanted = f"the fields {', '.join(node.members)}" if node.members else wanted
+    return f"expected {wanted:.200} (got {value!r:.80})"
 
 
 def _kind(node: Node) -> str:
@@ -141,10 +144,10 @@ def _is_plain(node: Node, value: Any) -> bool:
         return value in node.labels.values()
     if kind == "decimal":
         return isinstance(value, str) and bool(re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value))
-    if kind in _MOMENTS and isinstance(value, str) and re.match(r"\d\d:|\d{4}-\d\d-", value):
+    if kind in MOMENTS and isinstance(value, str) and re.match(r"\d\d:|\d{4}-\d\d-", value):
         with suppress(ValueError):
-            return _MOMENTS[kind].fromisoformat(value) is not None
-    return type(value) in _TYPES.get(kind, ()) and value == value
+            return MOMENTS[kind].fromisoformat(value) is not None
+    return type(value) in _TYPES.get(kind, ())
 
 
 def _is_blank(value: Any) -> bool:
@@ -153,12 +156,3 @@ def _is_blank(value: Any) -> bool:
 
 def _likeness(pointer: str, leaf: Any) -> str:
     return repr((re.sub(r"/\d+(?=/|$)", "/", pointer), leaf))
-
-
-def _plainly(kind: str) -> str:
-    return "write the date as 2026-12-31" if kind in _MOMENTS else "write it as 1250, or as 1.25 or 1.2500"
-
-
-def _refusal(node: Node, value: Any) -> str:
-    wanted = f"one of {', '.join(node.labels)}" if node.labels else f"of the type {_kind(node)}"
-    return f"{value!r:.80} is not {wanted:.200}"
