@@ -69,7 +69,7 @@ function update() {
     element.classList.toggle("changed", changed);
     const remark = changed
       ? cell.was && `Was ${cell.was}`
-      : isOpen && cell.note?.replace(/; (set \w+|let it be None)$/, "");
+      : isOpen && cell.note?.replace(/; (set \w+|make it optional)$/, "");
     Object.assign(slot.remark, {
       textContent: reasons[id] || remark || "",
       className: reasons[id] ? "problem" : "hint",
