@@ -168,11 +168,11 @@ def test_a_mask_from_the_cache_is_the_one_that_the_engine_gives(compiled, layout
     for _ in range(6):
         matcher = grammar.matcher()
         while not matcher.is_accepting() and len(matcher.tokens) < 300:
-            allowed = tokenloom.tokens_in(matcher.mask()).tolist()
+            allowed, forced = tokenloom.tokens_in(matcher.mask()).tolist(), matcher.forced_tokens()
             with monkeypatch.context() as patch:
-                patch.setattr("tokenloom_json_schema.key_masks.MAX_OUTLINE", 0)
-                fresh = tokenloom.tokens_in(matcher.inner.mask()).tolist()
-            assert allowed == fresh, VOCAB.detokenize(matcher.tokens)
+                patch.setattr("tokenloom_json_schema.outlines.MAX_OUTLINE", 0)
+                fresh = tokenloom.tokens_in(matcher.inner.mask()).tolist(), matcher.forced_tokens()
+            assert (allowed, forced) == fresh, VOCAB.detokenize(matcher.tokens)
             marks = [token for token in allowed if VOCAB.pieces[token][:1] in b'",\\']
             matcher.consume(choices.choice(marks if marks and choices.random() < 0.6 else allowed))
 

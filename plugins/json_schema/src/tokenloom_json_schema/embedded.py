@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 
 import tokenloom
 
-from .cursor import Cursor, Frame, KeyRefusal, Reader, Refusal
+from .cursor import Cursor, Frame, KeyRefusal, Refusal
 from .guard import Guard
+from .reader import Reader
 from .shapes import BARE, NOTHING, Shape
 from .transform import SchemaGrammar
 

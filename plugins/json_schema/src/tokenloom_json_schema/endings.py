@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import tokenloom
 
-from .cursor import Cursor, Reader, Refusal
+from .cursor import Cursor, Refusal
 from .keys import spelt
+from .reader import Reader
 from .rewriting import Rewriting
 from .shapes import Shape, Term
 
@@ -67,11 +68,8 @@ class Endings:
         return tokens if len(tokens) <= room else None
 
     def _spell(self, data: bytes) -> list[int]:
-        tokens = []
-        while data and (fitting := self._vocab.prefixes_of(data)):
-            tokens.append(fitting[0])
-            data = data[len(self._vocab.pieces[fitting[0]]) :]
-        return [] if data else tokens
+        tokens = self._vocab.longest_matches(data)
+        return tokens if self._vocab.detokenize(tokens) == data else []
 
     def _size(self, shape: Shape) -> float:
         """About how many bytes its shortest value has."""

@@ -1,15 +1,19 @@
 """A matcher that refuses the token which would close an invalid value."""
 
 import copy
-from collections.abc import Sequence
-from typing import Any, Protocol, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 import tokenloom
 
-from .cursor import Reader, Refusal
+from .cursor import Refusal
 from .key_masks import KeyMasks
+from .outlines import Answers
+from .reader import Reader
+
+T = TypeVar("T")
 
 MAX_RETREATS_PER_VALUE = 16
 MAX_RETREATS = 128
@@ -27,14 +31,20 @@ class Follower(Protocol):
     def forced(self, cursor: Any) -> bytes: ...
 
 
+def _ask(question: Callable[[], T], cursor: Any) -> T:
+    return question()
+
+
 class Guard(tokenloom.Matcher):
     def __init__(
         self,
         inner: tokenloom.TrackedMatcher,
         reader: Follower,
         key_masks: KeyMasks | None = None,
+        answers: Answers | None = None,
     ) -> None:
         self.inner, self._reader, self._key_masks = inner, reader, key_masks
+        self._ask = answers.to if answers else _ask
         self._pieces = inner.vocab.pieces
         self._cursors = [reader.first]
         self._refused: tuple[Any, Refusal] | None = None
@@ -46,7 +56,8 @@ class Guard(tokenloom.Matcher):
         if self._refused and self._refused[0] is cursor and self._refused[1].is_final:
             return np.zeros_like(self.inner.vocab.full_mask)
         # Whoever tracks this matcher sees to the end tokens, so the inner tracker need not.
-        return self._key_masks.mask(cursor, self.inner.inner) if self._key_masks else self.inner.inner.mask()
+        mask = self._ask(self.inner.inner.mask, cursor)
+        return self._key_masks.narrowed(cursor, mask) if self._key_masks else mask
 
     def consume(self, token: int) -> bool:
         if not self.inner.consume(token):
@@ -71,7 +82,7 @@ class Guard(tokenloom.Matcher):
         return True
 
     def forced_tokens(self) -> list[int]:
-        if tokens := self.inner.forced_tokens():
+        if tokens := self._ask(self.inner.forced_tokens, self._cursors[-1]):
             return tokens[: self._passing(tokens)]
         # A key's last token may run on into its quote, so that one is left to the model.
         rest = self._reader.forced(self._cursors[-1])

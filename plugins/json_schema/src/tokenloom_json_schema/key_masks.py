@@ -6,18 +6,19 @@ No token is tried in turn. Tables for the vocabulary say what each one asks of t
 import json
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 import tokenloom
 
-from .cursor import CLOSES, EMPTY_OBJECT, GOES_ON, LEVEL, MAX_OUTLINE, Cursor, Reader
+from .cursor import CLOSES, EMPTY_OBJECT, GOES_ON, LEVEL, Cursor
 from .keys import Declared, Keys, starting
+from .reader import Reader
 from .scanner import LEXEME
 
-_CACHED_MASKS = 512
+_CACHED_MASKS = 256
 _MAY_END = re.compile(rb'[,}\]"]|\s\Z')
 _KEY_START = re.compile(rb'\s*("(?:[^"\\]|\\.?)*+"?)', re.DOTALL)
 # What a token follows: a string's text, a backslash in one, a value, or a mark before a value.
@@ -76,34 +77,10 @@ class _Tokens:
 class KeyMasks:
     def __init__(self, reader: Reader, vocab: tokenloom.Vocab, blank_closes: bool) -> None:
         self._reader, self._vocab, self._blank_closes = reader, vocab, blank_closes
-        self._recent = vocab.memo(KeyMasks, dict[Hashable, tokenloom.Mask])
-        self._grammar = object()
         self._spellers: dict[tuple[Declared, bytes], dict[int, int]] = {}
         self._starts: dict[Declared, Iterable[bytes]] = {}
 
-    def mask(self, cursor: Cursor, engine: tokenloom.Matcher) -> tokenloom.Mask:
-        """The engine forgets which keys were written, so its masks recur, and it is asked for each once."""
-        frame, state, scalar, _, outline, piece = cursor
-        # An escape or a character that has not ended leaves the engine in another state.
-        if (
-            state.cut == '"'
-            and state.due == "value"
-            and self._reader.is_free_text(frame)
-            and scalar[-1] < 128
-            and 92 not in scalar[-6:]
-        ):
-            scalar, piece = b'"', b""
-        if len(outline) + len(scalar) >= MAX_OUTLINE:
-            return self._narrowed(cursor, engine.mask())
-        # Where text is forced, the engine's choice of its first token depends on the one before.
-        place = self._grammar, outline, scalar, piece
-        if (mask := self._recent.get(place)) is None:
-            if len(self._recent) >= _CACHED_MASKS:
-                self._recent.clear()
-            mask = self._recent[place] = engine.mask()
-        return self._narrowed(cursor, mask)
-
-    def _narrowed(self, cursor: Cursor, mask: tokenloom.Mask) -> tokenloom.Mask:
+    def narrowed(self, cursor: Cursor, mask: tokenloom.Mask) -> tokenloom.Mask:
         frame, (due, _, _, cut) = cursor[:2]
         tokens = self._tokens
         if due == "key" and cut:

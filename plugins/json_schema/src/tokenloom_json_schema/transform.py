@@ -7,12 +7,13 @@ from typing import Any
 
 from tokenloom import Grammar, GrammarError, GrammarSource, json_pointer
 
-from .cursor import KeyRules, Reader
 from .fitting import fitted
 from .guard import Guard
 from .key_masks import KeyMasks
 from .key_order import is_unordered, unordered_schema, unordered_terms
 from .nodes import is_plain
+from .outlines import Answers
+from .reader import KeyRules, Reader
 from .references import draft_of
 from .rewriting import Rewriting, Schema, reading, rewritten
 from .shapes import Term
@@ -77,15 +78,18 @@ def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Gramm
     # A schema that the validator cannot read is then refused now, and not in mid-output.
     rewriting.validators.compiled(rewriting.root)
 
-    @cache
-    def strings(pattern: str) -> Grammar:
-        return compile_schema({"type": "string", "pattern": pattern})
+    strings: dict[str, Grammar] = {}
 
     def may_begin(pattern: str, start: bytes) -> bool:
         tokens = masked.vocab.longest_matches(start)
-        return strings(pattern).matcher().validate(tokens) == len(tokens)
+        if pattern not in strings:
+            strings[pattern] = compile_schema({"type": "string", "pattern": pattern})
+        return strings[pattern].matcher().validate(tokens) == len(tokens)
 
     rules = KeyRules(unordered, may_begin, source.layout != "free", source.key_order == "auto")
     reader = Reader(rewriting, rules if unordered else None)
     masks = KeyMasks(reader, masked.vocab, rules.blank_closes) if unordered else None
-    return replace(grammar, new_matcher=lambda: Guard(masked.matcher(), reader, masks), reader=reader)
+    answers = Answers(rewriting.slots, masked.vocab)
+    return replace(
+        grammar, new_matcher=lambda: Guard(masked.matcher(), reader, masks, answers), reader=reader
+    )
