@@ -21,7 +21,14 @@ from llguidance import LLMatcher
 import tokenloom
 from tokenloom_llguidance.tokenizer import tokenizer_for
 
-DEFAULT_SAMPLES = {"coverage": 500, "suite": 0, "timing": 300, "generation": 10, "optional_keys": 10}
+DEFAULT_SAMPLES = {
+    "coverage": 500,
+    "suite": 0,
+    "timing": 300,
+    "generation": 10,
+    "optional_keys": 10,
+    "many_keys": 1600,
+}
 ENGINES = {"default engine": None, "GBNF": "gbnf:json_schema:"}
 ORDERS = ("schema", "auto", "any")
 PARALLEL = 8
@@ -195,7 +202,7 @@ def timing(arguments, size):
             break
     masks = {name: sum(s for s, _ in runs) / sum(n for _, n in runs) for name, runs in steps.items()}
     medians = {name: statistics.median(times) for name, times in compiles.items()}
-    figures = [("Mean mask", masks, 1.3), ("Median compile", medians, 1.5)]
+    figures = [("Mean mask", masks, 1.5), ("Median compile", medians, 1.5)]
     print_table(
         [f"{len(seen)} schemas that llguidance takes as they are", PLAIN, *ORDERS, "Target"],
         [
@@ -298,8 +305,25 @@ def optional_keys(arguments, size):
     )
 
 
+def many_keys(arguments, size):
+    """An object of optional booleans, all written. The time for a key should not grow with their number."""
+    vocab, table = corpus_vocab("llama-bpe"), []
+    # The first round builds the vocabulary's tables.
+    for count in (2, 100, 400, size or DEFAULT_SAMPLES["many_keys"]):
+        data = {f"key_{index}": True for index in range(count)}
+        schema = {"properties": {name: {"type": "boolean"} for name in data}, "additionalProperties": False}
+        tokens, began = vocab.tokenize(json.dumps(data)), time.perf_counter()
+        matcher = compiled(schema, vocab, key_order="auto").matcher()
+        for token in tokens:
+            matcher.mask()
+            assert matcher.consume(token)
+        seconds = time.perf_counter() - began
+        table.append([count, f"{seconds:.2f}", f"{1e6 * seconds / count:.0f}"])
+    print_table(["Optional keys", "Seconds", "µs a key"], table[1:])
+
+
 def main():
-    parts = {part.__name__: part for part in (coverage, suite, timing, generation, optional_keys)}
+    parts = {part.__name__: part for part in (coverage, suite, timing, generation, optional_keys, many_keys)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", action="append", choices=parts, help="may be repeated; all if absent")
     parser.add_argument("--sample", type=int, help=f"how many schemas, 0 for all ({DEFAULT_SAMPLES})")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
@@ -32,10 +33,12 @@ def heal(text: str, marker: str = "$HEAL$") -> Healed:
     """
     if not marker or json.dumps(marker, ensure_ascii=False) != f'"{marker}"':
         raise tokenloom.OptionError("marker: expected text that needs no escapes in JSON")
+    with suppress(PartialJsonError):
+        return Healed(_checked(text), False, "")
     parts, state, end = scan_json(text)
     if text[end:].strip(" \t\r\n"):
         raise PartialJsonError(f"this is not the start of a JSON text: {text[end:]!r:.20} at character {end}")
-    if state.is_done or (not state.closers and state.cut[-1:].isdigit() and state.cut[0] != '"'):
+    if state.is_done:
         return Healed(_checked(text), False, "")
     if marker in text:
         raise tokenloom.OptionError(f"marker: the text contains {marker!r} already: choose another")

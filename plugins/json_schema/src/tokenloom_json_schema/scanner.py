@@ -79,6 +79,6 @@ def scan_json(text: str, state: ScanState = START, start: int = 0, *, max_depth:
             due = "key" if due == "," and closers[-1] == "}" else "value"
         else:
             break
-        parts.append((kind, max(offset + shift, start), found.end() + shift))
-        offset = found.end()
+        begin, offset = offset + shift if parts else start, offset + len(written)
+        parts.append((kind, begin, offset + shift))
     return Scanned(parts, ScanState(due, closers, may_close, cut), max(offset + shift, start))

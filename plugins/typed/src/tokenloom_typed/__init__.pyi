@@ -1,2 +1,1 @@
-from .scoring import Scores as Scores
 from .type_schema import schema_of as schema_of

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import tokenloom
-from tokenloom import Scores as Scores
+from tokenloom import Scores
 
 MAX_LABELS = 10_000
 
