@@ -54,7 +54,8 @@ START = ScanState()
 def scan_json(text: str, state: ScanState = START, start: int = 0, *, max_depth: int = MAX_DEPTH) -> Scanned:
     """Reads `text[start:]`, which follows `state`. Raises `PartialJsonError` only past `max_depth`."""
     due, closers, may_close, cut = state
-    parts, offset, shift = [], start, 0
+    parts: list[tuple[str, int, int]] = []
+    offset, shift = start, 0
     if cut:
         text, offset, shift, cut = cut + text[start:], 0, start - len(cut), ""
     while (closers or due != ",") and (found := LEXEME.match(text, offset)):
