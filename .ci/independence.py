@@ -20,7 +20,7 @@ GENERATE = ["tokenloom", "generate", "-m", FILE, "-t", 1, "-p", "The sky is", "-
 LAZY = f"""
 import tokenloom
 model = tokenloom.load({str(FILE)!r}, n_threads=1)
-anything = tokenloom.Grammar(model.vocab, lambda: tokenloom.FreeMatcher(model.vocab))
+anything = tokenloom.Grammar(model.vocab, lambda: tokenloom.kit.FreeMatcher(model.vocab))
 model.generate("The sky is", grammar=anything, grammar_triggers="blue", max_tokens=4)
 """
 TYPED = f"""

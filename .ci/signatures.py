@@ -59,7 +59,7 @@ def typed_dict(head: str, groups: Iterable[type[tokenloom.Options]]) -> str:
 
 def main() -> None:
     plugins = tokenloom.Registry.discover().all("request_options").values()
-    text = HEAD + typed_dict("Keywords(TypedDict, total=False)", [tokenloom.GenerateOptions, *plugins])
+    text = HEAD + typed_dict("Keywords(TypedDict, total=False)", [tokenloom.kit.GenerateOptions, *plugins])
     text += typed_dict("ChatKeywords(Keywords, total=False)", Chat.option_groups.values())
     if "--check" not in sys.argv:
         PATH.write_text(text)

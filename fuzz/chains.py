@@ -60,7 +60,7 @@ def fuzz(choices: Random) -> str:
     if is_damaged:
         text = damaged(choices, text, MARKS)
     try:
-        parsed = tokenloom.parse_samplers(text, MODEL.registry)
+        parsed = tokenloom.kit.parse_samplers(text, MODEL.registry)
     except (tokenloom.OptionError, tokenloom.PluginError) as error:
         assert is_damaged, (text, error)
         return "refused"

@@ -40,7 +40,7 @@ class Product:
             "result": result,
             "event": result.events[0],
         }
-        groups = [tokenloom.LoadOptions, tokenloom.GenerateOptions, TemplateOptions, TurnOptions]
+        groups = [tokenloom.LoadOptions, tokenloom.kit.GenerateOptions, TemplateOptions, TurnOptions]
         groups += registry.all("request_options").values()
         self.keywords = {name: group for group in groups for name in group.model_fields}
         self.flags = set()

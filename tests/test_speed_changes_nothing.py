@@ -48,7 +48,7 @@ def test_with_ggmls_kernels_only_a_near_tie_may_differ(model_file):
     plain = model.generate("one two three " * 10, drafter="none", **options)
     drafted = model.generate("one two three " * 10, drafter="longest_match", **options)
     assert drafted.stats.accepted > 0
-    same = tokenloom.common_prefix(plain.tokens, drafted.tokens)
+    same = tokenloom.kit.common_prefix(plain.tokens, drafted.tokens)
     if same < len(plain.tokens):
         best, second = plain.events[same].top
         assert best.logprob - second.logprob < 0.5

@@ -164,7 +164,7 @@ def test_untrusted_input_cannot_set_local_fields():
         aliased: Path | None = tokenloom.option(None, "a file", alias="other")
 
     assert Stage.local_fields() == {"name", "files", "source", "aliased", "other"}
-    with tokenloom.untrusted():
+    with tokenloom.kit.untrusted():
         assert Stage(size=2).size == 2
         for name in Stage.local_fields():
             with pytest.raises(tokenloom.OptionError, match=f"{name}: only the operator"):

@@ -290,7 +290,7 @@ def test_a_bad_drafter_is_told_how_to_mend(state, words):
 
 
 def test_adaptive_p_can_be_copied_between_a_choice_and_its_token():
-    (sampler,) = tokenloom.parse_samplers("adaptive_p:0.3", tokenloom.Registry.discover())
+    (sampler,) = tokenloom.kit.parse_samplers("adaptive_p:0.3", tokenloom.Registry.discover())
     stage = sampler.start(tokenloom.SequenceContext(VOCAB, [1], [], 0, 9))
     stage.apply(first := tokenloom.Candidates.from_logits(np.zeros(VOCAB.size)))
     chosen = []

@@ -8,7 +8,7 @@ SKIP, RESTART = ord("#"), ord("!")
 
 
 def free():
-    return tokenloom.TrackedMatcher(VOCAB, lambda: tokenloom.FreeMatcher(VOCAB))
+    return tokenloom.TrackedMatcher(VOCAB, lambda: tokenloom.kit.FreeMatcher(VOCAB))
 
 
 class Counting(tokenloom.PartialWrapper):

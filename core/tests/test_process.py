@@ -110,7 +110,9 @@ def test_a_signals_exception_reaches_its_caller_alone(place, alone):
 
     script = random_logits(VOCAB)
     model = scripted_model(VOCAB, lambda tokens: ring("pass") or script(tokens))
-    anything = tokenloom.Grammar(VOCAB, lambda: tokenloom.FreeMatcher(VOCAB), lambda text: ring("finisher"))
+    anything = tokenloom.Grammar(
+        VOCAB, lambda: tokenloom.kit.FreeMatcher(VOCAB), lambda text: ring("finisher")
+    )
     options = {"samplers": [Ringing()], "drafter": Drafts(tokens=()), **OPTIONS}
     expected = model.generate("b", **options).tokens
     other = None if alone else model.stream("b", **options)

@@ -140,5 +140,5 @@ def test_edits_take_their_place_among_the_groups():
 
 
 def test_options_say_which_keyword_they_serve():
-    assert tokenloom.GenerateOptions.fields_serving("grammar") == {"grammar_root"}
-    assert tokenloom.GenerateOptions.fields_serving("drafter") == set()
+    assert tokenloom.kit.GenerateOptions.fields_serving("grammar") == {"grammar_root"}
+    assert tokenloom.kit.GenerateOptions.fields_serving("drafter") == set()

@@ -51,7 +51,7 @@ def test_a_job_under_a_tables_name_resumes(desk, name, reused):
 
 def test_a_stage_is_known_by_the_fields_that_it_had_in_the_first_release():
     registry = tokenloom.Registry.discover()
-    stages = tokenloom.parse_samplers("penalties,dry,penalties:prompt=false", registry)
+    stages = tokenloom.kit.parse_samplers("penalties,dry,penalties:prompt=false", registry)
     usual, dry, changed = described({"samplers": stages}, {}, registry)["samplers"]
     assert list(usual["Penalties"]) == ["repeat", "frequency", "presence", "last_n"]
     assert ("prompt" in dry["Dry"], changed["Penalties"]["prompt"]) == (False, False)

@@ -126,7 +126,7 @@ def test_a_bad_row_gets_an_error_and_the_job_goes_on(desk):
 
 
 def test_no_value_of_any_setting_stops_the_job(desk):
-    groups = [tokenloom.GenerateOptions, *desk.model().registry.all("request_options").values()]
+    groups = [tokenloom.kit.GenerateOptions, *desk.model().registry.all("request_options").values()]
     names = [name for group in groups for name in group.model_fields]
     names += [
         "tools",

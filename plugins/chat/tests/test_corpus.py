@@ -72,7 +72,7 @@ def written(template, message, last_word):
     before, after = (
         re.findall(r"<[^<>]*>|.", text.rpartition(USER["content"])[2], re.S) for text in (prompt, whole)
     )
-    text = "".join(after[tokenloom.common_prefix(list(map(hash, before)), list(map(hash, after))) :])
+    text = "".join(after[tokenloom.kit.common_prefix(list(map(hash, before)), list(map(hash, after))) :])
     ends = [
         text.find(name, text.rindex(last_word)) for name in (*template.end_tokens, "<|START_OF_TURN_TOKEN|>")
     ]

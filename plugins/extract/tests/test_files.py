@@ -148,7 +148,7 @@ def test_the_page_puts_doubts_first_marks_overlaps_and_keeps_text_as_text():
         "file": "doubtful",
         "text": f"😀 New York {markup}",
         "value": {"city": "New York", markup: [f"York {markup}"]},
-        "spans": {"/city": [2, 10], tokenloom.json_pointer([markup, 0]): [6, 31]},
+        "spans": {"/city": [2, 10], tokenloom.kit.json_pointer([markup, 0]): [6, 31]},
         "notes": {"/city": markup},
         "doubtful": ["/city"],
     }

@@ -24,7 +24,7 @@ def states(stream):
 
 def wrapped(vocab, prompt="Q:", **options):
     context = tokenloom.SequenceContext(vocab, vocab.tokenize(prompt, special=True), [], 0, 1000)
-    free = tokenloom.Grammar(vocab, lambda: tokenloom.FreeMatcher(vocab))
+    free = tokenloom.Grammar(vocab, lambda: tokenloom.kit.FreeMatcher(vocab))
     stage = ReasoningBudget(**options)
     matcher = tokenloom.TrackedMatcher(vocab, lambda: stage.wrap(free.matcher(), context))
     return matcher, context.controls["reasoning_budget"]

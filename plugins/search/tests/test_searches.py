@@ -289,7 +289,7 @@ def test_bad_requests_name_their_cause(options, cause):
 
 
 def test_a_remote_request_may_combine_searches_but_give_no_code():
-    with tokenloom.untrusted():
+    with tokenloom.kit.untrusted():
         assert even("a").plan(search="free_first,vote:7", grammar=GRAMMAR).search.breadth == 7
         assert even("a").generate(">", search="free_first,vote:2", grammar='root ::= "a"').text == "a"
         with pytest.raises(tokenloom.OptionError, match="only the operator"):

@@ -173,7 +173,7 @@ def _usable(in_file: Iterable[tuple[str, str]], registry: tokenloom.Registry) ->
         for part in value.split(";") if name == "sequence" else [value]:
             try:
                 if name == "sequence":
-                    carried[name] = [*carried.get(name, ()), *tokenloom.parse_samplers(part, registry)]
+                    carried[name] = [*carried.get(name, ()), *tokenloom.kit.parse_samplers(part, registry)]
                     continue
                 checked = getattr(SamplingOptions(**{name: part}), name) if name in _TARGETS else part
                 for stage_type, fields in _by_stage({name: checked}).items():

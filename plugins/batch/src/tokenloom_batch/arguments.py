@@ -81,6 +81,6 @@ def imported_class(name: str) -> tuple[Any, str | None]:
         raise tokenloom.OptionError(
             f"--class: cannot import {name}: {type(error).__name__}: {error}"
         ) from None
-    if not tokenloom.is_python_type(found):
+    if not tokenloom.kit.is_python_type(found):
         raise tokenloom.OptionError(f"--class: {name} is no class")
     return found, getattr(sys.modules.get(name.partition(":")[0]), "__file__", None)

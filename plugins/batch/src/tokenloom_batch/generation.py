@@ -83,11 +83,11 @@ def _without_confidence_warnings() -> Iterator[None]:
     def never(entry: logging.LogRecord) -> bool:
         return False
 
-    tokenloom.result_log.addFilter(never)
+    tokenloom.kit.result_log.addFilter(never)
     try:
         yield
     finally:
-        tokenloom.result_log.removeFilter(never)
+        tokenloom.kit.result_log.removeFilter(never)
 
 
 def _fields(outcome: Any, request: Request) -> Record:

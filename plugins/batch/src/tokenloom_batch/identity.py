@@ -68,7 +68,7 @@ def short_hash(data: Any) -> str:
 
 
 def _describe(value: Any) -> Any:
-    if tokenloom.is_python_type(value):
+    if tokenloom.kit.is_python_type(value):
         return {"type": TypeAdapter(value).json_schema()}
     if isinstance(value, BaseModel):
         name = type(value).__qualname__

@@ -54,7 +54,7 @@ class Job:
             settings |= {name: getattr(checked, name) for name in share}
         if rest:
             raise tokenloom.OptionError(
-                tokenloom.unknown_name("option", next(iter(rest)), field_names(groups))
+                tokenloom.kit.unknown_name("option", next(iter(rest)), field_names(groups))
             )
         return settings | {
             name: read_text(str(it)) for name, it in settings.items() if is_known_by_text(name)
@@ -71,7 +71,7 @@ def given(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 def all_groups(registry: tokenloom.Registry) -> list[type[tokenloom.Options]]:
     plugins = registry.all("request_options").values()
-    return [tokenloom.GenerateOptions, *plugins, *chat_groups(registry).values()]
+    return [tokenloom.kit.GenerateOptions, *plugins, *chat_groups(registry).values()]
 
 
 def chat_groups(registry: tokenloom.Registry) -> Mapping[str, type[tokenloom.Options]]:
@@ -87,7 +87,7 @@ def field_names(groups: Iterable[type[tokenloom.Options]]) -> set[str]:
 
 
 def checked_seed(given: Any) -> int:
-    seed = tokenloom.GenerateOptions(seed=given).seed
+    seed = tokenloom.kit.GenerateOptions(seed=given).seed
     if seed is None or seed == -1:
         raise tokenloom.OptionError("seed: a job's rows must repeat, so give a number from 0, or none")
     return seed

@@ -100,11 +100,11 @@ class Requests:
             if name in self._job_only:
                 raise tokenloom.OptionError(f"{name} can name a file or code, so only the job may set it")
             if name not in self._settings:
-                raise tokenloom.OptionError(tokenloom.unknown_name("setting", name, self._settings))
-        with tokenloom.untrusted():
-            tokenloom.parse_samplers(own.get("samplers"), self._registry)
+                raise tokenloom.OptionError(tokenloom.kit.unknown_name("setting", name, self._settings))
+        with tokenloom.kit.untrusted():
+            tokenloom.kit.parse_samplers(own.get("samplers"), self._registry)
             if isinstance(search := own.get("search"), str) and search != "none":
-                tokenloom.parse_spec(search, self._registry, "searches")
+                tokenloom.kit.parse_spec(search, self._registry, "searches")
         return _with_schema_as_grammar(own)
 
     def _is_setting(self, name: str) -> bool:
@@ -143,7 +143,7 @@ def _with_schema_as_grammar(own: dict[str, Any]) -> dict[str, Any]:
         schema = own.pop(name)
         if isinstance(schema, str):
             try:
-                schema = tokenloom.GrammarSource("", tokenloom.JSON_SCHEMA, schema).json()
+                schema = tokenloom.GrammarSource("", tokenloom.kit.JSON_SCHEMA, schema).json()
             except tokenloom.GrammarError as error:
                 raise tokenloom.OptionError(f"{name}: {error}") from None
         if schema is not True and not isinstance(schema, dict):

@@ -81,7 +81,7 @@ def _check_header(file: str, number: int, names: list[str], reading: Reading) ->
         if column not in names:
             known = [name[:40] for name in names[:50] if name]
             raise tokenloom.OptionError(
-                f"{place}: {tokenloom.unknown_name('column', column, known)}. "
+                f"{place}: {tokenloom.kit.unknown_name('column', column, known)}. "
                 f"{reading.advice}, or give --header-line if the header is further down"
             )
 

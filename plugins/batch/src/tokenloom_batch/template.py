@@ -54,7 +54,7 @@ def _look_up(row: Row, field: str) -> Any:
             value = {str(index): item for index, item in enumerate(value)}
         if not isinstance(value, dict) or key not in value:
             known = list(value)[:50] if isinstance(value, dict) else []
-            raise tokenloom.OptionError(f"template: {tokenloom.unknown_name('field', key, known)}")
+            raise tokenloom.OptionError(f"template: {tokenloom.kit.unknown_name('field', key, known)}")
         value = value[key]
     if is_absent(value):
         raise tokenloom.OptionError(f"template: the field {field!r} is null")

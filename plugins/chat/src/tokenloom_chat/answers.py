@@ -31,7 +31,7 @@ def answer_grammar(
     if calls is None:
         return opened
     return tokenloom.Grammar(
-        answer.vocab, lambda: tokenloom.EitherMatcher([opened.matcher(), calls.matcher()])
+        answer.vocab, lambda: tokenloom.kit.EitherMatcher([opened.matcher(), calls.matcher()])
     )
 
 

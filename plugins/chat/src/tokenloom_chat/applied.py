@@ -39,8 +39,8 @@ class Applied:
     """Whether the grammar sleeps until one of the triggers."""
     parallel: bool
     engine: Engine | None
-    layout: tokenloom.Layout
-    key_order: tokenloom.KeyOrder
+    layout: tokenloom.kit.Layout
+    key_order: tokenloom.kit.KeyOrder
     thinking: bool
     """Whether the prompt ends inside the thoughts."""
     begun: str
@@ -130,11 +130,11 @@ class Applied:
         not_json = [name for name in schemas if json.dumps(whole[name]) not in as_json]
         return guard_embedded(grammar, schemas, self._new_extractor, not_json=not_json)
 
-    def _masked(self, schema: Schema, engine: Engine, key_order: tokenloom.KeyOrder) -> Schema:
+    def _masked(self, schema: Schema, engine: Engine, key_order: tokenloom.kit.KeyOrder) -> Schema:
         grammar = self._alone(schema, engine, key_order)
         return grammar.mask_schema if isinstance(grammar, SchemaGrammar) else schema
 
-    def _alone(self, schema: Schema, engine: Engine, key_order: tokenloom.KeyOrder) -> tokenloom.Grammar:
+    def _alone(self, schema: Schema, engine: Engine, key_order: tokenloom.kit.KeyOrder) -> tokenloom.Grammar:
         return self._build(f"{engine}:json_schema:{json.dumps(schema)}", key_order)
 
     def _new_extractor(self) -> Callable[[bytes], list[tuple[int, str, str]]]:
@@ -148,14 +148,14 @@ class Applied:
 
         return extract
 
-    def _build(self, text: str, key_order: tokenloom.KeyOrder = "schema") -> tokenloom.Grammar:
+    def _build(self, text: str, key_order: tokenloom.kit.KeyOrder = "schema") -> tokenloom.Grammar:
         if self.template.vocab is None:
             raise tokenloom.OptionError("a grammar is compiled for a vocabulary: give one to ChatTemplate")
         return tokenloom.compile_grammar(
             text, self.template.vocab, registry=self.template.registry, key_order=key_order
         )
 
-    def _text(self, engine: Engine, rewrite: Rewrite, key_order: tokenloom.KeyOrder) -> str:
+    def _text(self, engine: Engine, rewrite: Rewrite, key_order: tokenloom.kit.KeyOrder) -> str:
         assert self.calls is not None
         try:
             pattern = self.calls.pattern(parallel=self.parallel)

@@ -36,7 +36,7 @@ class ToolRun(NamedTuple, Generic[Value]):
         return self.reply.value
 
 
-class _Keywords(tokenloom.ChatKeywords, total=False):
+class _Keywords(tokenloom.kit.ChatKeywords, total=False):
     max_turns: int
     on_delta: Callable[[Delta], object] | None
     on_result: Callable[[ToolCall, str], object] | None

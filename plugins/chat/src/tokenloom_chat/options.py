@@ -96,7 +96,7 @@ def _named(choice: Any, tools: Sequence[Tool], *others: str) -> Tool:
         if name in (tool, tool.name):
             return tool
     known = [*others, *(tool.name for tool in tools)]
-    raise tokenloom.OptionError(tokenloom.unknown_name("tool_choice", str(name), known))
+    raise tokenloom.OptionError(tokenloom.kit.unknown_name("tool_choice", str(name), known))
 
 
 class AnswerOptions(tokenloom.Options):
@@ -114,11 +114,11 @@ class Chat:
 
 
 def check_names(given: Iterable[str], registry: tokenloom.Registry) -> None:
-    groups: list[type[tokenloom.Options]] = [tokenloom.GenerateOptions, *Chat.option_groups.values()]
+    groups: list[type[tokenloom.Options]] = [tokenloom.kit.GenerateOptions, *Chat.option_groups.values()]
     groups += registry.all("request_options").values()
     known = [name for group in groups for name in group.model_fields]
     for name in given:
         if name in ("image", "images", "audio", "attachments"):
             raise tokenloom.OptionError(MEDIA_AS_PARTS, option=name)
         if name not in known:
-            raise tokenloom.OptionError(tokenloom.unknown_name("option", name, known))
+            raise tokenloom.OptionError(tokenloom.kit.unknown_name("option", name, known))

@@ -61,7 +61,7 @@ class Request:
             applied = replace(applied, prompt=applied.prompt + end, tokens=tokens, thinking=False)
         self.applied = applied
         self.reader = applied.reader(constrained=self._constrained, routed=self._routed)
-        others = tokenloom.GenerateOptions(edits=options.get("edits", ())).edits
+        others = tokenloom.kit.GenerateOptions(edits=options.get("edits", ())).edits
         options["edits"] = [*others, _EarlyEdit(change=self._constrain), _LateEdit(change=self._finish_plan)]
 
     def _apply(self, turn: dict[str, Any]) -> tuple[ChatTemplate, Applied]:

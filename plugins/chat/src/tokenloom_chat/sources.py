@@ -38,7 +38,7 @@ def source_of(options: TemplateOptions, metadata: Mapping[str, str], *, for_tool
         return next((named[name] for name in preferred if named.get(name, "").strip()), CHATML)
     known = {"chatml": CHATML, **named}
     if given not in known and not _TAG.search(given):
-        raise tokenloom.OptionError(tokenloom.unknown_name("chat template", given, known))
+        raise tokenloom.OptionError(tokenloom.kit.unknown_name("chat template", given, known))
     return known.get(given, given)
 
 

@@ -47,8 +47,8 @@ class ChatTemplate(Renderer):
         self,
         messages: Sequence[Any],
         *,
-        layout: tokenloom.Layout = "auto",
-        key_order: tokenloom.KeyOrder = "auto",
+        layout: tokenloom.kit.Layout = "auto",
+        key_order: tokenloom.kit.KeyOrder = "auto",
         model: tokenloom.Model | None = None,
         **options: Any,
     ) -> Applied:

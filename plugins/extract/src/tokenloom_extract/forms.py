@@ -53,10 +53,13 @@ def faults(node: Node, value: Any, path: Path) -> Iterator[tuple[str, str]]:
     elif node.members and isinstance(value, dict):
         for name, member in node.members.items():
             if name not in value:
-                yield tokenloom.json_pointer((*path, name)), "it was reviewed before the class had this field"
+                yield (
+                    tokenloom.kit.json_pointer((*path, name)),
+                    "it was reviewed before the class had this field",
+                )
             yield from faults(member, value.get(name), (*path, name))
     elif value is not None and not _is_plain(node, value):
-        yield tokenloom.json_pointer(path), refusal(node, value)
+        yield tokenloom.kit.json_pointer(path), refusal(node, value)
 
 
 def moved(marks: Mapping[str, Any], before: Any, after: Any) -> dict[str, Any]:
@@ -85,8 +88,8 @@ class Typing:
             return [self.read(node.item, each, (*path, index)) for index, each in enumerate(value)]
         if node.members and isinstance(value, dict):
             for name in value.keys() - node.members.keys():
-                unknown = tokenloom.unknown_name("field", name, node.members)
-                self.reasons[tokenloom.json_pointer((*path, name))] = unknown
+                unknown = tokenloom.kit.unknown_name("field", name, node.members)
+                self.reasons[tokenloom.kit.json_pointer((*path, name))] = unknown
             known = {name: member for name, member in node.members.items() if name in value}
             return value | {name: self.read(each, value[name], (*path, name)) for name, each in known.items()}
         if value is None or value != value or (isinstance(value, str) and not value.strip()):
@@ -94,7 +97,7 @@ class Typing:
         try:
             return self.meant(node, value)
         except ValueError as error:
-            self.reasons[tokenloom.json_pointer(path)] = str(error)
+            self.reasons[tokenloom.kit.json_pointer(path)] = str(error)
             return value
 
     def meant(self, node: Node, value: Any) -> Any:

@@ -24,7 +24,7 @@ def parts_of(value: Any, path: Path = ()) -> dict[Path, Any]:
 def leaves_of(value: Any, path: Path = ()) -> dict[str, Any]:
     """Also into lists, and by pointer."""
     if not (value and isinstance(value, dict | list)):
-        return {tokenloom.json_pointer(path): value}
+        return {tokenloom.kit.json_pointer(path): value}
     members = value.items() if isinstance(value, dict) else enumerate(value)
     return {at: leaf for step, each in members for at, leaf in leaves_of(each, (*path, step)).items()}
 

@@ -66,7 +66,9 @@ async def extract_from_text(request: Request) -> Response:
     if body.learned is not None:
         named = dict(getattr(request.app.state, "learned", ()))
         if body.learned not in named:
-            raise tokenloom.OptionError(tokenloom.unknown_name("name", body.learned, named), option="learned")
+            raise tokenloom.OptionError(
+                tokenloom.kit.unknown_name("name", body.learned, named), option="learned"
+            )
         options["learned"] = named[body.learned]
     model = await model_for(request, body.model)
     source: Source = body.text or ""
@@ -95,7 +97,7 @@ def _parsed(data: bytes) -> tuple[Body, dict[str, Any]]:
     own = {
         name: options.pop(name) for name in ("model", "text", "file", "schema", "learned") if name in options
     }
-    with tokenloom.untrusted():
+    with tokenloom.kit.untrusted():
         ExtractOptions(**options)
     if ("text" in own) == ("file" in own):
         raise tokenloom.OptionError("give either a text or a file", option="text")

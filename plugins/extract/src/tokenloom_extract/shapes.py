@@ -103,7 +103,7 @@ class Shape:
         if isinstance(shape, Mapping):
             self.schema = dict(shape)
             self._checker = checker_of(self.schema)
-        elif tokenloom.is_python_type(shape):
+        elif tokenloom.kit.is_python_type(shape):
             try:
                 self._adapter = TypeAdapter(shape)
                 self.schema = self._adapter.json_schema(schema_generator=_Generator)
@@ -126,11 +126,11 @@ class Shape:
         """The value, and the reason for each pointer that is refused."""
         if self._adapter is None:
             errors = self._checker.iter_errors(data)
-            return data, {tokenloom.json_pointer(error.instance_path): error.message for error in errors}
+            return data, {tokenloom.kit.json_pointer(error.instance_path): error.message for error in errors}
         try:
             return self._adapter.validate_json(json.dumps(data, ensure_ascii=False)), {}
         except ValidationError as refusal:
-            return data, {tokenloom.json_pointer(each["loc"]): each["msg"] for each in refusal.errors()}
+            return data, {tokenloom.kit.json_pointer(each["loc"]): each["msg"] for each in refusal.errors()}
 
     def _node(self, given: Any, path: Path, required: bool, inherited: Schema) -> Node:
         self._count += not path or isinstance(path[-1], str)
@@ -207,7 +207,7 @@ def checker_of(schema: Schema, *, formats: bool = False) -> jsonschema_rs.Valida
     try:
         return jsonschema_rs.validator_for(schema, offline=True, validate_formats=formats)
     except (ValueError, TypeError, RecursionError, jsonschema_rs.ReferencingError) as error:
-        pointer = tokenloom.json_pointer(getattr(error, "instance_path", ()))
+        pointer = tokenloom.kit.json_pointer(getattr(error, "instance_path", ()))
         raise tokenloom.GrammarError(str(getattr(error, "message", error)), pointer=pointer) from None
 
 
@@ -249,7 +249,7 @@ def _kind(schema: Schema, path: Path) -> str:
 
 
 def _refusal(path: Path, what: str) -> tokenloom.GrammarError:
-    return tokenloom.GrammarError(f"{what} cannot be extracted", pointer=tokenloom.json_pointer(path))
+    return tokenloom.GrammarError(f"{what} cannot be extracted", pointer=tokenloom.kit.json_pointer(path))
 
 
 class _Generator(GenerateJsonSchema):

@@ -64,7 +64,7 @@ class ExtractTask:
         if isinstance(row, tokenloom.Error):
             return row
         if name not in row:
-            unknown = tokenloom.unknown_name("field", name, list(row)[:50])
+            unknown = tokenloom.kit.unknown_name("field", name, list(row)[:50])
             return tokenloom.OptionError(f"{unknown}. Name the text's field with --text-field")
         if isinstance(text := row[name], str):
             return text

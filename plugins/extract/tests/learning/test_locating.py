@@ -25,7 +25,7 @@ def located(text, kinds, values, spans=None):
         marked = text
         for start, end in sorted((span for parts in due.places for span in parts), reverse=True):
             marked = f"{marked[:start]}[{marked[start:end]}]{marked[end:]}"
-        shown[tokenloom.json_pointer(due.path)] = marked
+        shown[tokenloom.kit.json_pointer(due.path)] = marked
     return shown
 
 

@@ -47,7 +47,7 @@ class Encoding:
             for first_byte, group in by_first_byte.items():
                 if first_byte and len(group) > 1 and len(alternatives) > _MOST_UNFACTORED:
                     starts, rest = sorted(data for data, _ in group), self._new_rule()
-                    shared = starts[0][: tokenloom.common_prefix(starts[0], starts[-1])]
+                    shared = starts[0][: tokenloom.kit.common_prefix(starts[0], starts[-1])]
                     self.code.extend((*shared, lib.TG_CALL, rest, 1, 1, lib.TG_END, number))
                     pending.append((rest, [(data[len(shared) :], items) for data, items in group]))
                     continue

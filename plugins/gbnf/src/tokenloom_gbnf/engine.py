@@ -20,7 +20,7 @@ class Engine(tokenloom.GrammarEngine):
         from .native_engine import compile_natively
         from .parser import parse
 
-        if source.kind == tokenloom.JSON_SCHEMA:
+        if source.kind == tokenloom.kit.JSON_SCHEMA:
             from .schema import compile_schema
 
             if source.root is not None:

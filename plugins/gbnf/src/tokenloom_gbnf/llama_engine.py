@@ -46,7 +46,7 @@ class LlamaMatcher(tokenloom.Matcher):
         self._partial = partial
 
     def mask(self) -> tokenloom.Mask:
-        with tokenloom.native_errors():
+        with tokenloom.kit.native_errors():
             return self._inner.mask() & ~self._vocab.memo(LlamaMatcher, self._tokens_with_nul)
 
     def consume(self, token: int) -> bool:
@@ -55,7 +55,7 @@ class LlamaMatcher(tokenloom.Matcher):
             _, used = codecs.utf_8_decode(data, "strict", False)
         except UnicodeDecodeError:
             return False
-        with tokenloom.native_errors():
+        with tokenloom.kit.native_errors():
             if b"\0" in data or not self._inner.consume(token):
                 return False
         self._partial = data[used:]
@@ -63,11 +63,11 @@ class LlamaMatcher(tokenloom.Matcher):
 
     def is_accepting(self) -> bool:
         # llama.cpp alone would let the text end inside a character.
-        with tokenloom.native_errors():
+        with tokenloom.kit.native_errors():
             return not self._partial and any(map(self._inner.allows, self._vocab.end_tokens))
 
     def copy(self) -> Self:
-        with tokenloom.native_errors():
+        with tokenloom.kit.native_errors():
             return type(self)(self._inner.copy(), self._vocab, self._partial)
 
     def _tokens_with_nul(self) -> tokenloom.Mask:

@@ -37,7 +37,7 @@ def gguf_models(files: Iterable[str]) -> dict[str, list[str]]:
     for file in sorted(files):
         if not file.lower().endswith(".gguf") or _NOT_MODELS.search(PurePosixPath(file).name):
             continue
-        if split := tokenloom.SplitGguf.of(file):
+        if split := tokenloom.kit.SplitGguf.of(file):
             models[split.stem] = split.files
         else:
             models[file[: -len(".gguf")]] = [file]

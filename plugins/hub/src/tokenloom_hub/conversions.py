@@ -80,7 +80,7 @@ def _check_quantization(quant: str) -> None:
     from tokenloom_native import Quantizer
 
     if quant not in Quantizer.FILE_TYPES:
-        raise tokenloom.ModelError(tokenloom.unknown_name("type", quant, Quantizer.FILE_TYPES))
+        raise tokenloom.ModelError(tokenloom.kit.unknown_name("type", quant, Quantizer.FILE_TYPES))
     if _NEEDS_MATRIX.fullmatch(quant):
         raise tokenloom.ModelError(f"{quant} needs an importance matrix: use tokenloom quantize --imatrix")
 

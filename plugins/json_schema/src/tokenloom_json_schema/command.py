@@ -34,7 +34,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
         raise tokenloom.GrammarError(
             f"the schema is larger than the limit of {_MAX_BYTES >> 20} MB", pointer=""
         )
-    source = tokenloom.GrammarSource("", tokenloom.JSON_SCHEMA, text)
+    source = tokenloom.GrammarSource("", tokenloom.kit.JSON_SCHEMA, text)
     if arguments.gbnf:
         _print_gbnf(source, arguments.layout, registry)
         return 0

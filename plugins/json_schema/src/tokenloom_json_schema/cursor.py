@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tokenloom import json_pointer
+from tokenloom.kit import json_pointer
 
 from .contents import Contents
 from .keys import Keys

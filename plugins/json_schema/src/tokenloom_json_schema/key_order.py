@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from tokenloom import KeyOrder
+from tokenloom.kit import KeyOrder
 
 from .patterns import NAMES, finder, one_of
 from .rewriting import Rewriting, Schema, is_small

@@ -9,7 +9,8 @@ from typing import Any
 
 import jsonschema_rs
 
-from tokenloom import GrammarError, json_pointer
+from tokenloom import GrammarError
+from tokenloom.kit import json_pointer
 
 from .patterns import Pattern, listed_names, read_pattern
 from .references import LATEST, RECURSIVE_ANCHOR, References, Resource, draft_of

@@ -10,7 +10,7 @@ def _transform(
     vocab: tokenloom.Vocab,
     then: Callable[[tokenloom.GrammarSource], tokenloom.Grammar],
 ) -> tokenloom.Grammar:
-    if source.kind != tokenloom.JSON_SCHEMA:
+    if source.kind != tokenloom.kit.JSON_SCHEMA:
         return then(source)
     from .transform import compile_guarded
 
@@ -18,7 +18,7 @@ def _transform(
 
 
 @tokenloom.hookimpl
-def tokenloom_grammar_transforms() -> dict[str, tokenloom.GrammarTransform]:
+def tokenloom_grammar_transforms() -> dict[str, tokenloom.kit.GrammarTransform]:
     return {"json_schema": _transform}
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from itertools import compress
 from typing import Any, NamedTuple
 
-from tokenloom import common_prefix
+from tokenloom.kit import common_prefix
 
 from .contents import Contents
 from .cursor import CLOSES, GOES_ON, LEVEL, Cursor, Frame, KeyRefusal, Refusal

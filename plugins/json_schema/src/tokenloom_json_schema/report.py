@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from tokenloom import json_pointer
+from tokenloom.kit import json_pointer
 
 from .nodes import NEEDS, Node
 from .rewriting import Rewriting

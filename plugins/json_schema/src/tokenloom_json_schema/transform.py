@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
-from tokenloom import Grammar, GrammarError, GrammarSource, json_pointer
+from tokenloom import Grammar, GrammarError, GrammarSource
+from tokenloom.kit import json_pointer
 
 from .fitting import fitted
 from .guard import Guard

@@ -4,7 +4,7 @@ from typing import Any
 
 import jsonschema_rs
 
-from tokenloom import json_pointer
+from tokenloom.kit import json_pointer
 
 from .nodes import DEPENDENCIES, REFERENCES, Node
 from .patterns import Pattern

@@ -22,7 +22,7 @@ class Setup:
         self.grammar, self.vocab, self.scanner = grammar, grammar.vocab, scanner
         self.repeat, self.after_trigger = repeat, after_trigger
         self.sleeping_mask = lru_cache(_CACHED_MASKS)(self._sleeping_mask)
-        self.unstarted = TrackedMatcher(self.vocab, partial(tokenloom.FreeMatcher, self.vocab))
+        self.unstarted = TrackedMatcher(self.vocab, partial(tokenloom.kit.FreeMatcher, self.vocab))
         """Stands in for the grammar's matcher until it first wakes."""
 
     def opening(self, hit: Hit) -> bytes:

@@ -11,7 +11,7 @@ _SEPARATORS = {"line": (", ", ": "), "indent": (", ", ": "), "compact": (",", ":
 _SPACING = ("item_separator", "key_separator", "whitespace_flexible", "whitespace_pattern")
 
 
-def with_options(schema: dict[str, Any], layout: tokenloom.Layout | None) -> dict[str, Any]:
+def with_options(schema: dict[str, Any], layout: tokenloom.kit.Layout | None) -> dict[str, Any]:
     """Sets llguidance's options. With no layout, the schema's own spacing stands if it has any."""
     own = schema.get("x-guidance")
     options = dict(own) if isinstance(own, dict) else {}
@@ -29,6 +29,6 @@ def with_options(schema: dict[str, Any], layout: tokenloom.Layout | None) -> dic
     return {**schema, "x-guidance": {"json_allow_general_unicode_escapes": True, **options}}
 
 
-def as_lark(schema: dict[str, Any], layout: tokenloom.Layout) -> str:
+def as_lark(schema: dict[str, Any], layout: tokenloom.kit.Layout) -> str:
     """A Lark expression for one value."""
     return f"%json {json.dumps(with_options(schema, layout))}"

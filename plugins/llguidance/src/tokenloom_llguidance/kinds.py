@@ -151,7 +151,7 @@ def _validator(schema: dict[str, Any], links: int) -> Callable[[bytes], str | No
         try:
             return jsonschema_rs.validator_for(schema, validate_formats=True, offline=True)
         except (ValueError, jsonschema_rs.ReferencingError) as error:
-            pointer = tokenloom.json_pointer(getattr(error, "instance_path", ()))
+            pointer = tokenloom.kit.json_pointer(getattr(error, "instance_path", ()))
             raise GrammarError(
                 f"invalid schema: {messages.trimmed(getattr(error, 'message', str(error)))}", pointer=pointer
             ) from None
@@ -160,7 +160,7 @@ def _validator(schema: dict[str, Any], links: int) -> Callable[[bytes], str | No
         try:
             validator().validate(json.loads(text))
         except jsonschema_rs.ValidationError as error:
-            place = tokenloom.json_pointer(error.instance_path) or "its root"
+            place = tokenloom.kit.json_pointer(error.instance_path) or "its root"
             return f"at {place}: {messages.trimmed(error.message)}"
         except (ValueError, RecursionError) as error:
             return f"as JSON: {error}"

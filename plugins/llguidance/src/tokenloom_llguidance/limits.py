@@ -70,7 +70,7 @@ def schema_links(node: Any, path: tuple[str | int, ...] = ()) -> int:
 
 
 def _refusal(reason: str, path: tuple[str | int, ...]) -> tokenloom.GrammarError:
-    return tokenloom.GrammarError(reason, pointer=tokenloom.json_pointer(path))
+    return tokenloom.GrammarError(reason, pointer=tokenloom.kit.json_pointer(path))
 
 
 def check_links(links: int) -> None:

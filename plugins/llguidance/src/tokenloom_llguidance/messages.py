@@ -62,7 +62,7 @@ def schema_error(message: str, schema: Any) -> tokenloom.GrammarError:
         if _blames(message, key, each)
     )
     place = next(blamed, ())
-    return tokenloom.GrammarError(trimmed(message), pointer=tokenloom.json_pointer(place))
+    return tokenloom.GrammarError(trimmed(message), pointer=tokenloom.kit.json_pointer(place))
 
 
 def _blames(message: str, key: str, holder: dict[str, Any]) -> bool:

@@ -14,7 +14,7 @@ import tokenloom
 class Destination:
     def __init__(self, output: Path, n_parts: int, inputs: Sequence[Path]) -> None:
         self._output = output
-        split = tokenloom.SplitGguf(output.name.removesuffix(".gguf"), n_parts)
+        split = tokenloom.kit.SplitGguf(output.name.removesuffix(".gguf"), n_parts)
         self._stem, names = (split.stem, split.files) if n_parts > 1 else (output.name, [output.name])
         self.paths = [output.parent / name for name in names]
         with self._explained():

@@ -14,13 +14,13 @@ _ALIASES = {"Q3_K": "Q3_K_M", "Q4_K": "Q4_K_M", "Q5_K": "Q5_K_M"}
 def file_type_named(name: str) -> str:
     upper = str(name).strip().upper()
     if (found := _ALIASES.get(upper, upper)) not in Quantizer.FILE_TYPES:
-        raise tokenloom.OptionError(tokenloom.unknown_name("type", upper, Quantizer.FILE_TYPES))
+        raise tokenloom.OptionError(tokenloom.kit.unknown_name("type", upper, Quantizer.FILE_TYPES))
     return found
 
 
 def _tensor_type(name: str) -> str:
     if (upper := name.strip().upper()) not in Quantizer.TENSOR_TYPES:
-        raise ValueError(tokenloom.unknown_name("tensor type", upper, Quantizer.TENSOR_TYPES))
+        raise ValueError(tokenloom.kit.unknown_name("tensor type", upper, Quantizer.TENSOR_TYPES))
     return upper
 
 

@@ -49,7 +49,7 @@ def quantize(
     matrix = imatrix if imatrix is None or isinstance(imatrix, ImportanceMatrix) else load_imatrix(imatrix)
     entries = chosen_entries(matrix, checked)
     source = tokenloom.model_path(_unquantized(model), registry)
-    parts = list(map(Path, split.files)) if (split := tokenloom.SplitGguf.of(str(source))) else [source]
+    parts = list(map(Path, split.files)) if (split := tokenloom.kit.SplitGguf.of(str(source))) else [source]
     destination = Destination(
         Path(os.path.expanduser(output)),  # noqa: PTH111 (Path.expanduser raises on an unknown user)
         len(parts) if checked.keep_split else 1,
@@ -70,7 +70,7 @@ def quantize(
         # The mixture of types depends on whether there is a matrix, but not on its values.
         importance=None if matrix is None else {},
     )
-    with tokenloom.native_errors():
+    with tokenloom.kit.native_errors():
         tensors = quantizer.plan()
         notes = review(tensors, entries, checked)
         if matrix is not None:

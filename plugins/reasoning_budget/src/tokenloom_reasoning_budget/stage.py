@@ -116,7 +116,7 @@ class ReasoningBudget(tokenloom.Sampler):
         )
         control = context.controls.setdefault(NAME, ReasoningControl(context.notes))
         detours = detours_for(vocab, markers)
-        control._constrained = not isinstance(matcher.inner, tokenloom.FreeMatcher)
+        control._constrained = not isinstance(matcher.inner, tokenloom.kit.FreeMatcher)
         place = self._first_place(context, markers)
         return ReasoningMatcher(matcher, detours, budget, control, place, self.opens)
 

@@ -41,7 +41,7 @@ def _repayments(owed: bytes, matcher: tokenloom.TrackedMatcher) -> dict[int, lis
     pieces = vocab.pieces
     ordered = vocab.memo(TokenHealing, lambda: sorted(range(vocab.size), key=pieces.__getitem__))
     from_owed = islice(ordered, bisect_left(ordered, owed, key=pieces.__getitem__), None)
-    free = isinstance(matcher.inner, tokenloom.FreeMatcher)
+    free = isinstance(matcher.inner, tokenloom.kit.FreeMatcher)
 
     @cache
     def may_start_with(byte: bytes) -> bool:

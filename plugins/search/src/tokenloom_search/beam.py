@@ -42,10 +42,10 @@ class Beam(tokenloom.Search):
     def configure(self, plan: tokenloom.Plan) -> None:
         drop_default_cuts(plan)
         # Beams draw nothing, and `temperature=0` would leave them one token to choose from.
-        drawing = tuple(map(type, tokenloom.parse_samplers("temperature,greedy", plan.model.registry)))
+        drawing = tuple(map(type, tokenloom.kit.parse_samplers("temperature,greedy", plan.model.registry)))
         plan.samplers = [stage for stage in plan.samplers if not isinstance(stage, drawing)]
 
-    def run(self, root: Branch) -> tokenloom.SearchSteps:
+    def run(self, root: Branch) -> tokenloom.kit.SearchSteps:
         # What a grammar imposes costs every beam alike, and a mean would reward padding that dilutes it.
         penalty = float(takes_prose(root.plan)) if self.length_penalty is None else self.length_penalty
         live, ended = [root], list[tuple[Branch, float]]()

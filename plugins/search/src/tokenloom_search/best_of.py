@@ -19,7 +19,7 @@ class BestOf(Sampling):
     def judge(self) -> Callable[[tokenloom.Result], float] | None:
         return self.scorer
 
-    def compare(self, root: tokenloom.Branch, answering: Answering | None) -> tokenloom.SearchSteps:
+    def compare(self, root: tokenloom.Branch, answering: Answering | None) -> tokenloom.kit.SearchSteps:
         samples = yield from self.draw(root, answering)
         require_survivor([sample.branch for sample in samples])
         scored = [

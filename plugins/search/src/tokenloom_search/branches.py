@@ -56,5 +56,5 @@ def takes_prose(plan: tokenloom.Plan) -> bool:
 def drop_default_cuts(plan: tokenloom.Plan) -> None:
     """Takes out the stages that nobody asked for and that would hide tokens from a search."""
     if plan.options.samplers is None:
-        defaults = tokenloom.parse_samplers("top_k,top_p,min_p,temperature", plan.model.registry)
+        defaults = tokenloom.kit.parse_samplers("top_k,top_p,min_p,temperature", plan.model.registry)
         plan.samplers = [stage for stage in plan.samplers if stage not in defaults or stage.model_fields_set]

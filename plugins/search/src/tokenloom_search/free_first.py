@@ -47,7 +47,7 @@ class FreeFirst(tokenloom.Search):
     def judge(self) -> Callable[[tokenloom.Result], float] | None:
         return None if self.inner is None else self.inner.judge()
 
-    def run(self, root: Branch) -> tokenloom.SearchSteps:
+    def run(self, root: Branch) -> tokenloom.kit.SearchSteps:
         plan, context = root.plan, root.context
         if takes_prose(plan):
             note(root, free_first_unused="the grammar lets the model write freely already")
@@ -75,7 +75,7 @@ class FreeFirst(tokenloom.Search):
         free.drop()
         return (yield from self._answer(answer))
 
-    def _answer(self, branch: Branch) -> tokenloom.SearchSteps:
+    def _answer(self, branch: Branch) -> tokenloom.kit.SearchSteps:
         if isinstance(self.inner, tokenloom.Search):
             return (yield from self.inner.run(branch))
         branch.run_on()

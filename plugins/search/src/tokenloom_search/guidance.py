@@ -93,7 +93,7 @@ class Guided(tokenloom.Search):
     def breadth(self) -> int:
         return 2
 
-    def run(self, root: Branch) -> tokenloom.SearchSteps:
+    def run(self, root: Branch) -> tokenloom.kit.SearchSteps:
         history, memory = root.context.history, root.context.memory
         note(root, name="guidance")
         aside, fed = self._aside(root, []), list[int]()

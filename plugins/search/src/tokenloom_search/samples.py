@@ -46,10 +46,10 @@ class Sampling(tokenloom.Search):
     def breadth(self) -> int:
         return self.n
 
-    def run(self, root: Branch) -> tokenloom.SearchSteps:
+    def run(self, root: Branch) -> tokenloom.kit.SearchSteps:
         return self.compare(root, None)
 
-    def compare(self, root: Branch, answering: Answering | None) -> tokenloom.SearchSteps:
+    def compare(self, root: Branch, answering: Answering | None) -> tokenloom.kit.SearchSteps:
         """With `answering`, the root writes free text, and each sample has its own."""
         raise NotImplementedError
 

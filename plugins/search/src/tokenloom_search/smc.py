@@ -45,7 +45,7 @@ class Smc(tokenloom.Search):
     def configure(self, plan: tokenloom.Plan) -> None:
         drop_default_cuts(plan)
 
-    def run(self, root: Branch) -> tokenloom.SearchSteps:
+    def run(self, root: Branch) -> tokenloom.kit.SearchSteps:
         random = np.random.default_rng(root.context.seed)
         particles = [_Particle(root, 0.0)] * self.n
         while True:
@@ -88,7 +88,7 @@ def _advanced(particles: list[_Particle]) -> list[_Particle]:
     ]
 
 
-def _drawn(particles: list[_Particle], random: np.random.Generator) -> tokenloom.Ranking:
+def _drawn(particles: list[_Particle], random: np.random.Generator) -> tokenloom.kit.Ranking:
     """Each text with its share of the weight, in the order of draws without replacement."""
     weights = _log_weights(particles, {branch: branch.logprob for branch in dict(particles)})
     total = float(np.logaddexp.reduce(weights))

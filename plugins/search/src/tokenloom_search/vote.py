@@ -17,7 +17,7 @@ class Vote(Sampling):
 
     fields: bool = tokenloom.option(False, "vote on each field of a JSON object by itself")
 
-    def compare(self, root: Branch, answering: Answering | None) -> tokenloom.SearchSteps:
+    def compare(self, root: Branch, answering: Answering | None) -> tokenloom.kit.SearchSteps:
         # The merged object may part from what all samples share, so a branch holds the stream back.
         yield [root]
         holder = root.fork() if self.fields and root.outcome is None else None
@@ -62,7 +62,7 @@ def _objects(texts: list[str]) -> list[dict[str, ballots.Member]]:
     return objects if len(objects) == len(texts) else []
 
 
-def _by_field(ranking: list[tuple[Branch, float]]) -> tokenloom.SearchSteps:
+def _by_field(ranking: list[tuple[Branch, float]]) -> tokenloom.kit.SearchSteps:
     """Puts the object of the commonest fields first. If the grammar refuses it, the ranking stands."""
     voters = [branch for branch, _ in ranking if is_complete(branch)]
     if not (objects := _objects(list(map(_text, voters)))):
@@ -83,7 +83,7 @@ def _by_field(ranking: list[tuple[Branch, float]]) -> tokenloom.SearchSteps:
             return ranking
         note(winner, votes=0, samples=len(ranking), share=0.0)
     shares = {key: tally[chosen[key]] / len(ranking) for key, tally in tallies.items()}
-    note(winner, fields={tokenloom.json_pointer([key]): share for key, share in shares.items()})
+    note(winner, fields={tokenloom.kit.json_pointer([key]): share for key, share in shares.items()})
     return [(winner, dict(ranking).get(winner, 0.0)), *(each for each in ranking if each[0] is not winner)]
 
 

@@ -61,7 +61,7 @@ class GenerationBody(JobBody):
         if self.alternatives is not None or self.return_events:
             fields["logprobs"] = self.alternatives or 0
         if "trace" in fields:
-            fields["trace"] = tokenloom.GenerateOptions(trace=fields["trace"]).trace
+            fields["trace"] = tokenloom.kit.GenerateOptions(trace=fields["trace"]).trace
 
     def shows_events(self, keywords: Fields) -> bool:
         return self.return_events or keywords.get("trace", False)

@@ -11,7 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, PydanticJsonSchemaWarning
 from pydantic_core import to_jsonable_python
 
 import tokenloom
-from tokenloom import SamplingOptions
+from tokenloom.kit import SamplingOptions
 from tokenloom_chat import Chat
 
 from .errors import ApiError
@@ -32,7 +32,7 @@ class Catalog:
         engines = {} if allow_llama_grammars else registry.all("grammar_engines")
         self._refused = [f"{name}:{kind}:" for name, each in engines.items() for kind in each.unbounded_kinds]
         self._generating: Groups = {
-            "generation": tokenloom.GenerateOptions,
+            "generation": tokenloom.kit.GenerateOptions,
             **registry.all("request_options"),
         }
         self._groups = self._generating | Chat.option_groups
@@ -42,7 +42,7 @@ class Catalog:
             given = {name: defaults[name] for name in group.model_fields if defaults.get(name) is not None}
             self._defaults |= {name: value for name, value in group(**given) if name in given}
         for name in defaults.keys() - _names(self._groups):
-            raise tokenloom.OptionError(tokenloom.unknown_name("option", name, _names(self._groups)))
+            raise tokenloom.OptionError(tokenloom.kit.unknown_name("option", name, _names(self._groups)))
 
     def names(self, *, chat: bool) -> set[str]:
         return _names(self._groups if chat else self._generating)
@@ -55,7 +55,7 @@ class Catalog:
                     "only the operator may set this, and a request may not", option=name
                 )
             if name not in known:
-                raise ApiError(400, tokenloom.unknown_name("field", name, known), param=name[:100])
+                raise ApiError(400, tokenloom.kit.unknown_name("field", name, known), param=name[:100])
 
     def searches(self, asked: Mapping[str, Any]) -> bool:
         return asked.get("search", self._defaults.get("search")) not in (None, "none")
@@ -134,10 +134,12 @@ class Catalog:
 
     def _parsed(self, option: str, spec: Any) -> list[Any]:
         if option == "samplers":
-            return tokenloom.parse_samplers(spec, self.registry)
+            return tokenloom.kit.parse_samplers(spec, self.registry)
         if spec in (None, "auto", "none"):
             return []
-        return tokenloom.parse_spec(spec, self.registry, _SPECS[option]) if isinstance(spec, str) else [spec]
+        return (
+            tokenloom.kit.parse_spec(spec, self.registry, _SPECS[option]) if isinstance(spec, str) else [spec]
+        )
 
     def _public(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Without the local options, and without the local values inside a chain, a drafter or a search."""
@@ -170,7 +172,7 @@ class Catalog:
                 asked[option] = self._defaults[option]
                 continue
             try:
-                with tokenloom.untrusted():
+                with tokenloom.kit.untrusted():
                     self._parsed(option, asked[option])
             except tokenloom.OptionError as error:
                 raise ApiError(400, str(error), param=option) from None

@@ -42,7 +42,7 @@ async def check_chat(request: Request) -> Response:
         # Only a stream can be cancelled before it starts, and it takes no retries.
         AnswerOptions(retries=keywords.pop("retries", 0))
     (await job.model.achat(job.body.messages, stream=True, **keywords)).close()
-    warnings = await _grammar_warnings(job.model, tokenloom.GenerateOptions.take_from(keywords))
+    warnings = await _grammar_warnings(job.model, tokenloom.kit.GenerateOptions.take_from(keywords))
     return json_response({"ok": True, "options": sorted(job.keywords), "warnings": warnings})
 
 

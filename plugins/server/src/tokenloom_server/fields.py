@@ -116,7 +116,7 @@ def each_of(option: str, items: Iterable[Any], translate: Callable[[Any], T]) ->
 def refuse_others(option: str, given: Mapping[str, Any], *known: str) -> None:
     for name, value in given.items():
         if name not in known and value is not None:
-            raise OptionError(tokenloom.unknown_name("field", name, known), option=option)
+            raise OptionError(tokenloom.kit.unknown_name("field", name, known), option=option)
 
 
 def content_of(parts: Iterable[Mapping[str, Any]]) -> str | list[Mapping[str, Any]]:

@@ -91,7 +91,7 @@ class Job(Generic[Body]):
 
     async def respond(self) -> Response:
         await self.admitted()
-        seed = tokenloom.GenerateOptions(seed=self.keywords.get("seed")).seed
+        seed = tokenloom.kit.GenerateOptions(seed=self.keywords.get("seed")).seed
         seeds = [
             None if seed is None or seed < 0 else (seed + index) % 2**64 for index in range(self.body.choices)
         ]

@@ -46,7 +46,7 @@ class Models:
         if not name or (self._options.any_model_name and _PLAIN_NAME.fullmatch(name)):
             return next(iter(self.entries.values()))
         raise ApiError(
-            404, tokenloom.unknown_name("model", name, self.entries), "model_not_found", param="model"
+            404, tokenloom.kit.unknown_name("model", name, self.entries), "model_not_found", param="model"
         )
 
     @contextmanager
@@ -109,7 +109,7 @@ def _warmed(load: Callable[[], tokenloom.Model]) -> tokenloom.Model:
     """An engine indexes the vocabulary on its first grammar, and may hold the GIL for seconds to do so."""
     model = load()
     for name, (claim, *_) in model.registry.claims("grammar_engines").items():
-        if tokenloom.JSON_SCHEMA in claim.value.kinds:
+        if tokenloom.kit.JSON_SCHEMA in claim.value.kinds:
             # An engine that cannot work with this model says so to the requests that want it.
             with suppress(tokenloom.Error):
                 model.plan(grammar=f'{name}:json_schema:{{"type": "null"}}')

@@ -39,7 +39,7 @@ def stopping_word(vocab: tokenloom.Vocab, result: tokenloom.Result, given: Any) 
         return ""
     data = vocab.detokenize(result.tokens)
     last = len(data) - len(vocab.pieces[result.tokens[-1]])
-    stops = tokenloom.GenerateOptions(stop=given).stop or ()
+    stops = tokenloom.kit.GenerateOptions(stop=given).stop or ()
     places = [(data.find(stop.encode(), max(last + 1 - len(stop.encode()), 0)), stop) for stop in stops]
     return min((place for place in places if place[0] >= 0), default=(0, ""))[1]
 

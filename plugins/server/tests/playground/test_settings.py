@@ -193,7 +193,7 @@ def test_every_installed_stage_and_a_drafter_are_sent_as_the_server_reads_them(v
     given = {"ban_phrases": {"phrases": ["very good"]}}
     added = [echo.registry.get("samplers", name)(**given.get(name, {})) for name in names]
     served = echo.plan(logit_bias={"7": False}).samplers
-    stages = tokenloom.parse_samplers(body["samplers"], echo.registry)
+    stages = tokenloom.kit.parse_samplers(body["samplers"], echo.registry)
     assert [(type(s), dict(s)) for s in stages] == [(type(s), dict(s)) for s in [*served, *added]]
     assert body["drafter"] == "ngram_map:key_only=false"
 

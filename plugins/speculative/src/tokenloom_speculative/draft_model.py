@@ -26,7 +26,7 @@ class DraftModel(tokenloom.Drafter):
         )
         return _State(context, model, self)
 
-    def _load(self, target: tokenloom.ModelView) -> tokenloom.Model:
+    def _load(self, target: tokenloom.kit.ModelView) -> tokenloom.Model:
         if isinstance(self.model, tokenloom.Model):
             return self.model
         options = {**target.load_options, "n_ctx": target.n_ctx, "mmproj": None}
@@ -36,7 +36,7 @@ class DraftModel(tokenloom.Drafter):
             raise tokenloom.OptionError(f"draft model: {error}") from error
 
 
-def _checked(draft: tokenloom.Model, target: tokenloom.ModelView) -> tokenloom.Model:
+def _checked(draft: tokenloom.Model, target: tokenloom.kit.ModelView) -> tokenloom.Model:
     ours, theirs = draft.vocab, target.vocab
     if draft is target:
         raise tokenloom.OptionError("a model cannot be its own draft model")

@@ -122,7 +122,7 @@ def _structure(vocab: tokenloom.Vocab, allowed: list[int]) -> Guess | None:
         return None
     # In sorted order a piece comes directly before those that extend it.
     longest = [piece for piece, after in pairwise([*sorted(tokens), b""]) if not after.startswith(piece)]
-    fixed = longest[0][: tokenloom.common_prefix(longest[0], longest[-1])]
+    fixed = longest[0][: tokenloom.kit.common_prefix(longest[0], longest[-1])]
     if len(longest) <= 3 and all(piece[-1:].isalpha() for piece in longest):
         return Guess(tokens[max(longest, key=len)], _traits("word", len(longest)))
     # A sign is the rare way for a number to start.

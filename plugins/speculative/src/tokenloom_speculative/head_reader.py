@@ -24,7 +24,7 @@ class _Slot:
 
 
 class SharedHead:
-    def __init__(self, head: tokenloom.DraftHead, n_vocab: int) -> None:
+    def __init__(self, head: tokenloom.kit.DraftHead, n_vocab: int) -> None:
         self.head, self.slots = head, [_Slot() for _ in range(head.n_slots)]
         self.candidates = tokenloom.Candidates(n_vocab)
         self.uses = self.chances = 0
@@ -37,7 +37,7 @@ def shared_head(context: tokenloom.DraftContext, path: Path | str | None) -> Sha
 
     def load() -> SharedHead | tokenloom.Error:
         try:
-            return SharedHead(tokenloom.load_draft_head(context.model, path), context.model.vocab.size)
+            return SharedHead(tokenloom.kit.load_draft_head(context.model, path), context.model.vocab.size)
         except tokenloom.Error as error:
             if path is not None:
                 raise tokenloom.OptionError(error, option="eagle3") from error
@@ -135,13 +135,13 @@ class HeadReader(Follower):
             def fitness(number: int) -> tuple[bool, int, int]:
                 slot = shared.slots[number]
                 is_free = slot.owner is None or slot.owner() is None
-                return is_free, is_free * tokenloom.common_prefix(slot.tokens, tokens), -slot.last_use
+                return is_free, is_free * tokenloom.kit.common_prefix(slot.tokens, tokens), -slot.last_use
 
             self._slot = max(range(len(shared.slots)), key=fitness)
         slot = shared.slots[self._slot]
         shared.uses += 1
         slot.owner, slot.last_use = weakref.ref(self), shared.uses
-        known = tokenloom.common_prefix(slot.tokens, tokens)
+        known = tokenloom.kit.common_prefix(slot.tokens, tokens)
         if known == start - 1 > 0:
             # The state before a prompt's first new token is not computed again.
             self._head.run(self._slot, known, [tokens[known]], np.zeros((1, self._head.width), np.float32))

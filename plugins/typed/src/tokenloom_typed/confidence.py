@@ -28,7 +28,7 @@ def value_spans(text: str) -> Iterator[tuple[str, int, int]]:
             if kind != "value":
                 path.pop()
                 start = starts.pop()
-            yield tokenloom.json_pointer(path), start, end
+            yield tokenloom.kit.json_pointer(path), start, end
 
 
 def with_confidence(result: tokenloom.Result, threshold: float) -> tokenloom.Result:
@@ -52,7 +52,7 @@ def with_confidence(result: tokenloom.Result, threshold: float) -> tokenloom.Res
             "doubtful": math.exp(logprob) < threshold and result.text[start] not in "[{",
         }
     if doubtful := [pointer or "the value" for pointer, field in fields.items() if field["doubtful"]]:
-        tokenloom.result_log.warning(
+        tokenloom.kit.result_log.warning(
             "the model was unsure, or overruled by the grammar, at %s: check these", ", ".join(doubtful)
         )
     return result.model_copy(update={"notes": {**result.notes, "confidence": fields}})

@@ -29,5 +29,5 @@ class Conventions(tokenloom.Options):
             from .locales import LANGUAGES
 
             if language not in LANGUAGES:
-                raise ValueError(tokenloom.unknown_name("language", language, LANGUAGES))
+                raise ValueError(tokenloom.kit.unknown_name("language", language, LANGUAGES))
         return languages

@@ -29,9 +29,9 @@ def to_grammar(
     engine: Engine,
     vocab: tokenloom.Vocab | None = None,
     *,
-    layout: tokenloom.Layout = "free",
+    layout: tokenloom.kit.Layout = "free",
     rewrite: Rewrite = lambda schema: schema,
-    key_order: tokenloom.KeyOrder = "schema",
+    key_order: tokenloom.kit.KeyOrder = "schema",
 ) -> str:
     """Text for `compile_grammar`. The names of `vocab`'s control tokens become those tokens.
 
@@ -39,7 +39,7 @@ def to_grammar(
     """
     writers: dict[str, type[_Writer]] = {"llg": _Lark, "gbnf": _Gbnf}
     if engine not in writers:
-        raise tokenloom.OptionError(tokenloom.unknown_name("engine", str(engine), writers))
+        raise tokenloom.OptionError(tokenloom.kit.unknown_name("engine", str(engine), writers))
     return writers[engine](vocab, layout, rewrite, key_order).write(as_pattern(pattern))
 
 
@@ -51,9 +51,9 @@ class _Writer(ABC):
     def __init__(
         self,
         vocab: tokenloom.Vocab | None,
-        layout: tokenloom.Layout,
+        layout: tokenloom.kit.Layout,
         rewrite: Rewrite,
-        key_order: tokenloom.KeyOrder,
+        key_order: tokenloom.kit.KeyOrder,
     ) -> None:
         self._rewrite, self._key_order = rewrite, key_order
         self._controls = controls_of(vocab)

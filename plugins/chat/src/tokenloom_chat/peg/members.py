@@ -31,7 +31,7 @@ class Members(Pattern):
         self._known = {key: known[key] for key in sorted(known, key=len, reverse=True)}
         self._lenient = self._any_number([*self._known.values(), other])
 
-    def strict(self, key_order: tokenloom.KeyOrder) -> Pattern:
+    def strict(self, key_order: tokenloom.kit.KeyOrder) -> Pattern:
         """For a grammar. Where the order is free, it lets members repeat and leaves them to the guard."""
         options = []
         for each in self._sets:

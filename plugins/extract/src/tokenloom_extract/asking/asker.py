@@ -78,7 +78,7 @@ class Asker:
     def odds(self, answer: str, others: list[str]) -> Steps[float]:
         """The log-odds of an answer against the others, at the token where they part."""
         tokens, rivals = self._tokens(answer), list(map(self._tokens, others))
-        shared = min(len(tokens) - 1, *(tokenloom.common_prefix(tokens, rival) for rival in rivals))
+        shared = min(len(tokens) - 1, *(tokenloom.kit.common_prefix(tokens, rival) for rival in rivals))
         yield [branch := self.root.start(tokens[:shared], aside=True)]
         if branch.outcome is not None:
             _result_of(branch)

@@ -114,7 +114,7 @@ def marks_of(
         given, due = (None, None) if node.item else (given, due)
         is_right = given is due if None in (given, due) else key_of(node, given) == key_of(node, due)
         if not (node.item and node.item.members):
-            chance = confidence.get(tokenloom.json_pointer(path))
+            chance = confidence.get(tokenloom.kit.json_pointer(path))
             yield Mark(name_of(path), given is not None, due is not None, is_right, chance)
 
 

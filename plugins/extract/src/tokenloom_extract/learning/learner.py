@@ -65,7 +65,7 @@ def learn_quietly(
         held_out[_digest(example.words.text, given[example.number])] = _marks(course, finish, example.data)
     learned = Learned.of(course, knowledge._replace(conventions=conventions), held_out, digest_of(given))
     learned.not_found = [
-        NotFound(example.number, tokenloom.json_pointer(due.path), due.value)
+        NotFound(example.number, tokenloom.kit.json_pointer(due.path), due.value)
         for example in examples
         for due in example.dues
         if due.field.node.is_copied and not due.places

@@ -38,7 +38,7 @@ def locate(words: Words, fields: Sequence[Field], data: Any, spans: Mapping[str,
         for path, value in field.values_in(data):
             if value is not None:
                 places = finder.places(field, value) if field.node.is_copied else []
-                if (span := spans.get(tokenloom.json_pointer(path))) and words.within((span,)):
+                if (span := spans.get(tokenloom.kit.json_pointer(path))) and words.within((span,)):
                     chosen = [each for each in places if overlap(each, (span,))]
                     places = chosen or [(span,)] * (field.node.kind == "string") or places
                 dues.append(Due(field, path, value, places))

@@ -90,7 +90,7 @@ def _of_a_piece(brief: Brief, words: Words, piece: Span, prompt: list[int]) -> t
     start = piece[0] + len(text) - len(text.lstrip())
     data, blank = text.strip().encode(), brief.blank_prompts[words.source.layout.is_form]
     whole = vocab.detokenize(prompt)
-    head = vocab.detokenize(prompt[: max(tokenloom.common_prefix(prompt, blank) - 2, 0)])
+    head = vocab.detokenize(prompt[: max(tokenloom.kit.common_prefix(prompt, blank) - 2, 0)])
     at = whole.find(data, len(head))
     if at < 0:
         # The template or the tokenizer has changed the text, so it is spelled out after them.

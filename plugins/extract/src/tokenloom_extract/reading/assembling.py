@@ -58,7 +58,7 @@ class Assembly:
 
     def _data(self, node: Node, found: Found, path: Path, *, is_due: bool) -> Any:
         """JSON data, or None for a part that is absent."""
-        pointer = tokenloom.json_pointer(path)
+        pointer = tokenloom.kit.json_pointer(path)
         if not is_due and not self._is_there(node, found):
             self._note_absence(node, found, path)
             return None
@@ -72,7 +72,7 @@ class Assembly:
         for name, member in node.members.items():
             value = self._data(member, found[name], (*path, name), is_due=member.needed)
             has_default = member.schema.get("default") is not None
-            is_refused = tokenloom.json_pointer((*path, name)) in self._refusals
+            is_refused = tokenloom.kit.json_pointer((*path, name)) in self._refusals
             if value is not None or member.required or is_refused or (member.nullable and not has_default):
                 data[name] = value
             elif member.item and not member.nullable and not member.schema.get("minItems"):
@@ -96,14 +96,14 @@ class Assembly:
     def _note_absence(self, node: Node, found: Found, path: Path) -> None:
         if isinstance(found, Finding):
             chance = found.confidence if found.value is None else 0.0
-            self._kept[tokenloom.json_pointer(path)] = Finding(None, chance)
+            self._kept[tokenloom.kit.json_pointer(path)] = Finding(None, chance)
         elif isinstance(found, dict):
             chances = [
                 each.confidence if each.value is None else 1 - each.confidence
                 for each in found.values()
                 if isinstance(each, Finding)
             ]
-            self._kept[tokenloom.json_pointer(path)] = Finding(None, min(chances, default=1.0))
+            self._kept[tokenloom.kit.json_pointer(path)] = Finding(None, min(chances, default=1.0))
 
     def _is_there(self, node: Node, found: Found) -> bool:
         if isinstance(found, Finding):

@@ -65,7 +65,7 @@ class Reading:
             self._prompt = {piece: self._brief.prompter.prompt(text, is_form=is_form)}
         return self._prompt[piece]
 
-    def _run(self, root: tokenloom.Branch) -> tokenloom.SearchSteps:
+    def _run(self, root: tokenloom.Branch) -> tokenloom.kit.SearchSteps:
         yield [root]
         yield from self._read(root)
         root.push(min(self._brief.model.vocab.end_tokens))
@@ -160,6 +160,6 @@ class _Reader(tokenloom.Search):
     scores: ClassVar[bool] = False
     steps: Any
 
-    def run(self, root: tokenloom.Branch) -> tokenloom.SearchSteps:
-        steps: tokenloom.SearchSteps = self.steps(root)
+    def run(self, root: tokenloom.Branch) -> tokenloom.kit.SearchSteps:
+        steps: tokenloom.kit.SearchSteps = self.steps(root)
         return steps

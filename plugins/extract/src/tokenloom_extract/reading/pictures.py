@@ -90,7 +90,7 @@ class PictureReading:
         return Assembly(self._brief, Document(""), self._notes).finish(found)
 
     def _found(self, node: Node, value: Any, path: Path, scores: Mapping[str, Any]) -> Found:
-        pointer = tokenloom.json_pointer(path)
+        pointer = tokenloom.kit.json_pointer(path)
         if node.members:
             return {
                 name: self._found(each, (value or {}).get(name), (*path, name), scores)

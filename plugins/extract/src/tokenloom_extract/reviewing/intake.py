@@ -52,9 +52,9 @@ def take_in(table: Inspection, corrections: Corrections, rows: Iterable[Keyed], 
 
 def _amended(later: Correction, row: Keyed, parts: Parts) -> Correction:
     """For an edit in a table that stayed open while the row's text changed, and was reviewed again."""
-    stale = [*(later.stale if later.is_of(row) else later.changed), *map(tokenloom.json_pointer, parts)]
+    stale = [*(later.stale if later.is_of(row) else later.changed), *map(tokenloom.kit.json_pointer, parts)]
     parts = parts_of(later.value) | parts
-    kept = {path: parts[path] for path in parts if tokenloom.json_pointer(path) in stale}
+    kept = {path: parts[path] for path in parts if tokenloom.kit.json_pointer(path) in stale}
     value = with_parts(None, kept)
     return correction_for(row, later, value, kept, name=later.name, origin="table", stale=stale)
 
@@ -66,7 +66,7 @@ def _correction(
     known, taken = (parts_of(earlier.value), earlier.taken) if earlier and earlier.is_of(row) else ({}, {})
     nodes, shown, new = dict(root.parts()) if root else {}, parts_of(revised.row.value), {}
     for path, part in revised.parts.items():
-        old = taken.get(revised.edition + tokenloom.json_pointer(path), shown.get(path))
+        old = taken.get(revised.edition + tokenloom.kit.json_pointer(path), shown.get(path))
         if node := nodes.get(path):
             # The document is no evidence here, as a spreadsheet writes dates and numbers in its own way.
             part, old = dense(node, Typing(Conventions(), given=part).read(node, part)), dense(node, old)
@@ -77,5 +77,5 @@ def _correction(
     is_open = parts_of(value).keys() - known.keys() or (earlier and earlier.stale)
     if not new and not (revised.is_marked and is_open):
         return None, {}
-    taken = {revised.edition + tokenloom.json_pointer(path): part for path, part in new.items()}
+    taken = {revised.edition + tokenloom.kit.json_pointer(path): part for path, part in new.items()}
     return correction_for(row, earlier, value, new, name=revised.row.name, origin="table", taken=taken), new

@@ -21,7 +21,7 @@ def correction_for(
     """It takes over from the row's `earlier` one what it does not replace, such as another class's fields."""
     file, text = source_file(row.record), row.record.get("text", "")
     new = Correction(key=row.key, alias=row.alias, value=value, file=file, text=text, **more)
-    pointers = map(tokenloom.json_pointer, changed)
+    pointers = map(tokenloom.kit.json_pointer, changed)
     new.changed = list(dict.fromkeys([*(earlier.changed if earlier else ()), *pointers]))
     new.revision += earlier.revision if earlier else 0
     if earlier and earlier.is_of(row):
@@ -40,7 +40,7 @@ def laid_over(row: Keyed, correction: Correction | None, root: Node) -> Record:
     settled: dict[str, float] = {}
     doubts: dict[str, str] = {}
     for path, node in root.parts():
-        pointer = tokenloom.json_pointer(path)
+        pointer = tokenloom.kit.json_pointer(path)
         if path in right and (is_fresh or pointer in correction.changed):
             value = with_parts(value, {path: right[path]})
             settled |= dict.fromkeys([pointer, *leaves_of(fitted(node, right[path]), path)], 1.0)

@@ -167,7 +167,9 @@ def _parts(record: Record) -> Iterator[tuple[Way | None, _Item, dict[Column, Any
     for item in _items(whole):
         cells = {**source, **parts_of(item.value, ("value",))}
         cells[PLACE[2]] = " ".join(str(step + 1) for step in item.path if isinstance(step, int))
-        pointers = [tokenloom.json_pointer((*item.path, *each[1:])) for each in cells if each[0] == "value"]
+        pointers = [
+            tokenloom.kit.json_pointer((*item.path, *each[1:])) for each in cells if each[0] == "value"
+        ]
         figures = record.get("confidence", {})
         cells["extraction", "confidence"] = _lowest(figures[each] for each in pointers if each in figures)
         yield item.keys, item, cells
@@ -201,7 +203,9 @@ def _names(columns: list[Column]) -> dict[Column, str]:
 def _doubts(item: _Item, names: dict[Column, str], reasons: dict[str, str], above: set[str]) -> Iterator[Way]:
     """A doubt about an object marks all its cells. One about an item also marks its list's cell."""
     for column in (column for column in names if column[0] == "value"):
-        around = [tokenloom.json_pointer((*item.path, *column[1:end])) for end in range(len(column), 0, -1)]
+        around = [
+            tokenloom.kit.json_pointer((*item.path, *column[1:end])) for end in range(len(column), 0, -1)
+        ]
         found = [reasons[pointer] for pointer in around if pointer in reasons]
         if found := found + ["it has doubtful items"] * (around[0] in above):
             yield names[column], "; ".join(found)

@@ -43,7 +43,7 @@ def field_of(node: Node, key: str = "") -> dict[str, Any]:
 
 
 def cell_of(node: Node, value: Any, record: Record, path: Path = ()) -> dict[str, Any]:
-    pointer = tokenloom.json_pointer(path)
+    pointer = tokenloom.kit.json_pointer(path)
     cell = {
         "confidence": record.get("confidence", {}).get(pointer),
         "note": record.get("notes", {}).get(pointer),
@@ -70,7 +70,7 @@ def value_of(node: Node, cell: Cell, spans: dict[str, tuple[int, int]], path: Pa
         values = {key: value_of(member, part, spans, (*path, key)) for (key, member), part in pairs}
         return values if node.needed or any(each not in (None, []) for each in values.values()) else None
     if cell.text.strip() and cell.span:
-        spans[tokenloom.json_pointer(path)] = cell.span
+        spans[tokenloom.kit.json_pointer(path)] = cell.span
     is_typed = cell.was not in (None, cell.text)
     if node.kind in ("integer", "number", "free") and node.schema["type"] != "string" and not is_typed:
         # Typed, 1.125 has two readings. As the page was given it, it has one.

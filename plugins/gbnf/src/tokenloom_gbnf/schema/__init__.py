@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tokenloom import JSON_SCHEMA, Grammar, GrammarError, GrammarSource, OptionError, Vocab, unknown_name
+from tokenloom import Grammar, GrammarError, GrammarSource, OptionError, Vocab
+from tokenloom.kit import JSON_SCHEMA, unknown_name
 
 from .converter import LAYOUTS, convert
 
