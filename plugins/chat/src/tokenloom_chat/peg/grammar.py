@@ -4,7 +4,6 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib import import_module
 from typing import Any, Literal
 
 import tokenloom
@@ -220,8 +219,11 @@ class _Gbnf(_Writer):
     def json(self, schema: Mapping[str, Any]) -> str:
         key = ("json", json.dumps(schema))
         if key not in self._names:
+            # Either engine will do for chat, so this one may be absent.
+            from tokenloom_gbnf import json_schema_to_gbnf
+
             name = self.name(key)
-            rules = import_module("tokenloom_gbnf").json_schema_to_gbnf(dict(schema), layout=self.layout)
+            rules = json_schema_to_gbnf(dict(schema), layout=self.layout)
             # Blanks around the value are the surrounding pattern's to allow.
             rules = re.sub(r"\Aroot ::= ws (\S+) ws\n", r"root ::= \1\n", rules)
             self.lines.append(_GBNF_PART.sub(lambda part: part[1] or f"{name}-{part[2]}", rules).strip())
