@@ -6,6 +6,7 @@ import importlib
 import re
 import tarfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -102,3 +103,32 @@ def test_every_keyword_of_llama_cpp_python_has_a_row(their_source, method):
     (function,) = [node for node in llama.body if getattr(node, "name", "") == method]
     keywords = {argument.arg for argument in [*function.args.args[1:], *function.args.kwonlyargs]}
     assert keywords - {name for theirs, _, _ in ROWS for name in names_in(theirs)} == set()
+
+
+UNCHANGED = {"prompt", "messages", "n_batch", "split_mode", "logprobs", "grammar_triggers"}
+KEYWORD_PART = (
+    PAGE[PAGE.index("### `Llama(") : PAGE.index("### Classes")] + PAGE[PAGE.index("the following fields") :]
+)
+RENAMED = [
+    (name, ours)
+    for theirs, ours, _ in ROWS
+    if ours != "same" and f"| {theirs} | {ours} |" in KEYWORD_PART
+    for name in names_in(theirs)
+    if name.isidentifier() and name not in UNCHANGED
+]
+
+
+@pytest.mark.parametrize(("name", "ours"), RENAMED, ids=[name for name, _ in RENAMED])
+def test_their_keyword_gets_an_error_that_names_ours(product, name, ours):
+    expected = [each.partition("=")[0] for each in names_in(ours)] or ["tokenloom has none"]
+    calls = [partial(product.model.generate, "x"), partial(tokenloom.load, "x.gguf")][: 1 + (name != "model")]
+    for call in calls:
+        with pytest.raises(tokenloom.OptionError) as refusal:
+            call(**{name: 1})
+        assert any(each in str(refusal.value).partition(": ")[2] for each in expected)
+
+
+@pytest.mark.parametrize("name", ["seed", "draft_model", "temperature"])
+def test_a_keyword_of_requests_is_sent_there_from_load(name):
+    with pytest.raises(tokenloom.OptionError, match=f"{name}: give it to each request"):
+        tokenloom.load("x.gguf", **{name: 1})

@@ -16,6 +16,7 @@ from .llama.heads import DraftHead
 from .llama.load_options import LoadOptions
 from .llama.projector import Projector
 from .model import Model
+from .request.planning import request_keywords
 from .request.registry import Registry
 
 _SOURCE = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
@@ -106,6 +107,9 @@ def _named_projector(model: str | os.PathLike[str], registry: Registry) -> Path 
 
 def _checked(options: dict[str, Any], registry: Registry | None) -> LoadOptions:
     """With `mmproj` as a local file."""
+    for stray in sorted(options.keys() - LoadOptions.model_fields.keys()):
+        if stray in request_keywords(registry or Registry.discover()):
+            raise OptionError("give it to each request, as in model.generate, and not to load", option=stray)
     checked = LoadOptions(**options)
     if (name := checked.mmproj) is None:
         return checked

@@ -2,6 +2,8 @@ import difflib
 from collections.abc import Iterable
 from typing import Any
 
+from ..foreign_names import ADVICE
+
 
 class Error(Exception):
     """The base of every error that tokenloom raises."""
@@ -84,6 +86,8 @@ def json_pointer(path: Iterable[str | int]) -> str:
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that is not among `known`."""
+    if kind == "option" and name in ADVICE:
+        return f"unknown option {name!r}: {ADVICE[name]}"
     choices = sorted(known)
     nearest = difflib.get_close_matches(name[:100], choices, n=1)
     hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""

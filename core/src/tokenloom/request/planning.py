@@ -30,10 +30,15 @@ def option_groups(registry: Registry) -> dict[str, type[RequestOptions]]:
     return groups
 
 
+def request_keywords(registry: Registry) -> list[str]:
+    groups = [GenerateOptions, *registry.all("request_options").values()]
+    return [name for group in groups for name in group.model_fields]
+
+
 def make_plan(model: ModelView, keywords: Mapping[str, Any]) -> Plan:
     registry: Registry = model.registry
     groups = option_groups(registry).values()
-    known = [*GenerateOptions.model_fields, *(n for group in groups for n in group.model_fields)]
+    known = request_keywords(registry)
     for name in keywords:
         if name not in known:
             raise OptionError(unknown_name("option", str(name), known))
