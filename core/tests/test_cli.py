@@ -34,6 +34,13 @@ def test_the_result_goes_to_stdout_and_the_figures_to_stderr(generate):
     assert "1 tokens" in err and "incomplete" in err
 
 
+def test_output_that_is_cut_off_within_its_grammar_exits_1(generate):
+    schema = '{"type": "string", "minLength": 99}'
+    for flags in ([], ["--json"]):
+        status, _, err = generate("-p", "A name:", "-j", schema, "-n", 4, *flags)
+        assert status == 1 and "incomplete: cut by the length limit" in err
+
+
 def test_chat_with_a_schema_as_json(generate):
     status, out, _ = generate(
         "--chat", "-p", "Is water wet?", "-j", json.dumps(SCHEMA), "--json", "--seed", 1

@@ -7,6 +7,7 @@ from . import arguments as shared
 
 
 def add_arguments(parser: ArgumentParser, registry: Registry) -> None:
+    parser.epilog = "Exits with 1 if the output was cut off before its grammar was complete."
     shared.add_prompt_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
     shared.add_model_arguments(parser)
@@ -28,7 +29,7 @@ def run(arguments: Namespace, registry: Registry) -> int:
             print(flush=True)
             result = stream.result
     print(summary(result), file=sys.stderr)
-    return 0
+    return int(options["grammar"] is not None and not result.complete)
 
 
 def summary(result: Result) -> str:
