@@ -13,9 +13,9 @@ from .settings import ContextSettings
 # llama.cpp cannot be asked which graphs offer them, and aborts on the others. See its src/models.
 _WITH_LAYER_INPUTS = (
     "bailingmoe3 clover_moe deepseek4 deepseek41 flint gemma4 gpt-oss granite granite_swa granitehybrid "
-    "graniteswitch hunyuan_vl k2-horizon lfm2 lfm3 llama maion-coder mimo2 minimax-01 minimax-m2 minimax-m3 "
-    "mistral-large4 muse-glimmer muse-spark nanbeige nemotron_h qwen3 qwen35 qwen35moe qwen3moe qwen3next "
-    "qwen3vl qwen4exp ricursive sensenova_u1 zaya1"
+    "granitemoe graniteswitch hunyuan-dense hunyuan_vl k2-horizon lfm2 lfm2moe lfm3 llama maion-coder mimo2 "
+    "minicpm minimax-01 minimax-m2 minimax-m3 mistral-large4 muse-glimmer muse-spark nanbeige nemotron_h "
+    "nemotron_h_moe qwen3 qwen35 qwen35moe qwen3moe qwen3next qwen3vl qwen4exp ricursive sensenova_u1 zaya1"
 )
 
 
@@ -61,12 +61,12 @@ class Context:
         self._row_bytes = 4 * model.n_vocab
         self.n_ctx: int = min(settings.n_ctx, lib.llama_n_ctx_seq(context))
         self.n_batch: int = lib.llama_n_batch(context)
-        self.n_slots: int = lib.llama_n_seq_max(context)
+        self.n_slots, self.n_spare_slots = settings.n_slots, settings.n_spare_slots
         self.n_rollback: int = lib.llama_n_rs_seq(context)
         """How many tokens of a short pass the cache can take back, if it has a `trim_obstacle`."""
         self.trim_obstacle: str | None = None
         """Why the cache cannot be cut at any length, if it cannot."""
-        if lib.llama_model_is_recurrent(weights) or lib.llama_model_is_hybrid(weights):
+        if model.has_recurrent_state:
             self.trim_obstacle = "the model's recurrent state cannot be taken back"
         elif lib.llama_model_n_swa(weights) > 0 and not settings.swa_full:
             self.trim_obstacle = "a sliding-window cache forgets old tokens unless swa_full is set"

@@ -76,6 +76,10 @@ class Model:
     def close(self) -> None:
         self._pointer = None
 
+    @property
+    def has_recurrent_state(self) -> bool:
+        return bool(lib.llama_model_is_recurrent(self.hold()) or lib.llama_model_is_hybrid(self.hold()))
+
     def has_tensor(self, name: str) -> bool:
         return bool(lib.tl_file_has_tensor(os.fsencode(self.path), name.encode()))
 

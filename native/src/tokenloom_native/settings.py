@@ -95,12 +95,13 @@ class ContextSettings:
     rope_scale: float | None = None
     yarn_orig_ctx: int | None = None
     n_rollback: int = 0
+    n_spare_slots: int = 0
 
     def params(self) -> Any:
         params = lib.llama_context_default_params()
         params.n_ctx = self.n_ctx
         params.n_batch = params.n_ubatch = self.n_batch
-        params.n_seq_max = self.n_slots
+        params.n_seq_max = self.n_slots + self.n_spare_slots
         # llama.cpp keeps a sequence's last tokens in one pass with their snapshots.
         params.n_rs_seq = min(self.n_rollback, max(min(self.n_batch, self.n_ctx or self.n_batch) - 2, 0))
         params.n_outputs_max_per_seq = 0

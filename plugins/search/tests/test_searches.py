@@ -326,3 +326,14 @@ def test_the_negative_prompt_shares_each_pass():
     model = scripted_model(VOCAB, random_logits(VOCAB))
     model.generate("z", samplers='guidance:negative_prompt="xy",greedy', max_tokens=6)
     assert [len(batch.tokens) for batch in model.backend.batches] == [3, *[2] * 5]
+
+
+@pytest.mark.parametrize("search", ["smc:9", "smc:40", "beam:12"])
+def test_a_search_wider_than_the_slots_feeds_no_token_twice(search):
+    def fed(n_slots):
+        model = scripted_model(BYTES, random_logits(BYTES), n_slots=n_slots)
+        result = model.generate(">", search=search, max_tokens=40, ignore_eos=True, seed=0)
+        assert max(len(set(batch.slots)) for batch in model.backend.batches) <= n_slots
+        return result.tokens, sum(len(batch.tokens) for batch in model.backend.batches)
+
+    assert fed(8) == fed(64)

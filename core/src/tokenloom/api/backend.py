@@ -65,6 +65,8 @@ class BatchBackend(Protocol):
     n_ctx: int
     n_batch: int
     n_slots: int
+    n_spare_slots: int
+    """Further ones, in which a search's branches keep their cells while others have their turn."""
     cache_ram: int | None
     """Bytes for the states of earlier prompts. None allows `n_ctx` tokens' worth."""
     takes_items: bool

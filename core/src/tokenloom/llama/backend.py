@@ -30,11 +30,12 @@ class LlamaBackend:
         self, path: Path, options: LoadOptions, find_projector: Callable[[], Path | None] = lambda: None
     ) -> None:
         weights = tokenloom_native.Model(path, placement_of(with_kernels_that_fit(path, options)))
-        settings = context_settings(options, context_size(options, weights.n_ctx_train))
+        settings = context_settings(options, context_size(options, weights.n_ctx_train), weights)
         self._context = context = tokenloom_native.Context(weights, settings)
         self.vocab = Vocab(weights)
         self.metadata: Mapping[str, str] = weights.metadata
         self.n_ctx, self.n_batch, self.n_slots = context.n_ctx, context.n_batch, context.n_slots
+        self.n_spare_slots = context.n_spare_slots
         self.cache_ram = None if options.cache_ram is None else options.cache_ram << 20
         self.rollback_depth = context.n_rollback if context.trim_obstacle else None
         self.truncate, self.share = native_errors()(context.truncate), native_errors()(context.share)

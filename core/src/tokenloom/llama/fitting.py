@@ -59,14 +59,16 @@ def memory_table(buffers: list[tokenloom_native.Buffers]) -> list[MemoryUse]:
 
 
 def estimate(path: Path, options: LoadOptions) -> list[MemoryUse]:
-    settings = context_settings(options, context_size(options, _trained_context(path)))
+    header = tokenloom_native.Model(path, vocab_only=True)
+    settings = context_settings(options, context_size(options, _trained_context(header)), header)
     table = memory_table(tokenloom_native.estimate_memory(path, placement_of(options), settings))
     return _with_projector(table, *_projector_bytes(options))
 
 
 def fit_options(path: Path, options: LoadOptions) -> Fit:
-    largest = options.n_ctx or _trained_context(path)
-    placement, settings = placement_of(options), context_settings(options, largest)
+    header = tokenloom_native.Model(path, vocab_only=True)
+    largest = options.n_ctx or _trained_context(header)
+    placement, settings = placement_of(options), context_settings(options, largest, header)
     buffers = tokenloom_native.estimate_memory(path, placement, settings)
     has_gpu = any(row.is_gpu for row in buffers)
     margin, (on_host, on_gpu) = options.fit_margin << 20, _projector_bytes(options)
@@ -111,9 +113,9 @@ def _with_projector(table: list[MemoryUse], on_host: int, on_gpu: int) -> list[M
     return table
 
 
-def _trained_context(path: Path) -> int:
+def _trained_context(header: tokenloom_native.Model) -> int:
     # A vocabulary-only load leaves llama.cpp's own field unset.
-    metadata = tokenloom_native.Model(path, vocab_only=True).metadata
+    metadata = header.metadata
     length = metadata.get(f"{metadata.get('general.architecture')}.context_length", "")
     return (int(length) if length.isdecimal() else 0) or DEFAULT_N_CTX
 

@@ -12,6 +12,7 @@ from ..api.options import Options, Texts, option
 from .host import usable_cores
 
 DEFAULT_N_CTX = 4096
+_SLOTS_WITH_SPARES = 64
 CacheType = Literal["f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0"]
 
 
@@ -107,10 +108,16 @@ def context_size(options: LoadOptions, trained: int) -> int:
     return min(trained, DEFAULT_N_CTX) if options.n_ctx is None else options.n_ctx or trained
 
 
-def context_settings(options: LoadOptions, n_ctx: int) -> tokenloom_native.ContextSettings:
+def context_settings(
+    options: LoadOptions, n_ctx: int, model: tokenloom_native.Model
+) -> tokenloom_native.ContextSettings:
+    most = min(options.n_batch, n_ctx)
+    # In any other cache, each slot costs memory of its own.
+    has_spares = options.swa_full and not model.has_recurrent_state
     return tokenloom_native.ContextSettings(
         n_ctx=n_ctx,
-        n_slots=min(options.n_parallel, options.n_batch, n_ctx),
+        n_slots=min(options.n_parallel, most),
+        n_spare_slots=has_spares * max(min(_SLOTS_WITH_SPARES, most) - options.n_parallel, 0),
         n_batch=options.n_batch,
         n_threads=options.n_threads or usable_cores(),
         flash_attn=options.flash_attn,

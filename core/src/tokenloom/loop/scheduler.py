@@ -47,6 +47,8 @@ class Scheduler:
         self._waiting: deque[Generation] = deque()
         self._searches: deque[Searching] = deque()
         self._running: dict[Generation, int] = {}
+        self._paused: dict[Generation, int] = {}
+        """The slots in which branches left their cells."""
         self._slots = Slots(shared.backend)
         self._keeps_checkpoints = shared.backend.rollback_depth is not None and shared.backend.has_checkpoints
         self._drafted_at: dict[int, int] = {}
@@ -119,10 +121,13 @@ class Scheduler:
     def _retire(self) -> None:
         """A paused branch gives up its slot too, so that a search can be wider than there are slots."""
         for sequence in [each for each in self._running if each.outcome is not None or each.is_paused]:
-            self._slots.give_back(self._running.pop(sequence))
+            self._paused[sequence] = slot = self._running.pop(sequence)
+            self._slots.give_back(slot)
+        if self._paused:
+            self._paused = {each: slot for each, slot in self._paused.items() if each.outcome is None}
 
     def _admit(self) -> None:
-        while self._waiting and self._slots.idle and not (self._is_full and self._running):
+        while self._waiting and len(self._running) < (1 if self._is_full else self._backend.n_slots):
             sequence = self._waiting[0]
             if sequence.outcome is None and not sequence.is_paused and sequence not in self._running:
                 if self._running and not self._fits(sequence):
@@ -135,7 +140,10 @@ class Scheduler:
         logits = self._slots.logits_after(entries) if sequence.needed_from is None else None
         reusable = len(entries) - (logits is None) if sequence.needed_from is None else sequence.needed_from
         seen = self._slots.longest_match(entries) if self._keeps_checkpoints else 0
-        slot = self._running[sequence] = self._slots.take(entries[:reusable], saves=not sequence.is_offshoot)
+        self._paused.pop(sequence, None)
+        slot = self._running[sequence] = self._slots.take(
+            entries[:reusable], saves=not sequence.is_offshoot, awaited=set(self._paused.values())
+        )
         sequence.cached = len(self._slots.entries[slot])
         sequence.counts.setdefault("cached_tokens", min(sequence.cached, sequence.n_prompt))
         sequence.last_checkpoint = -1

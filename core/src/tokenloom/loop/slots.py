@@ -13,8 +13,8 @@ class Slots:
 
     def __init__(self, backend: BatchBackend) -> None:
         self._backend = backend
-        self.entries: list[list[Entry]] = [[] for _ in range(backend.n_slots)]
-        self.idle = list(range(backend.n_slots))
+        self.entries: list[list[Entry]] = [[] for _ in range(backend.n_slots + backend.n_spare_slots)]
+        self.idle = list(range(len(self.entries)))
         self._saved = SavedPrefixes(backend)
         self._last_prompt: tuple[list[Entry], Logits] | None = None
 
@@ -35,10 +35,11 @@ class Slots:
         """One that `is_passing` replaces the slot's last such one."""
         return self._saved.checkpoint(slot, self.entries[slot], (slot,) if is_passing else None)
 
-    def take(self, entries: list[Entry], *, saves: bool) -> int:
+    def take(self, entries: list[Entry], *, saves: bool, awaited: Collection[int]) -> int:
         """Claims an idle slot, holding as much of the start of `entries` as is known.
 
         Without `saves`, what the slot held is not worth keeping, as with a branch that lost.
+        The `awaited` slots hold branches that will go on, so they are the last to be overwritten.
         """
         matches = ((slot, held, common_prefix(held, entries)) for slot, held in enumerate(self.entries))
         usable, length, _, lowest = max(
@@ -48,8 +49,9 @@ class Slots:
         source = -lowest
         if prefix := self._saved.find(entries, least=usable + _WORTH_SAVING):
             self.clear_idle()
-            if self._backend.restore(slot := self.idle[0], prefix.state):
-                self.entries[self.idle.pop(0)] = prefix.entries.copy()
+            if self._backend.restore(slot := min(self.idle), prefix.state):
+                self.idle.remove(slot)
+                self.entries[slot] = prefix.entries.copy()
                 self.cut(slot, common_prefix(prefix.entries, entries))
                 return slot
             # A saved state shares no cells, so there may be room only for those of a running sequence.
@@ -57,13 +59,14 @@ class Slots:
                 range(len(self.entries)), key=lambda each: common_prefix(self.entries[each], entries)
             )
             length = common_prefix(self.entries[source], entries)
-        if source in self.idle:
+        if source in self.idle and (source not in awaited or length == len(self.entries[source])):
             self.idle.remove(source)
             if saves:
                 self._save(source, kept=length)
             self.cut(source, length)
             return source
-        slot = self.idle.pop(0)
+        slot = min(self.idle, key=lambda each: (each in awaited, each >= self._backend.n_slots))
+        self.idle.remove(slot)
         if saves:
             self._save(slot, kept=common_prefix(self.entries[slot], entries))
         self.entries[slot] = entries[: self._go_back(source, slot, length)]

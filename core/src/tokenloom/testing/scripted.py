@@ -57,6 +57,8 @@ class ScriptedBackend:
         """Every pass so far."""
         self.last_batch = backend.Batch()
         self.has_checkpoints, self._depth = has_checkpoints, rollback_depth
+        self.n_spare_slots = 0 if trim_obstacle else max(64 - n_slots, 0)
+        n_slots += self.n_spare_slots
         self._removable = [0] * n_slots
         self._has_items = False
         self._held: list[list[int]] = [[] for _ in range(n_slots)]
@@ -133,7 +135,7 @@ class ScriptedBackend:
         return unshared or len(set[object]().union(*self._cells)) + count <= self.n_ctx
 
     def close(self) -> None:
-        self._held = [[] for _ in range(self.n_slots)]
+        self._held = [[] for _ in self._held]
 
 
 def scripted_model(
