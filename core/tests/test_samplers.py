@@ -1,6 +1,8 @@
 """The built-in stages, the chain as text, and llama.cpp's flags."""
 
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -265,7 +267,51 @@ def test_a_logits_processor_sees_all_tokens_and_cannot_unmask():
     model = scripted_model(VOCAB, prefers(VOCAB, "a"))
     chain = [LogitsProcessor(prefer_last_letters), "greedy"]
     assert model.generate(">", samplers=chain, grammar='root ::= [p-r] "-" [x-z]').text == "r-z"
-    assert seen == [b">", b">r-"]
+    assert seen == [b">", b">r", b">r-"]
+
+
+@pytest.mark.parametrize("grammar", ['root ::= "very good" [.!]', "llg:regex:very good[.!]"])
+@pytest.mark.parametrize("search", [None, "best_of:2", "vote:2"])
+def test_a_processors_ban_on_a_forced_token_works_as_a_bias_does(grammar, search):
+    (very,) = VOCAB.tokenize("very")
+
+    def ban(token_ids, logits):
+        logits[very] = -np.inf
+        return logits
+
+    model = scripted_model(VOCAB, random_logits(VOCAB))
+    options = {"grammar": grammar, "search": search, "seed": 1}
+    result = model.generate(">", samplers=[LogitsProcessor(ban), "greedy"], **options)
+    assert result.tokens == model.generate(">", samplers="greedy", logit_bias={very: False}, **options).tokens
+    assert very not in result.tokens and result.text[:-1] == "very good"
+
+
+def test_a_processor_sees_forced_positions_with_their_logits_and_costs_no_pass():
+    script, seen = random_logits(VOCAB), []
+
+    def watch(token_ids, logits):
+        allowed = np.isfinite(logits)
+        assert np.array_equal(logits[allowed], script(token_ids.tolist())[allowed])
+        seen.append(len(token_ids))
+        return logits
+
+    options = {"grammar": 'root ::= "the name is " [a-z] " and the note is " [a-z] "!"', "seed": 1}
+    plain = scripted_model(VOCAB, script).generate(">", samplers="", **options)
+    result = scripted_model(VOCAB, script).generate(">", samplers=[LogitsProcessor(watch)], **options)
+    assert result.tokens == plain.tokens and result.stats.forced == plain.stats.forced > 5
+    assert seen == list(range(1, len(plain.tokens) + 1))
+    assert result.stats.passes <= plain.stats.passes + 1
+
+
+def test_a_plain_processor_imports_no_torch():
+    program = """
+import sys, tokenloom
+from tokenloom.testing import prefers, scripted_model, toy_vocab
+model = scripted_model(vocab := toy_vocab(), prefers(vocab, "a"))
+model.generate(">", samplers=[tokenloom.LogitsProcessor(lambda _, logits: logits)], max_tokens=2)
+sys.exit("torch" in sys.modules or "transformers" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def test_logprobs_before_and_after_the_chain():

@@ -38,7 +38,6 @@ from .api.results import Cut as Cut
 from .api.results import Event as Event
 from .api.results import Result as Result
 from .api.results import Stats as Stats
-from .api.sampler import LogitsProcessor as LogitsProcessor
 from .api.sampler import Rewind as Rewind
 from .api.sampler import Router as Router
 from .api.sampler import Sampler as Sampler
@@ -55,6 +54,7 @@ from .api.wrappers import MatcherWrapper as MatcherWrapper
 from .api.wrappers import PartialWrapper as PartialWrapper
 from .api.wrappers import Phase as Phase
 from .api.wrappers import Wrapper as Wrapper
+from .builtin.processors import LogitsProcessor as LogitsProcessor
 from .llama.candidates import Candidates as Candidates
 from .llama.fitting import Fit as Fit
 from .llama.fitting import MemoryUse as MemoryUse

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
-
-import numpy as np
 
 from .matcher import Matcher, TrackedMatcher
 from .options import Options
@@ -75,6 +73,7 @@ class Stage(Protocol):
     - `held() -> int`: how many of the last tokens it may still rewind. They are not yet streamed.
     - `screen(logits) -> Mask | None`: sees the model's own logits before a grammar's mask, and names
       tokens to take out of that mask. It is ignored if nothing would be left.
+    - `sees_forced = True`: `apply` also gets each forced token, as the only candidate, and may veto it.
     """
 
     def apply(self, candidates: Candidates) -> None: ...
@@ -134,40 +133,3 @@ class Sampler(Options):
     def trim_prompt(self, context: SequenceContext) -> int:
         """How many of the prompt's last tokens to keep from the model, for it to write them anew."""
         return 0
-
-
-class LogitsProcessor(Sampler):
-    """A stage made of a function `(token_ids, logits) -> logits`, as other libraries define them.
-
-    `token_ids` is the prompt and the output so far. `logits` spans the vocabulary, with -inf for
-    tokens that are already out; the function cannot bring those back.
-    """
-
-    function: Callable[..., Any]
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        Options.__init__(self, function=function)
-
-    def start(self, context: SequenceContext) -> Stage:
-        return _ProcessorStage(self.function, context)
-
-
-class _ProcessorStage:
-    def __init__(self, function: Callable[..., Any], context: SequenceContext) -> None:
-        self._function = function
-        self._tokens = np.empty(len(context.prompt) + context.max_tokens, np.int32)
-        self._tokens[: len(context.prompt)] = context.prompt
-        self._length = len(context.prompt)
-        self._row = np.empty(context.vocab.size, np.float32)
-
-    def accept(self, token: int) -> None:
-        self._tokens[self._length] = token
-        self._length += 1
-
-    def apply(self, candidates: Candidates) -> None:
-        self._row.fill(-np.inf)
-        self._row[candidates.ids] = candidates.logits
-        row = np.asarray(self._function(self._tokens[: self._length], self._row))
-        if row.shape != self._row.shape:
-            raise ValueError(f"the function must return {len(self._row)} logits, not the shape {row.shape}")
-        candidates.logits[:] = row[candidates.ids]

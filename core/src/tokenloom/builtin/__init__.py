@@ -1,1 +1,1 @@
-"""The samplers, options and commands that come with core, registered as any plugin's are."""
+"""The samplers, options and commands that come with core, written as any plugin's are."""

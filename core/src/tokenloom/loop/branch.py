@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..api.backend import Entry, Logits
-from ..api.drafter import Draft, DraftRoom
 from ..api.errors import GenerationError, OptionError, as_error
 from ..api.masks import Mask
 from ..api.plan import GenerateOptions, Plan
@@ -67,6 +66,8 @@ class SteeredGeneration(Generation):
         self._earlier: _Earlier | None = None
         self._serials = itertools.count()
         self._runs_on, self._end_logprob = False, 0.0
+        self._weighs_forced |= tree.scores
+        self._needs_end = tree.scores
         tree.branches[self] = tree.woken[self] = None
 
     def begin(self) -> None:
@@ -121,7 +122,7 @@ class SteeredGeneration(Generation):
             self._forced, self._inserter = deque(map(self.context.vocab.check, tokens)), _SEARCH
             if pause is not None:
                 self._row = pause.logits
-                self._force("sampled", self._fields(pause, self._forced[0]))
+                self._force("sampled", self._fields(pause, self._forced[0]), None)
             self._run_forced()
 
     def step(self) -> None:
@@ -180,42 +181,18 @@ class SteeredGeneration(Generation):
         branch.is_offshoot = True
         return branch
 
-    def propose(self, room: DraftRoom) -> Draft:
-        if not self._tree.scores:
-            return super().propose(room)
-        if not self._forced:
-            return super().propose(room)._replace(forced=())
-        # Forced tokens go as a draft, which is how each gets the logits that score it.
-        limit = min(room.limit, self.context.max_tokens - len(self.context.history))
-        tokens, matcher = list(self._forced), self._chooser.matcher
-        if matcher is not None and all(map((matcher := matcher.copy()).consume, tokens)):
-            while (
-                len(tokens) < limit and (more := matcher.forced_tokens()) and all(map(matcher.consume, more))
-            ):
-                tokens += more
-        self.counts["drafted"] -= len(tokens[:limit])
-        return Draft(tokens[:limit])
-
-    def _run_forced(self) -> None:
-        if self._tree.scores:
-            self._find_forced(ends_early=False)
-        else:
-            super()._run_forced()
-
-    def _force(self, origin: Origin, fields: dict[str, Any]) -> bool:
+    def _force(self, origin: Origin, fields: dict[str, Any], logits: Logits | None) -> bool:
+        matcher, token = self._chooser.matcher, self._forced[0]
+        if logits is not None and not fields and self._tree.scores:
+            fields = {"logprob": logits.item(token) - self._log_total(logits)}
         # A stage's veto asks for a choice, which the search has made.
-        matcher = self._chooser.matcher
-        if self._inserter is _SEARCH and (matcher is None or matcher.consume(self._forced[0])):
+        if self._inserter is _SEARCH and (matcher is None or matcher.consume(token)):
             self._commit(self._forced.popleft(), origin, fields)
             return True
-        return super()._force(origin, fields)
+        return super()._force(origin, fields, logits)
 
     def _choose(self, logits: Logits) -> None:
         self._row = logits
-        if self._forced:
-            logprob = logits.item(self._forced[0]) - self._log_total(logits)
-            if self._force("forced", {"logprob": logprob}):
-                return
         super()._choose(logits)
 
     def _choose_among(self, logits: Logits, mask: Mask | None) -> None:

@@ -34,7 +34,7 @@ class Chain:
         for name, _ in self._applies[:-1]:
             if name in selecting:
                 raise OptionError(f"{name} picks the token, so it must be the chain's last stage")
-        self.may_veto = bool(self._vetoes)
+        self.may_veto, self.sees_forced = bool(self._vetoes), bool(self._seers)
         self._saves = bool(self._copies) and (matcher is not None or bool(self._helds or self._readers))
         layers = sorted((sampler for _, sampler in samplers), key=lambda sampler: sampler.layer)
         self._imposers = [sampler for sampler in layers if type(sampler).imposes is not Sampler.imposes]
@@ -78,8 +78,14 @@ class Chain:
     def vetoes(self, token: int) -> bool:
         return any(_call(name, vetoes, token) for name, vetoes in self._vetoes)
 
-    def lets_force(self, token: int) -> bool:
+    def lets_force(self, token: int, alone: Candidates | None) -> bool:
+        """`alone` holds only that token, for the stages that see forced ones."""
         self._imposed = any(sampler.imposes(token, self._context) for sampler in self._imposers)
+        if alone is not None:
+            for name, apply in self._seers:
+                _call(name, apply, alone)
+                if alone.settle():
+                    return self._imposed
         return self._imposed or not self.vetoes(token)
 
     def held(self) -> int:
@@ -171,6 +177,11 @@ class Chain:
         ]
         self._vetoes, self._helds = methods("vetoes"), methods("held")
         self._screens = methods("screen")
+        self._seers = [
+            (name, stage.apply)
+            for (name, _), stage in zip(self._samplers, self._stages, strict=True)
+            if getattr(stage, "sees_forced", False)
+        ]
         self._copies = [
             index
             for index, stage in enumerate(self._stages)

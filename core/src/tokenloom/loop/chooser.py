@@ -39,6 +39,8 @@ class Chooser:
         self._context, self._candidates = context, candidates
         self._fuse = plan.options.fuse
         self._bans: dict[int, set[int]] = defaultdict(set)
+        self._vetoed: tuple[int, int] | None = None
+        """The position and the token of the last veto."""
         self._suppressed = list(context.vocab.suppressed_tokens)
         grammar = plan.wrapped(context)
         self.matcher = grammar.matcher() if grammar else None
@@ -54,9 +56,16 @@ class Chooser:
     def held(self) -> int:
         return max(self.chain.held(), self.matcher.held() if self.matcher else 0)
 
-    def force(self, token: int) -> bool:
+    def force(self, token: int, logits: Logits | None) -> bool:
         """Advances the grammar by a token that it forces, unless that token is banned or vetoed."""
-        if token in self._bans.get(len(self._context.history), ()) or not self.chain.lets_force(token):
+        position, alone = len(self._context.history), None
+        if token in self._bans.get(position, ()):
+            return False
+        if logits is not None and self.chain.sees_forced:
+            problem = self._candidates.reset(logits, mask_of([token], len(logits)))
+            alone = None if problem else self._candidates
+        if not self.chain.lets_force(token, alone):
+            self._vetoed = position, token
             return False
         return self.matcher is None or self.matcher.consume(token)
 
@@ -67,7 +76,11 @@ class Chooser:
         """The tokens that the chain may choose from. None means all."""
         vocab, banned = self._context.vocab, self._bans.get(len(self._context.history))
         mask = None if self.matcher is None else self.matcher.mask()
-        if mask is not None and self.chain.may_veto and (shorter := self._other_spellings()):
+        if (
+            mask is not None
+            and (self.chain.may_veto or self._vetoed)
+            and (shorter := self._other_spellings())
+        ):
             mask = mask | mask_of(shorter, vocab.size)
         if self.chain.no_end_at and len(self._context.history) in self.chain.no_end_at:
             banned = {*(banned or ()), *vocab.end_tokens}
@@ -132,6 +145,7 @@ class Chooser:
             history += other._context.history
             self.matcher = self.chain.matcher = other.matcher and other.matcher.copy()
         self._bans.update({position: set(banned) for position, banned in other._bans.items()})
+        self._vetoed = other._vetoed
         self.chain.follow(other.chain)
 
     def go_back(self, position: int) -> None:
@@ -169,6 +183,8 @@ class Chooser:
         """A mask may hold only the usual first token of forced text. If that is vetoed, shorter
         tokens can spell the same text."""
         vocab, matcher = self._context.vocab, self.matcher
-        if matcher and (forced := matcher.forced_tokens()) and self.chain.vetoes(forced[0]):
-            return [t for t in vocab.prefixes_of(vocab.pieces[forced[0]]) if matcher.validate([t])]
-        return []
+        if not (matcher and (forced := matcher.forced_tokens())):
+            return []
+        if self._vetoed != (len(self._context.history), forced[0]) and not self.chain.vetoes(forced[0]):
+            return []
+        return [t for t in vocab.prefixes_of(vocab.pieces[forced[0]]) if matcher.validate([t])]

@@ -31,6 +31,8 @@ class Generation(Running):
     is_paused = False
     is_offshoot = False
     """Whether it lives on the cells of other sequences, as a fork does."""
+    _needs_end = False
+    """Whether a finished grammar still waits for the logits of its end token."""
     hidden_layers: Sequence[int] = ()
     """Those whose states it reads. It then gets passes of its own."""
 
@@ -71,6 +73,8 @@ class Generation(Running):
         self._inserter: str | None = None
         """Who asked for the tokens in `_forced`, unless the grammar did."""
         self._draft: deque[int] = deque()
+        self._weighs_forced = self._chooser.chain.sees_forced
+        """Whether a forced token waits for its logits."""
         self._open_mask: Mask | None = None
         self._began = time.perf_counter()
         self._prompt_done: float | None = None
@@ -103,13 +107,14 @@ class Generation(Running):
         return [known[cell] if cell < len(known) else known[-1] + 1 + cell - len(known) for cell in cells]
 
     def propose(self, room: DraftRoom) -> Draft:
+        left = self.context.max_tokens - len(self.context.history)
+        if self._forced:
+            return self._forced_draft(min(room.limit, left))
         # The prompt's pass gets no draft: its cost and timing stay those of the prompt.
-        if self.drafting is None or not self.is_writing:
+        if self.drafting is None or not self.is_writing or (limit := min(room.limit, left - 1)) < 1:
             return NO_DRAFT
-        limit = min(room.limit, self.context.max_tokens - len(self.context.history) - 1)
-        return (
-            self.drafting.draft(room._replace(limit=limit), self._chooser.matcher) if limit > 0 else NO_DRAFT
-        )
+        draft = self.drafting.draft(room._replace(limit=limit), self._chooser.matcher)
+        return draft._replace(forced=()) if self._weighs_forced else draft
 
     def score_prompt(self, logits: Mapping[int, Logits]) -> None:
         top = self._plan.options.prompt_logprobs
@@ -152,7 +157,20 @@ class Generation(Running):
             elif self.drafting.wants_hidden and self._positions is not None:
                 self.drafting.decline("a draft head cannot follow a prompt with pictures or sound")
 
+    def _forced_draft(self, limit: int) -> Draft:
+        """Forced tokens that wait for their logits get them in one pass, as a draft."""
+        tokens, matcher = list(self._forced), self._chooser.matcher
+        if matcher is not None and all(map((matcher := matcher.copy()).consume, tokens)):
+            while (
+                len(tokens) < limit and (more := matcher.forced_tokens()) and all(map(matcher.consume, more))
+            ):
+                tokens += more
+        self.counts["drafted"] -= len(tokens[:limit])
+        return Draft(tokens[:limit])
+
     def _choose(self, logits: Logits) -> None:
+        if self._forced and self._force("forced", {}, logits):
+            return
         mask = self._chooser.allowed()
         if mask is not None and mask is not self._open_mask and not np.count_nonzero(mask):
             self._leave_dead_end()
@@ -170,11 +188,11 @@ class Generation(Running):
 
     def _run_forced(self) -> None:
         """Commits tokens until a choice is needed or the output ends."""
-        while self._find_forced() and self._force("forced", {}):
+        while self._find_forced() and not self._weighs_forced and self._force("forced", {}, None):
             pass
 
-    def _find_forced(self, *, ends_early: bool = True) -> bool:
-        """Whether a token is forced next. With `ends_early`, a finished grammar needs no end token."""
+    def _find_forced(self) -> bool:
+        """Whether a token is forced next."""
         if self.outcome is not None:
             return False
         matcher, forced = self._chooser.matcher, self._forced
@@ -182,16 +200,16 @@ class Generation(Running):
         if matcher is not None and not forced and not at_limit:
             forced.extend(matcher.forced_tokens())
             self._inserter = None
-        if matcher is not None and (at_limit or (ends_early and not forced)) and matcher.is_finished():
+        if matcher is not None and (at_limit or not (forced or self._needs_end)) and matcher.is_finished():
             self._finish("stop")
         elif at_limit:
             self._finish("length")
         return bool(forced) and self.outcome is None
 
-    def _force(self, origin: Origin, fields: dict[str, Any]) -> bool:
+    def _force(self, origin: Origin, fields: dict[str, Any], logits: Logits | None) -> bool:
         """False if a stage objects to what the grammar forces: the model then spells it in another way."""
         token = self._forced.popleft()
-        if self._chooser.force(token):
+        if self._chooser.force(token, logits):
             self._commit(token, origin, fields)
             return True
         if self._inserter is not None:
