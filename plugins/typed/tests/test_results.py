@@ -32,7 +32,7 @@ def test_value_spans():
 
 
 def test_a_field_where_the_grammar_overruled_the_model_is_doubtful(caplog):
-    model = scripted_model(VOCAB, writes(VOCAB, '{"name": "ü🦊", "day": "July 23"}'))
+    model = scripted_model(VOCAB, writes(VOCAB, '{"name": "ü🦊", "day": "some day"}'))
     result = model.generate(">", grammar=Visit, confidence=True, samplers="greedy")
     name, day = (result.notes["confidence"][pointer] for pointer in ("/name", "/day"))
     assert result.text[slice(*name["span"])] == '"ü🦊"'

@@ -66,6 +66,8 @@ class Plan:
     """Each gets the result on the caller's side, and returns it or a changed copy."""
     wrappers: list[Wrapper] = field(default_factory=list)
     search: Search | None = None
+    has_calls: bool = False
+    """Whether the output may hold calls, whose arguments are data as a schema's output is."""
 
     def fill(
         self,

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .native import Candidates
 
 
-@dataclass(frozen=True)
+@dataclass
 class SequenceContext:
     """One sequence, as its stages and its drafter see it."""
 
@@ -32,6 +32,8 @@ class SequenceContext:
     """Live objects that plugins offer to the caller as `Stream.controls`."""
     memory: dict[Any, Any] = field(default_factory=dict)
     """What plugins keep to themselves, each under its own key. A rewind leaves it as it is."""
+    matcher: TrackedMatcher | None = None
+    """The sequence's own, around all wrappers, once they are made. Plugins change only a copy of it."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Rewind:
     count: int
     insert: Sequence[int] | str = ()
     """Tokens, or plain text, to force in their place. Nothing is banned then, and `count` may be 0."""
+    is_optional: bool = False
+    """Whether the model goes on by itself where an inserted token is ruled out, in place of an error."""
 
 
 @dataclass(frozen=True)

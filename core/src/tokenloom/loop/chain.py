@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from ..api.backend import Logits
 from ..api.errors import Error, GenerationError, OptionError, PluginError
 from ..api.masks import Mask
-from ..api.matcher import TrackedMatcher
 from ..api.sampler import Rewind, Sampler, SequenceContext, Stop, Written
 from .routing import TEXT, Routing
 
@@ -19,13 +18,8 @@ _PROBLEMS = {"empty": "removed every candidate", "not_finite": "gave a logit tha
 class Chain:
     """One sequence's stages, in order, and the means to put them back to an earlier position."""
 
-    def __init__(
-        self,
-        samplers: Sequence[tuple[str, Sampler]],
-        context: SequenceContext,
-        matcher: TrackedMatcher | None,
-    ) -> None:
-        self._context, self.matcher = context, matcher
+    def __init__(self, samplers: Sequence[tuple[str, Sampler]], context: SequenceContext) -> None:
+        self._context = context
         started = [(name, sampler, self._start(name, sampler)) for name, sampler in samplers]
         self._samplers = [(name, sampler) for name, sampler, stage in started if stage is not None]
         self._stages: list[Any] = [stage for _, _, stage in started if stage is not None]
@@ -35,7 +29,7 @@ class Chain:
             if name in selecting:
                 raise OptionError(f"{name} picks the token, so it must be the chain's last stage")
         self.may_veto, self.sees_forced = bool(self._vetoes), bool(self._seers)
-        self._saves = bool(self._copies) and (matcher is not None or bool(self._helds or self._readers))
+        self._saves = bool(self._copies) and bool(context.matcher or self._helds or self._readers)
         layers = sorted((sampler for _, sampler in samplers), key=lambda sampler: sampler.layer)
         self._imposers = [sampler for sampler in layers if type(sampler).imposes is not Sampler.imposes]
         self._imposed = False
@@ -138,7 +132,8 @@ class Chain:
         )
         if wishes:
             self.no_end_at.add(length)
-            if stops or length >= self._context.max_tokens or (self.matcher and self.matcher.is_finished()):
+            matcher = self._context.matcher
+            if stops or length >= self._context.max_tokens or (matcher and matcher.is_finished()):
                 return wishes
         return []
 

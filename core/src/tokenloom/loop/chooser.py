@@ -43,11 +43,11 @@ class Chooser:
         """The position and the token of the last veto."""
         self._suppressed = list(context.vocab.suppressed_tokens)
         grammar = plan.wrapped(context)
-        self.matcher = grammar.matcher() if grammar else None
+        self.matcher = context.matcher = grammar.matcher() if grammar else None
         self._matcher_has_context = any(type(each).wrap is not Sampler.wrap for each in plan.samplers)
         name_of = partial(plan.model.registry.name_of, "samplers")
         named = [(name_of(type(sampler)), sampler) for sampler in plan.samplers]
-        self.chain = Chain(named, context, self.matcher)
+        self.chain = Chain(named, context)
         self._inspector = None
         if inspected or plan.options.logprobs is not None or plan.options.trace:
             top, trace = plan.options.logprobs, plan.options.trace
@@ -143,7 +143,7 @@ class Chooser:
                 history.append(token)
         else:
             history += other._context.history
-            self.matcher = self.chain.matcher = other.matcher and other.matcher.copy()
+            self.matcher = self._context.matcher = other.matcher and other.matcher.copy()
         self._bans.update({position: set(banned) for position, banned in other._bans.items()})
         self._vetoed = other._vetoed
         self.chain.follow(other.chain)

@@ -249,7 +249,7 @@ class Generation(Running):
         self._rewind(wish.count, f"the stage {stage}", bans=not tokens)
         if tokens:
             self._forced.extend([*tokens, *rest])
-            self._inserter = f"the stage {stage}"
+            self._inserter = None if wish.is_optional else f"the stage {stage}"
 
     def _release(self, keep: int) -> None:
         while len(self._unreleased) > keep and not self.output.stopped:

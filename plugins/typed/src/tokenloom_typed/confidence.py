@@ -38,18 +38,26 @@ def with_confidence(result: tokenloom.Result, threshold: float) -> tokenloom.Res
     starts = [end - len(event.text) for event, end in zip(events, ends, strict=True)]
     ends = [max(end, start + 1) for start, end in zip(starts, ends, strict=True)]
     fields: dict[str, dict[str, Any]] = {}
+    converted = list(result.notes.get("converted", ()))
     for pointer, start, end in value_spans(result.text):
         # A string's quotes share their tokens with punctuation, where the grammar often overrules the layout.
         inset = int(result.text[start] == '"' and end - start > 2)
         chosen = events[bisect_right(ends, start + inset) : bisect_left(starts, end - inset)]
         mass = min((event.allowed_mass for event in chosen if event.allowed_mass is not None), default=1.0)
         logprob = sum(event.logprob or 0.0 for event in chosen)
+        # The tokens of a converted value were put in, so what counts is the text that the model wrote.
+        value = result.text[start:end].strip('"')
+        own: dict[str, Any] = next((each for each in converted if each["value"] == value), {})
+        if own:
+            converted.remove(own)
+            logprob += own["logprob"]
+        is_doubtful = math.exp(logprob) < threshold or own.get("doubt") is not None
         fields[pointer] = {
             "confidence": math.exp(logprob),
             "span": [start, end],
             "logprob": logprob,
             "allowed_mass": mass,
-            "doubtful": math.exp(logprob) < threshold and result.text[start] not in "[{",
+            "doubtful": is_doubtful and result.text[start] not in "[{",
         }
     if doubtful := [pointer or "the value" for pointer, field in fields.items() if field["doubtful"]]:
         tokenloom.kit.result_log.warning(

@@ -5,6 +5,7 @@ import tokenloom
 
 from .confidence import with_confidence
 from .loops import EndLoops
+from .meaning.stage import KeepMeaning
 
 
 class TypedOptions(tokenloom.RequestOptions):
@@ -27,6 +28,10 @@ class TypedOptions(tokenloom.RequestOptions):
         if wants_confidence:
             plan.options = plan.options.model_copy(update={"logprobs": plan.options.logprobs or 0})
             plan.finishers.append(partial(with_confidence, threshold=self.confidence_threshold))
+        is_data = plan.has_calls or (plan.grammar is not None and plan.grammar.parse is not None)
+        # A search that goes by the tokens' probabilities would be misled by those that are put in.
+        if is_data and not (plan.search and plan.search.scores):
+            plan.samplers.insert(0, KeepMeaning())
         if any(isinstance(stage, EndLoops) for stage in plan.samplers):
             if self.end_loops is not None:
                 raise tokenloom.OptionError("end_loops is given in samplers too")
@@ -34,5 +39,5 @@ class TypedOptions(tokenloom.RequestOptions):
         is_type = plan.grammar is not None and plan.grammar.python_type is not None
         if is_type if self.end_loops is None else self.end_loops:
             plan.samplers.insert(0, EndLoops())
-        elif self.end_loops is None and plan.grammar is not None and plan.grammar.parse is not None:
+        elif self.end_loops is None and is_data:
             plan.samplers.insert(0, EndLoops(strings=False))

@@ -1,0 +1,49 @@
+"""The place in the output where a value starts, and what the grammar takes there."""
+
+from collections.abc import Iterator, Sequence
+
+import tokenloom
+
+
+def since(context: tokenloom.SequenceContext, size: int) -> int:
+    """How many of the output's last tokens hold its last `size` bytes."""
+    count, pieces = 0, context.vocab.pieces
+    while size > 0:
+        count += 1
+        size -= len(pieces[context.history[-count]])
+    return count
+
+
+class Place:
+    def __init__(self, context: tokenloom.SequenceContext, size: int) -> None:
+        """It lies `size` bytes before the output's end."""
+        self._vocab = vocab = context.vocab
+        self.tokens = context.history[len(context.history) - since(context, size) :]
+        data = vocab.detokenize(self.tokens)
+        self._before, self.text = data[: len(data) - size], data[len(data) - size :]
+        self.blanks = self.text[: len(self.text) - len(self.text.lstrip())]
+        assert context.matcher is not None
+        self._matcher = context.matcher.copy()
+        self._matcher.rollback(len(self.tokens))
+
+    def takes(self, *starts: bytes) -> bool:
+        return any(self._fits(text) for start in starts for text in self._spaced(start))
+
+    def spelling(self, value: bytes, endings: Sequence[bytes]) -> list[int] | None:
+        """Tokens for the value and the first ending that the grammar takes, which keeps more digits off."""
+        for text in filter(self._fits, self._spaced(value)):
+            if whole := next(filter(self._fits, (text + ending for ending in endings)), None):
+                return self._vocab.tokenize(whole)
+            trial = self._matcher.copy()
+            if trial.consume_text(text) and trial.is_accepting():
+                return self._vocab.tokenize(text)
+        return None
+
+    def opening_quote(self) -> list[int]:
+        return self._vocab.tokenize(self._before + self.blanks + b'"')
+
+    def _spaced(self, value: bytes) -> Iterator[bytes]:
+        return (self._before + blanks + value for blanks in dict.fromkeys([self.blanks, b" ", b""]))
+
+    def _fits(self, text: bytes) -> bool:
+        return self._matcher.validate(tokens := self._vocab.longest_matches(text)) == len(tokens)

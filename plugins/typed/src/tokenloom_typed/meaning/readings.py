@@ -1,0 +1,94 @@
+"""What a value, as people write it, may be in JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import tokenloom_values as values
+
+if TYPE_CHECKING:
+    from tokenloom_values import Mention
+
+_EVIDENCE = 8000
+"""How many of the prompt's last characters may settle a day's place or a decimal mark."""
+_MOST_ALIKE = 16
+_NUMERAL = re.compile(
+    r"(?<![\w.,])(?:[(\u2212\u2013-][^\w\n]{0,2})?(\d+(?:[.,'\u2019 \u00a0\u202f]\d+)*)"
+    r"(?:[)-]| ?(?:[kKmM]\b|bn|thousand|million|billion|Mio|Mrd|lakh|crore))?"
+)
+_USUAL = re.compile(r"(?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d{1,2}|\.\d{4,})?")
+
+
+class Reading(NamedTuple):
+    text: str
+    """As JSON, or bare for a format that has no quotes."""
+    doubt: str | None = None
+
+
+class Reader:
+    """Reads what the model wrote, with its prompt as evidence."""
+
+    def __init__(self, prompt: str) -> None:
+        self.prompt = prompt
+
+    def readings(self, written: str) -> Iterator[Reading]:
+        """In order of preference. The grammar takes the first that it can."""
+        yield Reading(json.dumps(written, ensure_ascii=False))
+        if found := self._only_mention(written, "decimal"):
+            number = Decimal(found.value)
+            for text in (found.value, *([str(int(number))] if number == int(number) else [])):
+                yield from (Reading(each, _doubt(found)) for each in (text, f'"{text}"'))
+        for kind in ("date-time", "date", "time"):
+            if found := self._only_mention(written, kind):
+                # JSON Schema's times need a zone, which a class's do not.
+                for text in (found.value, f"{found.value}Z"):
+                    yield from (Reading(each, _doubt(found)) for each in (f'"{text}"', text))
+        # Such as "unknown". The grammar alone would make a value up.
+        if not any(map(str.isdigit, written)):
+            yield Reading("null")
+
+    def has_longer(self, start: bytes) -> bool:
+        """Whether a numeral of the prompt starts so. A last separator must have a digit after it."""
+        text = start.decode(errors="replace")
+        pattern = r"(?<![\d.,])" + re.escape(text) + (r"\d" if text.endswith((",", ".")) else "")
+        return text in self.prompt and re.search(pattern, self.prompt) is not None
+
+    def is_misread(self, number: str) -> bool:
+        """Whether the prompt has these digits only in numerals that mean something else, as 2.5 million."""
+        digits, value, alike = _significant(number), Decimal(number), []
+        for numeral, significant in self._numerals if digits else ():
+            if significant.startswith(digits):
+                is_usual = _USUAL.fullmatch(numeral[0])
+                if is_usual and Decimal(numeral[0].replace(",", "")) == value:
+                    return False
+                if not is_usual or "," in numeral[0]:
+                    alike.append(self.prompt[max(numeral.start() - 4, 0) : numeral.end() + 4])
+        meant = [Decimal(each.value) for text in alike[:_MOST_ALIKE] for each in _find(text, "decimal", "en")]
+        return bool(meant) and value not in meant
+
+    @cached_property
+    def _numerals(self) -> list[tuple[re.Match[str], str]]:
+        return [(numeral, _significant(numeral[1])) for numeral in _NUMERAL.finditer(self.prompt)]
+
+    def _only_mention(self, written: str, kind: str) -> "Mention | None":
+        # Finding a text's language takes a second and 100 MB at first, so English is tried before that.
+        found = (any(map(str.isalpha, written)) and _find(written, kind, "en")) or _find(written, kind)
+        if any(map(_doubt, found)):
+            evidence = f"{self.prompt[-_EVIDENCE:]}\n\n"
+            found = [each for each in _find(evidence + written, kind) if each.start >= len(evidence)]
+        return found[0] if len(found) == 1 else None
+
+
+def _find(text: str, kind: str, *languages: str) -> "list[Mention]":
+    return values.Values(text, values.Conventions(languages=languages)).find(kind)
+
+
+def _significant(numeral: str) -> str:
+    return re.sub(r"\D", "", numeral).strip("0")
+
+
+def _doubt(mention: "Mention") -> str | None:
+    return mention.note if mention.rival is None else f"it may also mean {mention.rival}"

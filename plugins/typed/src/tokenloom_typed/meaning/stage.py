@@ -1,0 +1,199 @@
+"""A grammar that wants a year turns "14 March" into 1430. So where it refuses the model's favourite token
+in such a value, the model finishes the value aside, and what that means takes its place."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tokenloom
+
+from .aside import AsideMatcher
+from .place import Place, since
+from .readings import Reader
+
+_TAIL = 96
+_LONGEST_VALUE = 80
+_MOST_VALUES = 2000
+_BEGUN = re.compile(
+    rb'(?:\A|(?<=[:\[,>=]))\s{0,40}("?)(-?(?:\d{1,24}(?:[.,:/T -]\d{1,24}){0,6}[.,:/T -]?)?)\Z'
+)
+_ENDED = re.compile(rb'\s*(?:"([^"\n]*)"(?=.)|([^"\s][^"\n<}\]]*?)(?=,?\s*["\n<}\]]))', re.DOTALL)
+_NUMBER = re.compile(rb"(-?\d+(?:\.\d+)?)[., ]?")
+_OPENS_NO_VALUE = re.compile(rb"\s*(?:[,:{}\[\]<`]|null|true|false|\Z)")
+_CLOCK = re.compile(rb"(?:\A|[T ])\d\d:\d\d\Z")
+
+
+class _Begun(NamedTuple):
+    """The end of the output, where it may be the start of a number, a date or a time."""
+
+    start: int
+    """In the output's bytes."""
+    text: bytes = b""
+    is_quoted: bool = False
+    digits: bytes = b""
+
+
+@dataclass
+class _Memory:
+    """What a rewind must leave as it is."""
+
+    openings: dict[int, int] = field(default_factory=dict)
+    tried: set[int] = field(default_factory=set)
+    first_try: list[int] | None = None
+    """The tokens of a number that is being asked for again."""
+    logprob: float = 0.0
+
+
+class KeepMeaning(tokenloom.Sampler):
+    """Converts a date, a time or an amount that the model writes in another form than the grammar's."""
+
+    layer: ClassVar[int] = tokenloom.Phase.TOKENS - 1
+
+    def wrap(self, matcher: tokenloom.TrackedMatcher, context: tokenloom.SequenceContext) -> AsideMatcher:
+        return AsideMatcher(matcher, context.memory.setdefault(KeepMeaning, _Memory()).openings)
+
+    def start(self, context: tokenloom.SequenceContext) -> Any:
+        return _Stage(context)
+
+
+class _Stage:
+    def __init__(self, context: tokenloom.SequenceContext) -> None:
+        self._context, self._pieces = context, context.vocab.pieces
+        self._reader = Reader(b"".join([self._pieces[t] for t in context.prompt]).decode(errors="replace"))
+        self._tail, self._size = b"", 0
+        self._begun: _Begun | None = _Begun(0)
+        self._aside_from: int | None = None
+        self._logits: NDArray[np.float32] | None = None
+        self._refused: int | None = None
+        """The model's favourite, if the mask leaves it out."""
+
+    def screen(self, logits: NDArray[np.float32]) -> None:
+        if self._begun is not None and (matcher := self._context.matcher):
+            self._logits, favourite = logits, int(logits.argmax())
+            self._refused = None if tokenloom.allows(matcher.mask(), favourite) else favourite
+
+    def vetoes(self, token: int) -> bool:
+        """The grammar would force seconds before the model could say PM, or a key after `1,` of 1,250."""
+        if (begun := self._begun) is None or not begun.digits or not self._is_untried(begun):
+            return False
+        if begun.digits.endswith(b","):
+            return self._reader.has_longer(begun.digits)
+        return self._pieces[token][:1] == b":" and _CLOCK.search(begun.digits) is not None
+
+    def accept(self, token: int) -> tokenloom.Rewind | None:
+        begun, refused, logits, piece = self._begun, self._refused, self._logits, self._pieces[token]
+        self._refused = self._logits = None
+        self._tail, self._size = (self._tail + piece)[-_TAIL:], self._size + len(piece)
+        if begun is not None:
+            position, memory = len(self._context.history) - 1, self._memory
+            if self._aside_from is None and memory.openings.get(position) == token:
+                self._aside_from = position
+            if self._aside_from is not None:
+                memory.logprob += 0.0 if refused is not None else _logprob(logits, token)
+                return self._conclude(begun, self._aside_from, wants_to_end=refused is not None)
+            if refused is not None and self._is_untried(begun) and self._is_bent(begun, refused):
+                memory.first_try, memory.logprob = None, _logprob(logits, refused)
+                return self._go_aside(begun, 1, [refused])
+        found = _BEGUN.search(self._tail, int(self._size > _TAIL))
+        self._begun = found and _Begun(self._size - len(found[0]), found[0], bool(found[1]), found[2])
+        if begun is not None and begun.digits and not (self._begun and self._begun.start == begun.start):
+            return self._ask_again(begun)
+        return None
+
+    def held(self) -> int:
+        return 0 if self._begun is None else since(self._context, self._size - self._begun.start)
+
+    def copy(self) -> Self:
+        # The chain asks for a copy at every token, and copy.copy takes several times as long.
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    @property
+    def _memory(self) -> _Memory:
+        memory: _Memory = self._context.memory[KeepMeaning]
+        return memory
+
+    def _is_untried(self, begun: _Begun) -> bool:
+        return begun.start not in (tried := self._memory.tried) and len(tried) < _MOST_VALUES
+
+    def _place(self, begun: _Begun) -> Place:
+        return Place(self._context, self._size - begun.start)
+
+    def _is_bent(self, begun: _Begun, refused: int) -> bool:
+        """Whether the model was writing a value, where the grammar wants one that starts with a digit."""
+        text = begun.text + self._pieces[refused]
+        if refused in self._context.vocab.control_tokens or _OPENS_NO_VALUE.match(text):
+            return False
+        # After a number, the model most often only wants another member, or none.
+        is_number = not begun.is_quoted and _NUMBER.fullmatch(begun.digits)
+        if is_number and (_ENDED.match(text) or not self._reader.has_longer(text.strip())):
+            return False
+        place = self._place(begun)
+        if place.takes(b'"z y', b"z y"):
+            # A model that wants no quote around digits would fall to null.
+            return text.lstrip()[:1].isdigit() and place.takes(b"null") and not place.takes(b"z y")
+        return place.takes(b"0", b"1", b"2", b'"0', b'"1', b'"2', begun.text.lstrip()[:2] or b"9")
+
+    def _ask_again(self, begun: _Begun) -> tokenloom.Rewind | None:
+        """A model drops a scale or a sign from a number, and keeps it in a string."""
+        number = _NUMBER.fullmatch(begun.digits)
+        if not (number and self._is_untried(begun) and self._reader.is_misread(number[1].decode())):
+            return None
+        place = self._place(begun)
+        if place.takes(b'"z y', b"z y") or not _ENDED.match(place.text + b"\n"):
+            return None
+        self._memory.first_try, self._memory.logprob = place.tokens, 0.0
+        return self._go_aside(begun, len(place.tokens), place.opening_quote())
+
+    def _go_aside(self, begun: _Begun, count: int, tokens: list[int]) -> tokenloom.Rewind:
+        self._memory.tried.add(begun.start)
+        history = self._context.history
+        kept = tokenloom.kit.common_prefix(history[-count:], tokens[:-1])
+        self._memory.openings[len(history) - count + kept] = tokens[kept]
+        return tokenloom.Rewind(count - kept, tokens[kept:], is_optional=True)
+
+    def _conclude(self, begun: _Begun, aside_from: int, *, wants_to_end: bool) -> tokenloom.Rewind | None:
+        context, memory, place = self._context, self._memory, self._place(begun)
+        last = context.history[-1]
+        text = place.text[: -len(self._pieces[last]) or None] + b"\n" if wants_to_end else place.text
+        ended = _ENDED.match(text)
+        has_room = len(text.lstrip()) < _LONGEST_VALUE and len(context.history) < context.max_tokens
+        if ended is None and has_room and not wants_to_end and last not in context.vocab.control_tokens:
+            return None
+        del memory.openings[aside_from]
+        tokens = (ended and self._converted(place, ended)) or memory.first_try
+        if not tokens:
+            return tokenloom.Rewind(len(context.history) - aside_from)
+        n_read = len(place.tokens) - (len(context.history) - aside_from)
+        kept = tokenloom.kit.common_prefix(place.tokens[:n_read], tokens[:-1])
+        return tokenloom.Rewind(len(place.tokens) - kept, tokens[kept:], is_optional=True)
+
+    def _converted(self, place: Place, ended: re.Match[bytes]) -> list[int] | None:
+        written, rest = (
+            (ended[1] or ended[2] or b"").decode(errors="replace").strip(),
+            ended.string[ended.end() :],
+        )
+        closers = [b"}", b"]", b"\n"]
+        endings = [rest, rest[:1], *([b",", *closers] if rest.lstrip()[:1] == b"," else [*closers, b","])]
+        for reading in self._reader.readings(written):
+            if tokens := place.spelling(reading.text.encode(), endings):
+                note = {
+                    "written": written,
+                    "value": reading.text.strip('"'),
+                    "logprob": self._memory.logprob,
+                    "doubt": reading.doubt,
+                }
+                self._context.notes.setdefault("converted", []).append(note)
+                return tokens
+        return None
+
+
+def _logprob(logits: NDArray[np.float32] | None, token: int) -> float:
+    if logits is None:
+        return 0.0
+    best = logits.max()
+    return float(logits[token] - best - np.log(np.exp(logits - best).sum()))

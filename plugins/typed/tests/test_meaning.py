@@ -1,0 +1,116 @@
+"""A model that writes a value as people do gets that value, in the grammar's form."""
+
+import datetime as dt
+import json
+from decimal import Decimal
+
+import pytest
+from pydantic import create_model
+
+from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
+from tokenloom.testing.conformance import Oracle
+
+VOCAB = toy_vocab()
+
+
+def generate(kind, wanted, final, *, prompt=">", backend={}, **options):  # noqa: B006
+    """The model wants to write each of `wanted`, and goes on from `final` if it finds itself there."""
+    texts = [f'{{"v": {value}, "n": 7}}' for value in (*wanted, final)]
+    model = scripted_model(VOCAB, writes(VOCAB, *texts, after=prompt), **backend)
+    schema = {"type": "object", "properties": {"v": kind, "n": {"type": "integer"}}, "required": ["v", "n"]}
+    grammar = schema if isinstance(kind, dict) else create_model("Facts", v=(kind, ...), n=(int, ...))
+    return model.stream(prompt, grammar=grammar, **{"temperature": 0, "max_tokens": 90, **options})
+
+
+DATE = {"type": "string", "format": "date"}
+CASES = [
+    (dt.date, '"14 March 2026"', '"2026-03-14"'),
+    (dt.date, '"January 5, 2027"', '"2027-01-05"'),
+    (dt.date, '"3. März 2026"', '"2026-03-03"'),
+    (dt.date, '"25/12/2018"', '"2018-12-25"'),
+    (DATE, '"20 June 2030"', '"2030-06-20"'),
+    (DATE | {"type": ["string", "null"]}, '"unknown"', "null"),
+    (dt.time, '"10:30 PM"', '"22:30:00"'),
+    ({"type": "string", "format": "time"}, '"10:30 PM"', '"22:30:00Z"'),
+    ({"type": "string", "format": "time"}, '"14:05"', '"14:05:00Z"'),
+    (dt.datetime, '"3 May 2026 at 2 pm"', '"2026-05-03T14:00:00"'),
+    (Decimal | None, "84.20", '"84.20"'),
+    (Decimal, '"1.234,50 €"', '"1234.50"'),
+    (float | None, '"$1,234.56"', "1234.56"),
+    (float, "$450k", "450000"),
+    (int, '"12,000.00"', "12000"),
+    (str | None, "94103", '"94103"'),
+]
+
+
+@pytest.mark.parametrize(("kind", "wanted", "final"), CASES, ids=[case[1] for case in CASES])
+@pytest.mark.parametrize(
+    "backend", [{}, {"n_batch": 1}, {"trim_obstacle": "recurrent"}], ids=["batched", "plain", "recurrent"]
+)
+def test_a_value_is_converted_and_the_stream_never_shows_the_first_form(kind, wanted, final, backend):
+    stream = generate(kind, [wanted], final, backend=backend)
+    assert "".join(event.text for event in stream) == stream.result.text == f'{{"v": {final}, "n": 7}}'
+    (note,) = stream.result.notes["converted"]
+    assert (note["written"], note["value"], note["doubt"]) == (wanted.strip('"'), final.strip('"'), None)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "wanted", "final"),
+    [
+        ("For 1 pen, 1,234.56.", ["1,234.56"], "1234.56"),
+        ("Es kostet 1.234,56 Euro.", ["1.234,56"], "1234.56"),
+        ("It cost $2.5 million.", ["2.5", '"$2.5 million"'], "2500000"),
+        ("A loss of (120.00).", ["120.00", '"(120.00)"'], "-120.00"),
+        ("A tenth of 1,200.", ["120", '"120"'], "120"),
+        ("A tenth of 1,200.", ["120", '"a few"'], "120"),
+    ],
+)
+def test_a_number_is_whole_and_keeps_its_scale_and_sign(prompt, wanted, final):
+    assert generate(float, wanted, final, prompt=prompt).result.text == f'{{"v": {final}, "n": 7}}'
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"), [(float, "1234.56"), (DATE, '"2026-03-14"'), (str, '"at: 1,234"')]
+)
+def test_a_value_in_the_grammars_form_costs_no_rewind(kind, value):
+    result = generate(kind, [], value, prompt="It cost $1,234.56 on 14 March 2026.").result
+    assert (result.text, result.stats.rewinds, result.notes) == (f'{{"v": {value}, "n": 7}}', 0, {})
+
+
+def test_the_prompt_settles_the_days_place_and_otherwise_the_doubt_is_noted():
+    settled = generate(
+        DATE, ['"05/06/2026"'], '"2026-05-06"', prompt="Sent 04/25/2026, due 05/06/2026."
+    ).result
+    assert settled.value["v"] == "2026-05-06" and settled.notes["converted"][0]["doubt"] is None
+    unsure = generate(DATE, ['"05/06/2026"'], '"2026-06-05"', confidence=True).result
+    assert unsure.notes["converted"][0]["doubt"] == "it may also mean 2026-05-06"
+    assert unsure.notes["confidence"]["/v"]["doubtful"]
+
+
+@pytest.mark.parametrize("wanted", ['"2026-02-30"', '"soon"', f'"{"very " * 30}soon"'])
+def test_what_cannot_be_read_is_left_to_the_grammar(wanted):
+    result = generate(DATE, [wanted], '"2026-02-28"', max_tokens=200).result
+    assert (result.value, result.notes) == ({"v": "2026-02-28", "n": 7}, {})
+
+
+@pytest.mark.parametrize("limit", range(1, 24))
+def test_a_limit_never_cuts_within_text_that_the_grammar_refuses(limit):
+    result = generate(DATE, ['"14 March 2026"'], '"2026-03-14"', max_tokens=limit).result
+    assert "M" not in result.text and "14 " not in result.text and len(result.tokens) <= limit
+
+
+def test_a_ban_holds_for_converted_text():
+    result = generate(float, ['"$450k"'], "450000", logit_bias={ord("0"): False}).result
+    assert ord("0") not in result.tokens
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_model_gives_valid_text_and_the_same_with_drafts(seed):
+    shape = create_model("Facts", a=(dt.date | None, ...), b=(Decimal, ...), c=(list[int], ...))
+    options = {"grammar": shape, "seed": seed, "max_tokens": 150}
+    script = random_logits(VOCAB, seed)
+    plain = scripted_model(VOCAB, script, n_batch=1).generate("1,200", drafter="none", **options)
+    drafted = scripted_model(VOCAB, script).generate("1,200", drafter=Oracle(tokens=plain.tokens), **options)
+    assert drafted.tokens == plain.tokens
+    assert scripted_model(VOCAB, script).plan(grammar=shape).grammar.matcher().consume_text(plain.text)
+    assert not plain.complete or set(json.loads(plain.text)) == set("abc")
