@@ -48,7 +48,7 @@ def test_the_result_describes_the_file(source, output, matrix):
 
 def test_each_experts_important_columns_become_more_exact(source, output, matrix):
     def errors(**options):
-        quantize(source, output, "Q3_K_S", n_threads=1, **options)
+        quantize(source, output, "Q3_K_S", n_threads=1, overwrite=True, **options)
         tensor = tensors_of(output)[UP]
         error = (gguf.dequantize(tensor.data, tensor.tensor_type) - tensors_of(source)[UP].data) ** 2
         return np.array([error[0, :, 0::8].mean(), error[1, :, 1::8].mean()])
@@ -59,7 +59,7 @@ def test_each_experts_important_columns_become_more_exact(source, output, matrix
 def test_both_formats_give_the_same_weights(source, output, entries, save_gguf, save_legacy):
     weights = []
     for path in (save_gguf(entries), save_legacy(entries)):
-        quantize(source, output, "Q4_0", imatrix=path, n_threads=1)
+        quantize(source, output, "Q4_0", imatrix=path, n_threads=1, overwrite=True)
         fields = gguf.GGUFReader(output).fields
         provenance = [
             field.contents() for key, field in fields.items() if key.startswith("quantize.imatrix.")
@@ -187,8 +187,27 @@ def test_a_failure_midway_keeps_the_old_output(source, output):
     gguf.GGUFReader(source, "r+").tensors[-2].data[1, 5, 5] = np.nan
     output.write_text("old")
     with pytest.raises(tokenloom.ModelError, match=r"ffn_down_exps.*NaN or infinity"):
-        quantize(source, output, "Q4_0")
+        quantize(source, output, "Q4_0", overwrite=True)
     assert [path.read_text() for path in output.parent.iterdir()] == ["old"]
+
+
+def test_a_file_is_replaced_only_on_request(source, output, capsys):
+    output.write_text("notes")
+    with pytest.raises(tokenloom.OptionError, match=r"exists.*--overwrite"):
+        quantize(source, output, "Q4_0")
+    assert "--overwrite" in quantize(source, output, "Q4_0", dry_run=True).notes[-1]
+    words = ["quantize", str(source), str(output), "Q4_0"]
+    assert (main(words), output.read_text()) == (2, "notes")
+    assert (main([*words, "--overwrite"]), output.read_bytes()[:4]) == (0, b"GGUF")
+    output.write_text("")
+    assert main(words) == 0
+
+
+def test_a_file_that_appears_during_the_run_is_kept(source, output, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda file: output.write_text("notes"))
+    with pytest.raises(tokenloom.OptionError, match="exists"):
+        quantize(source, output, "Q4_0")
+    assert [path.read_text() for path in output.parent.iterdir()] == ["notes"]
 
 
 def test_a_write_that_fails_midway(source, output):
@@ -209,14 +228,17 @@ def test_a_split_model(tmp_path, output):
     kept = quantize(parts[0], output, "Q8_0", keep_split=True).paths
     assert [path.name for path in kept] == [f"modèle-0000{number}-of-00003.gguf" for number in (1, 2, 3)]
     assert generates(kept[0])
+    kept[0].unlink()
+    with pytest.raises(tokenloom.OptionError, match=f"{kept[1].name} exists"):
+        quantize(parts[0], output, "Q8_0", keep_split=True)
     for path, options in [(parts[2], {}), (tmp_path / "tiny.gguf", {"keep_split": True})]:
         with pytest.raises(tokenloom.OptionError, match="is an input"):
             quantize(parts[0], path, "Q8_0", **options)
     with pytest.raises(tokenloom.ModelError, match="first split"):
-        quantize(parts[1], output, "Q8_0")
+        quantize(parts[1], output, "Q8_0", overwrite=True)
     parts[2].unlink()
     with pytest.raises(tokenloom.ModelError, match=parts[2].name):
-        quantize(parts[0], output, "Q8_0")
+        quantize(parts[0], output, "Q8_0", overwrite=True)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import tokenloom
 
 
 class Destination:
-    def __init__(self, output: Path, n_parts: int, inputs: Sequence[Path]) -> None:
-        self._output = output
+    def __init__(self, output: Path, n_parts: int, inputs: Sequence[Path], *, overwrite: bool) -> None:
+        self._output, self._overwrite = output, overwrite
         split = tokenloom.kit.SplitGguf(output.name.removesuffix(".gguf"), n_parts)
         self._stem, names = (split.stem, split.files) if n_parts > 1 else (output.name, [output.name])
         self.paths = [output.parent / name for name in names]
@@ -31,6 +31,17 @@ class Destination:
                 if any(each.exists() and path.samefile(each) for each in inputs):
                     raise tokenloom.OptionError(f"{path} is an input: give the output another name")
 
+    def obstacle(self) -> str | None:
+        """An empty file, as from `mktemp`, holds nothing to lose."""
+        taken = [path for path in self.paths if path.exists() and path.stat().st_size]
+        if taken and not self._overwrite:
+            return f"{taken[0]} exists: give the output another name, or replace it with --overwrite"
+        return None
+
+    def check_free(self) -> None:
+        if obstacle := self.obstacle():
+            raise tokenloom.OptionError(obstacle)
+
     @contextmanager
     def draft(self, size: int) -> Iterator[Path]:
         """A name to write to. If all goes well, what was written takes the place of `paths`."""
@@ -45,6 +56,7 @@ class Destination:
                 for path in self.paths:
                     with Path(folder, path.name).open("rb") as file:
                         os.fsync(file.fileno())
+                self.check_free()
                 # A model opens by its first part, so no old first part may meet new later ones.
                 if len(self.paths) > 1:
                     self.paths[0].unlink(missing_ok=True)

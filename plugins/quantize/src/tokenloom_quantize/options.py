@@ -67,6 +67,7 @@ class QuantizeOptions(tokenloom.Options):
     pure: bool = option(False, "one type for all tensors, in place of llama.cpp's mixture")
     allow_requantize: bool = option(False, "take quantized weights as input, at a loss of quality")
     keep_split: bool = option(False, "write as many parts as the input has")
+    overwrite: bool = option(False, "replace an output that exists")
     dry_run: bool = option(False, "check everything and give the size, but write nothing")
     n_threads: int | None = option(None, "one a CPU if absent", flags=["-t", "--threads"], ge=1, le=512)
     max_buffer_size: int | None = option(

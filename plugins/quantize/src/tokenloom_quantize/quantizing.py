@@ -54,7 +54,10 @@ def quantize(
         Path(os.path.expanduser(output)),  # noqa: PTH111 (Path.expanduser raises on an unknown user)
         len(parts) if checked.keep_split else 1,
         inputs=[source, *parts, *([matrix.path] if matrix and matrix.path else [])],
+        overwrite=checked.overwrite,
     )
+    if not checked.dry_run:
+        destination.check_free()
     quantizer = Quantizer(
         source,
         file_type,
@@ -78,6 +81,8 @@ def quantize(
             quantizer = replace(quantizer, importance=importance, metadata=_provenance(matrix, len(entries)))
         if not checked.dry_run:
             _write(quantizer, tensors, destination, progress)
+        elif obstacle := destination.obstacle():
+            notes.append(obstacle)
     size = sum(each.size for each in tensors)
     return Quantized(
         paths=destination.paths,
