@@ -13,8 +13,12 @@ import pytest
 COMMIT = "c" * 40
 
 
+def commit_of(revision):
+    return hashlib.sha1(revision.encode()).hexdigest()
+
+
 class Handler(BaseHTTPRequestHandler):
-    """The two routes of the Hugging Face Hub that the plugin uses, over folders `owner/name[@revision]`."""
+    """The routes of the Hugging Face Hub that the plugin uses, over folders `owner/name[@revision]`."""
 
     def do_GET(self):
         self.wfile.write(self.do_HEAD())
@@ -22,15 +26,23 @@ class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         path = unquote(urlparse(self.path).path)
         self.server.requests.append(path)
+        if status := self.server.before(path):
+            return self.answer(status, b"", {})
         listing = path.startswith("/api/models/")
         owner, name, *rest = path.removeprefix("/api/models").strip("/").split("/")
         repo = self.server.root / owner / name
         if not repo.is_dir():
             return self.answer(404, b"", {"X-Error-Code": "RepoNotFound"})
-        revision = rest[1]
-        commit = COMMIT if revision == "main" else hashlib.sha1(revision.encode()).hexdigest()
-        if revision != "main" and not (repo := repo.with_name(f"{name}@{revision}")).is_dir():
+        commits = {COMMIT: repo} | {
+            commit_of(folder.name.partition("@")[2]): folder for folder in repo.parent.glob(f"{name}@*")
+        }
+        commit = (
+            self.server.main if rest[1] == "main" else rest[1] if rest[1] in commits else commit_of(rest[1])
+        )
+        if (repo := commits.get(commit)) is None:
             return self.answer(404, b"", {"X-Error-Code": "RevisionNotFound"})
+        if rest[0] == "revision":
+            return self.answer(200, json.dumps({"id": f"{owner}/{name}", "sha": commit}).encode(), {})
         if listing:
             files = [file for file in repo.rglob("*") if file.is_file()]
             entries = [
@@ -58,6 +70,19 @@ class Hub(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), Handler)
         self.root, self.home, self.requests = folder / "repos", folder / "home", []
+        self.main = COMMIT
+        self.before = lambda path: None
+        """Sees each request, and may give a status to answer with."""
+
+    def move_main(self, revision):
+        self.main = commit_of(revision)
+
+    def projector(self, name, **environment):
+        program = (
+            f"from tokenloom_hub.fetch import fetch_projector; print(fetch_projector({name!r}).read_text())"
+        )
+        done = self.python("-c", program, **environment)
+        return done.stdout.strip() or done.stderr
 
     def repo(self, name):
         (folder := self.root / name).mkdir(parents=True)

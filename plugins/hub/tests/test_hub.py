@@ -12,7 +12,7 @@ from tiny_models import AROUND_PICTURES, write_tiny_model, write_tiny_projector
 
 import tokenloom
 from tokenloom_hub.checkpoint import Checkpoint
-from tokenloom_hub.choose import candidates, choose, gguf_models
+from tokenloom_hub.choose import candidates, choose, choose_projector, gguf_models
 from tokenloom_hub.convert import convert
 from tokenloom_hub.steps import run
 
@@ -381,3 +381,77 @@ def test_a_type_that_cannot_be_made_is_refused_before_any_download(hub, quant, c
 def test_a_failed_step_says_why(program, cause):
     with pytest.raises(tokenloom.ModelError, match=cause):
         run("Step", [sys.executable, "-c", program], failure="it failed")
+
+
+def fill(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(f"{folder.name}/{name}")
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        {"2b/m-Q4_K_M.gguf": "2b/mmproj-f16.gguf", "7b/m-Q4_K_M.gguf": "7b/mmproj-bf16.gguf"},
+        {"m-1.7B-Q8_0.gguf": "mmproj-m-1.7B-Q8_0.gguf", "m-7B-Q8_0.gguf": "mmproj-m-7B-f16.gguf"},
+        {"m_Q8_0.gguf": "mmproj_m_f32.gguf", "m_chat_Q8_0.gguf": "m_chat.mmproj-f16.gguf"},
+        {"a/Q8_0/m.gguf": "a/mmproj.gguf", "b/Q8_0/m.gguf": "b/mmproj.gguf", "c/m.gguf": "mmproj.gguf"},
+        {"UD-Q4_K_XL/m-UD-Q4_K_XL.gguf": "F16/mmproj-F16.gguf", "F16/m-F16.gguf": "F16/mmproj-F16.gguf"},
+        {"m-7b-Q8_0.gguf": "clip/mmproj-siglip-400m-f16.gguf"},
+    ],
+)
+def test_each_model_gets_its_own_projector(pairs):
+    files = [*pairs, *pairs.values()]
+    assert {model: choose_projector(files, model) for model in pairs} == pairs
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["base/m.gguf", "chat/mmproj-f16.gguf"],
+        ["m-7b.gguf", "mmproj-m-2b.gguf"],
+        ["m.gguf", "m-chat.gguf", "mmproj-m-chat.gguf"],
+    ],
+)
+def test_another_models_projector_is_never_taken(files):
+    with pytest.raises(tokenloom.ModelError, match=f"one of: {files[-1]}"):
+        choose_projector(files, files[0])
+    assert choose_projector(files, files[-1]) == files[-1]
+
+
+def test_a_projector_is_of_the_models_folder_and_commit_whatever_a_release_linked(hub):
+    names = [f"{size}/{file}" for size in ("2b", "7b") for file in ("m-Q8_0.gguf", "mmproj-f16.gguf")]
+    for repo in ("acme/m", "acme/m@later"):
+        fill(hub.repo(repo), *names)
+    assert hub.projector("acme/m:2b") == "m/2b/mmproj-f16.gguf"
+    (only,) = hub.home.rglob("*.gguf")
+    (hub.home / "assets/tokenloom/acme--m/resolved/+projector").write_text(json.dumps({"files": [str(only)]}))
+    hub.path("hf:acme/m:7b")
+    hub.move_main("later")
+    assert hub.projector("acme/m:7b") == "m/7b/mmproj-f16.gguf"
+
+
+def test_a_projector_that_a_release_converted_is_used_offline(hub):
+    (folder := hub.home / "assets/tokenloom/acme--m/resolved").mkdir(parents=True)
+    (made := folder.with_name("projector-1-Q8_0.gguf")).write_text("converted")
+    (folder / "+projector").write_text(json.dumps({"files": [str(made)]}))
+    assert hub.projector("acme/m:Q4_0", HF_HUB_OFFLINE="1") == "converted"
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_the_cache_serves_while_the_hub_is_overloaded(hub, status):
+    fill(hub.repo("acme/m"), "m-Q8_0.gguf")
+    cached = hub.path("hf:acme/m")
+    hub.before = lambda path: status
+    assert hub.path("hf:acme/m:Q8_0") == cached
+    refusal = hub.generate("hf:acme/other").stderr
+    assert "out of reach" in refusal and str(status) in refusal
+
+
+def test_shards_come_from_one_commit_though_the_branch_moves(hub):
+    shards = [f"m-0000{part}-of-00002.gguf" for part in (1, 2)]
+    for repo in ("acme/m", "acme/m@later"):
+        fill(hub.repo(repo), *shards)
+    hub.before = lambda path: hub.move_main("later") if path.endswith(shards[1]) else None
+    first = hub.path("hf:acme/m")
+    assert [first.with_name(shard).read_text() for shard in shards] == [f"m/{shard}" for shard in shards]

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,7 +13,7 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, Revi
 import tokenloom
 
 from .choose import UNQUANTIZED, candidates, choose, choose_projector, gguf_models, is_draft_head
-from .repository import Repository
+from .repository import OutOfReachError, Repository, from_repository, origin_of
 from .steps import locked
 
 _NAME = re.compile(
@@ -25,35 +25,60 @@ _NAME = re.compile(
 def fetch(name: str) -> Path:
     with _explained(name) as (repo, revision, quant):
         folder = _folder_of(repo, revision)
-        link = folder / "resolved" / (quant or "default").lower().replace("/", "--").replace(".", "_")
-        if known := _known(link):
-            return known
-        repository = Repository(repo, revision)
-        with locked(folder):
-            paths = _obtain(repository, quant, folder)
-            # The cache may hold only some of the files, so a choice among them is not kept.
-            if not repository.offline or paths[0].parent == folder:
-                _remember(link, paths)
-        return paths[0]
+        link = _link(folder, quant)
+
+        def obtain(repository: Repository) -> Path:
+            with locked(folder):
+                paths = _obtain(repository, quant, folder)
+                # The cache may hold only some of the files, so a choice among them is not kept.
+                if not repository.offline or paths[0].parent == folder:
+                    _remember(link, paths)
+            return paths[0]
+
+        return _known(link) or from_repository(repo, revision, obtain)
 
 
 def fetch_projector(name: str) -> Path | None:
-    with _explained(name) as (repo, revision, _):
+    """It does not fetch the model, since `--mmproj` may name a repository for a local one."""
+    with _explained(name) as (repo, revision, quant):
         folder = _folder_of(repo, revision)
-        link = folder / "resolved" / "+projector"
+        link, converted_link = _link(folder, quant, "+projector"), folder / "resolved" / "+projector"
         if known := _known(link):
             return known
-        repository = Repository(repo, revision)
-        with locked(folder):
-            if file := choose_projector(repository.files):
-                path: Path | None = repository.download(file)
-            else:
+        # Releases also linked a downloaded projector there, which may be another model's.
+        if (known := _known(converted_link)) and known.parent == folder:
+            return known
+        origin = origin_of(model) if (model := _known(_link(folder, quant))) else None
+
+        def obtain(repository: Repository) -> Path | None:
+            model = origin[1] if origin else _model_meant(repository, quant)
+            with locked(folder):
+                if file := choose_projector(repository.files, model):
+                    path = repository.download(file)
+                    if not repository.offline:
+                        _remember(link, [path])
+                    return path
                 from .conversions import converted_projector
 
-                path = converted_projector(repository, folder) if repository.has_checkpoint else None
-            if path:
-                _remember(link, [path])
-        return path
+                if made := converted_projector(repository, folder) if repository.has_checkpoint else None:
+                    _remember(converted_link, [made])
+                return made
+
+        # The model's own commit comes first. It may be gone, or older than the repository's projector.
+        with suppress(RevisionNotFoundError, OutOfReachError):
+            if origin and (found := from_repository(repo, origin[0], obtain)):
+                return found
+        return from_repository(repo, revision, obtain)
+
+
+def _model_meant(repository: Repository, quant: str | None) -> str:
+    """Its file, or else words that describe it."""
+    if quant and quant in repository.files:
+        return quant
+    chosen = None
+    with suppress(tokenloom.ModelError):
+        chosen = choose(candidates(gguf_models(repository.files), quant, heads_will_do=False), quant)
+    return chosen[0] if chosen else quant or repository.name.partition("/")[2]
 
 
 @contextmanager
@@ -83,6 +108,10 @@ def _folder_of(repo: str, revision: str | None) -> Path:
     return Path(constants.HF_ASSETS_CACHE, "tokenloom", repo.replace("/", "--") + pinned).absolute()
 
 
+def _link(folder: Path, quant: str | None, ending: str = "") -> Path:
+    return folder / "resolved" / ((quant or "default").lower().replace("/", "--").replace(".", "_") + ending)
+
+
 def _remember(link: Path, paths: list[Path]) -> None:
     link.parent.mkdir(exist_ok=True)
     draft = link.with_suffix(".partial")
@@ -99,7 +128,8 @@ def _known(link: Path) -> Path | None:
     paths = [Path(path) for path in (stored if unchecked else stored["files"])]
     if unchecked and is_draft_head(paths[0].name):
         return None
-    return paths[0] if all(path.is_file() for path in paths) else None
+    # A release could take shards from two commits, which then lie in two folders.
+    return paths[0] if all(path.is_file() and path.parent == paths[0].parent for path in paths) else None
 
 
 def _obtain(repository: Repository, quant: str | None, folder: Path) -> list[Path]:
