@@ -106,3 +106,30 @@ def test_a_real_model_extracts_through_a_template(desk, batch, model_file):
     words = ["--template-file", "t.txt", "--chat", "-j", schema, "--temp", 0, "-n", 30, "-t", 1, "-c", 256]
     assert batch("in.jsonl", "-o", "out.jsonl", "-m", model_file, *words)[0] == 0
     assert [record["value"]["age"] for record in desk.read()] == [36, 41]
+
+
+def test_rows_cut_off_within_their_grammar_give_status_1_in_every_run(desk, coins, batch):
+    words = [*coins[:5], "-o", "out.jsonl", "-n", 2, "--ignore-eos"]
+    long = "llg:regex:[a-z]{300}"
+    desk.write(
+        [{"prompt": "a", "grammar": long}, {"prompt": "b"}, {"prompt": "c", "settings": {"grammar": long}}]
+    )
+
+    def check(*more):
+        status, summary = batch(*words, *more)
+        assert (status, "1 incomplete, 2 cut off within the grammar (line 1; line 3)" in summary) == (1, True)
+
+    check()
+    assert [record.get("cut_off") for record in desk.read()] == [True, None, True]
+    as_released = desk.output.read_text().replace(', "cut_off": true', "")
+    for more in ([], ["--update"]):
+        desk.output.write_text(as_released)
+        check(*more)
+    desk.output.unlink()
+    desk.partial.parent.mkdir()
+    desk.partial.write_text(as_released.splitlines(keepends=True)[0])
+    check()
+
+    desk.write([{"prompt": "b"}])
+    assert batch(*words, "--overwrite")[0] == 0
+    assert batch(*words, "--overwrite", "--grammar", long)[0] == 1

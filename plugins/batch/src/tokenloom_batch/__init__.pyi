@@ -9,7 +9,9 @@ from .ray_cluster import local_ray as local_ray
 from .ray_mapper import RowMapper as RowMapper
 from .records import Record as Record
 from .records import Summary as Summary
+from .records import document_digest as document_digest
 from .records import encode_record as encode_record
+from .records import row_digest as row_digest
 from .rows import DocumentFile as DocumentFile
 from .rows import Reading as Reading
 from .rows import Row as Row

@@ -40,7 +40,8 @@ def add_job_arguments(parser: ArgumentParser, *, output: str) -> None:
     shared.add_model_arguments(parser)
     parser.epilog = (
         "Run the same command again to resume. "
-        "Exit status: 0 if all rows were answered, 1 if some have an error, 2 if the job cannot go on."
+        "Exit status: 0 if all rows were answered, 1 if some have an error or were cut off within their "
+        "grammar, 2 if the job cannot go on."
     )
 
 
@@ -66,7 +67,7 @@ def run_command(
         print("\ntokenloom: stopped; run the same command to resume", end="", file=sys.stderr)
         raise
     print(f"{arguments.output}: {summary}", file=sys.stderr)
-    return SOME_ROWS_FAILED if summary.failed else 0
+    return SOME_ROWS_FAILED if summary.failed or summary.cut_off else 0
 
 
 def imported_class(name: str) -> tuple[Any, str | None]:

@@ -6,18 +6,20 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path, PurePath
 
 import tokenloom
 
 from .errors import file_errors, reading_errors
 from .options import InputOptions
-from .rows import Line, Reading
+from .rows import Line, Reading, fields_of
 from .sources import Source, source_of
 
 # What file managers, editors and archivers leave beside a user's files.
 _CLUTTER = re.compile(r"desktop\.ini|(eh)?thumbs\.db|icon\r|~\$.*|#.*#|.*(~|\.bak|:zone\.identifier)", re.I)
 _STDIN = Path("/dev/stdin")
+_NAMED_FIELDS = 100
 
 
 class Inputs:
@@ -42,6 +44,19 @@ class Inputs:
             with reading_errors(source.name):
                 for line in source.lines():
                     yield line._replace(file=line.file or source.name) if self._names_files else line
+
+    def check_kept(self, keep: Sequence[str]) -> None:
+        """Some rows may lack a field, but one that all lack is a slip."""
+        missing, seen = [name for name in keep if name != "*"], dict[str, None]()
+        for line in self.lines():
+            if not missing:
+                return
+            fields = fields_of(line, self.reading)
+            missing = [name for name in missing if name not in fields]
+            seen |= dict.fromkeys(islice(fields, max(0, _NAMED_FIELDS - len(seen))))
+        if missing and seen:
+            unknown = tokenloom.kit.unknown_name("field", missing[0], list(seen))
+            raise tokenloom.OptionError(f"keep: no row has it: {unknown}")
 
     def check_unchanged(self) -> None:
         for source, version in zip(self.sources, self._versions, strict=True):

@@ -1,6 +1,6 @@
 """The options of a job that generates."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import DirectoryPath
@@ -10,8 +10,11 @@ from tokenloom.cli.arguments import read_text
 
 from .identity import is_known_by_text
 from .options import KeepOptions
-from .rows import Reading
+from .rows import Reading, Row, present
 from .template import Template
+
+SCHEMA_NAMES = ("json_schema", "schema")
+CONSTRAINTS = ("grammar", *SCHEMA_NAMES)
 
 
 class PromptOptions(tokenloom.Options):
@@ -30,6 +33,9 @@ class RowOptions(PromptOptions, KeepOptions):
 
 
 class Job:
+    begun_leniently = False
+    """Releases took doubtful fields as they came. A job that one began reads the rest of its rows alike."""
+
     def __init__(self, keywords: Mapping[str, Any]) -> None:
         self.request = given(keywords)
         self.rows = RowOptions(**RowOptions.take_from(self.request))
@@ -41,8 +47,27 @@ class Job:
     @property
     def reading(self) -> Reading:
         if self.template is None:
-            return Reading("prompt", ("prompt",), "Use --template for other columns", empty_cell=None)
-        return Reading("text", tuple(self.template.fields), "Mend the template")
+            reading = Reading("prompt", ("prompt",), "Use --template for other columns", empty_cell=None)
+        else:
+            reading = Reading("text", tuple(self.template.fields), "Mend the template")
+        return reading._replace(has_grammar=self._has_grammar)
+
+    def declared_settings(self, fields: Row) -> Iterator[tuple[str, Any]]:
+        """Those inside `settings`, and those that a table has as columns `settings.NAME`."""
+        if self.template and self.template.uses("settings"):
+            return
+        if not isinstance(nested := fields.get("settings", {}), dict):
+            raise tokenloom.OptionError(f"settings: expected an object (got {nested!r:.80})")
+        yield from present(nested).items()
+        for name, value in fields.items():
+            if name.startswith("settings.") and value != "" and not self.begun_leniently:
+                yield name.removeprefix("settings."), value
+
+    def _has_grammar(self, row: Row) -> bool:
+        fields = present(row)
+        request = self.request | ({} if self.template else fields) | dict(self.declared_settings(fields))
+        has_tools = bool(request.get("tools")) and request.get("tool_choice") != "none"
+        return has_tools or not request.keys().isdisjoint(CONSTRAINTS)
 
     def settings(self, registry: tokenloom.Registry) -> dict[str, Any]:
         rest = {**self.request}

@@ -17,12 +17,14 @@ from .identity import short_hash
 from .inputs import Inputs, is_clutter
 from .options import JobOptions
 from .pending import Pending
-from .records import RECORD_START, Record, Summary, decode, fingerprint
+from .records import RECORD_START, Record, Summary, cut_off_mark, decode, fingerprint
 from .rows import Line, place_of, whole_text
 
 _SYNC_SECONDS = 5
 _MOST_ROWS = 2 / 3
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
+# In settings.json, and no part of the job's identity. Releases did not write it.
+_STRICT = "strict_fields"
 _START_AGAIN = "--overwrite to start again"
 _UPDATE = f"use --update to redo only the rows that changed or failed, or {_START_AGAIN}"
 
@@ -54,6 +56,8 @@ class Output:
         self._file: BinaryIO | None = None
         self._synced = time.monotonic()
         self.summary = Summary()
+        self.begun_leniently = False
+        """Whether this run goes on with records that a release began."""
 
     def _is_begun(self) -> bool:
         return _has_data(self._records) or _has_data(self._kept)
@@ -88,6 +92,12 @@ class Output:
 
     def pending(self, inputs: Inputs) -> Pending | None:
         """Checks earlier records against this job and its input. None if the output is finished."""
+        pending = self._pending(inputs)
+        if pending and pending.has_history and self._is_begun():
+            self.begun_leniently = not self._stored_settings().get(_STRICT)
+        return pending
+
+    def _pending(self, inputs: Inputs) -> Pending | None:
         total = inputs.total
         earlier = [path for path in (self._records, self._kept, self.path) if _has_data(path)]
         if self._options.update:
@@ -146,7 +156,8 @@ class Output:
         self._file = self._records.open("ab")
         self._file.truncate(self._good_bytes)
         self._lock.truncate(0)
-        print(json.dumps(self._settings, indent=2), file=self._lock, flush=True)
+        stored = self._settings | {_STRICT: not self.begun_leniently}
+        print(json.dumps(stored, indent=2), file=self._lock, flush=True)
         return self._file
 
     def _take_up(self, path: Path, inputs: Inputs) -> int:
@@ -168,8 +179,10 @@ class Output:
                 elif line is None:
                     raise Mismatch(f"{path} has more records than the input has rows: {_UPDATE}")
                 elif self._is_of(record, line):
+                    record |= cut_off_mark(record, line, inputs.reading)
                     line, done = next(lines, None), done + 1
                 elif name in paths and _is_in(line, name) and self._is_of_text(record, inputs, paths[name]):
+                    record |= cut_off_mark(record, Line(1, b"{}"), inputs.reading)
                     while line and _is_in(line, name):
                         line, done = next(lines, None), done + 1
                 else:
@@ -201,16 +214,20 @@ class Output:
                 f"give the same ones, name another output, or use {_START_AGAIN}"
             )
 
-    def _changes(self) -> str:
+    def _stored_settings(self) -> dict[str, Any]:
         self._lock.seek(0)
         try:
-            before = dict(json.load(self._lock))
+            return dict(json.load(self._lock))
         except (ValueError, TypeError):
+            return {}
+
+    def _changes(self) -> str:
+        if not (before := self._stored_settings()):
             return ""
         now = self._settings
         changed = [
             name
-            for name in sorted({*before, *now})
+            for name in sorted({*before, *now} - {_STRICT})
             if short_hash(before.get(name)) != short_hash(now.get(name))
         ]
         return f" ({', '.join(changed)}; see {self._settings_file})"

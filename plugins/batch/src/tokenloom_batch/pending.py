@@ -21,6 +21,10 @@ class Pending(NamedTuple):
     earlier: list[Path]
     """Files whose good records are used again, wherever their rows have moved."""
 
+    @property
+    def has_history(self) -> bool:
+        return bool(self.done or self.earlier)
+
     def lines(self) -> Iterator[Line]:
         lines = islice(self.inputs.lines(), self.done, None)
         if not self.earlier:
@@ -47,7 +51,9 @@ class Pending(NamedTuple):
             index.execute("CREATE TABLE rows (fingerprint, place, stays, PRIMARY KEY (fingerprint, place))")
             index.executemany("INSERT OR IGNORE INTO rows VALUES (?, ?, ?)", answered)
             present = ([fingerprint(self.job_id, line)] for line in self.inputs.lines())
-            index.executemany("UPDATE rows SET stays = 1 WHERE fingerprint = ? AND NOT stays", present)
+            index.execute("CREATE TABLE present (fingerprint PRIMARY KEY)")
+            index.executemany("INSERT OR IGNORE INTO present VALUES (?)", present)
+            index.execute("UPDATE rows SET stays = 1 WHERE fingerprint IN present")
             lost, earlier = index.execute("SELECT TOTAL(NOT stays), COUNT(*) FROM rows").fetchone()
         return int(lost), earlier
 

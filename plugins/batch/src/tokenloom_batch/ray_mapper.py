@@ -12,7 +12,7 @@ import tokenloom
 from .generation import Generator
 from .job import Job, given
 from .records import Record, encode_record
-from .rows import Row
+from .rows import Row, TableRow
 
 _COLUMNS = {
     "text": "string",
@@ -59,10 +59,9 @@ class RowMapper:
 
 def _row(cells: dict[str, Any]) -> Row | tokenloom.Error:
     try:
-        row: Row = _plain(cells)
+        return TableRow(_plain(cells))
     except ValueError as error:
         return tokenloom.OptionError(f"the row is not JSON data: {error}")
-    return row
 
 
 def _plain(cell: Any) -> Any:

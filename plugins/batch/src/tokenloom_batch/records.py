@@ -4,9 +4,10 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from .rows import Line, place_of
+from .rows import Line, Reading, fields_of, place_of
 
 Record = dict[str, Any]
 Written = tuple[bytes, bool]
@@ -20,7 +21,33 @@ _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 def fingerprint(job_id: str, line: Line) -> str:
     """What a record was made from. It lets any later run tell whether the record still holds."""
-    return f"{job_id}-{hashlib.sha256(line.data).hexdigest()[:16]}"
+    return f"{job_id}-{_digest(line.data)}"
+
+
+def row_digest(record: Record) -> str:
+    """It depends only on the content of the record's row: not on the job, nor on the row's place."""
+    return str(record["fingerprint"]).partition("-")[2]
+
+
+def document_digest(path: Path) -> str:
+    """The `row_digest` that a record of this document has."""
+    return _digest(document_data(path))
+
+
+def document_data(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def cut_off_mark(record: Record, line: Line, reading: Reading) -> Record:
+    """It is told from the row, since the records of releases lack it."""
+    has_grammar = reading.has_grammar
+    is_cut = record.get("complete") is False and has_grammar and has_grammar(fields_of(line, reading))
+    return {"cut_off": True} if is_cut else {}
 
 
 def encode_record(record: Record) -> bytes:
@@ -59,6 +86,9 @@ class Summary:
     doubtful: int = 0
     """Rows whose record names values to check, in `doubtful`."""
     first_doubtful: list[str] = field(default_factory=list)
+    cut_off: int = 0
+    """Those of the incomplete rows that have a grammar, and so no valid answer."""
+    first_cut_off: list[str] = field(default_factory=list)
 
     def count(self, record: Record, *, reused: bool) -> None:
         self.rows += 1
@@ -69,6 +99,10 @@ class Summary:
             self.first_error = self.first_error or place + record["error"].removeprefix(place)
         else:
             self.incomplete += not record.get("complete", True)
+        if record.get("cut_off"):
+            self.cut_off += 1
+            if self.cut_off <= _NAMED_ROWS:
+                self.first_cut_off.append(place_of(record))
         if record.get("doubtful"):
             self.doubtful += 1
             if self.doubtful <= _NAMED_ROWS:
@@ -76,12 +110,16 @@ class Summary:
 
     def __str__(self) -> str:
         parts = [f"{self.rows} row{'s' * (self.rows != 1)} in {self.seconds:.1f} s"]
-        named = "; ".join(self.first_doubtful + ["..."] * (self.doubtful > _NAMED_ROWS))
         counts = {
             "from an earlier run": self.reused,
-            "incomplete": self.incomplete,
-            f"with doubtful values ({named})": self.doubtful,
+            "incomplete": self.incomplete - self.cut_off,
+            f"cut off within the grammar ({_named(self.first_cut_off, self.cut_off)})": self.cut_off,
+            f"with doubtful values ({_named(self.first_doubtful, self.doubtful)})": self.doubtful,
             "failed": self.failed,
         }
         parts += [f"{count} {what}" for what, count in counts.items() if count]
         return ", ".join(parts) + (f"; the first is {self.first_error:.300}" if self.first_error else "")
+
+
+def _named(first: list[str], count: int) -> str:
+    return "; ".join(first + ["..."] * (count > len(first)))

@@ -1,16 +1,14 @@
 """From a row to its request. Rows are data from anywhere, so none can name a file or code."""
 
-import difflib
 import hashlib
 import json
-import re
-from functools import lru_cache
 from typing import Any
 
 import tokenloom
 
+from .fields import SYSTEM_NAMES, Fields
 from .identity import drafting_options
-from .job import Job, all_groups, chat_groups, checked_seed, field_names
+from .job import CONSTRAINTS, SCHEMA_NAMES, Job, all_groups, chat_groups, checked_seed, field_names
 from .media import with_media
 from .rows import Row, is_absent, present
 from .template import Speller
@@ -18,15 +16,7 @@ from .template import Speller
 Request = dict[str, Any]
 """An item for `chat_many` if it has `messages`, and else for `generate_many`."""
 
-_SCHEMA_NAMES = ("json_schema", "schema")
-_CONSTRAINTS = ("grammar", *_SCHEMA_NAMES)
 _JOB_ONLY = frozenset(["drafter", "grammar_file", "json_schema_file"])
-# Other servers' names for a constraint, and llama.cpp's for the length.
-_FOREIGN = {
-    **dict.fromkeys(("responseformat", "guidedjson", "structuredoutputs"), "json_schema"),
-    **dict.fromkeys(("guidedgrammar", "guidedregex", "guidedchoice"), "grammar"),
-    **dict.fromkeys(("npredict", "maxnewtokens", "maxcompletiontokens"), "max_tokens"),
-}
 
 
 class Requests:
@@ -37,11 +27,14 @@ class Requests:
         self.can_chat = bool(for_chat)
         groups = all_groups(model.registry)
         # Without the chat plugin, a row's tools must still not pass for data.
-        self._chat_settings = {*field_names(for_chat), "tools"}
+        self._chat_settings = {*field_names(for_chat), "tools", *SYSTEM_NAMES}
         self._job_only = _JOB_ONLY.union(*(group.local_fields() for group in groups))
-        self._settings = frozenset({*field_names(groups), "tools", *_SCHEMA_NAMES} - self._job_only)
+        self._settings = frozenset(
+            {*field_names(groups), *self._chat_settings, *SCHEMA_NAMES} - self._job_only
+        )
         # Tables often have columns such as "search" and "prediction", so those count only under `settings`.
-        self._top_level = self._settings - {"search", *drafting_options(model.registry)}
+        top_level = self._settings - {"search", *drafting_options(model.registry)}
+        self._fields = Fields(job, top_level, self._job_only)
         has_chat_setting = not self._chat_settings.isdisjoint(job.request)
         needs_turns = job.rows.system_prompt is not None or job.rows.media_folder is not None
         self.always_chat = job.rows.chat or needs_turns or has_chat_setting
@@ -50,7 +43,7 @@ class Requests:
 
     def of(self, row: Row) -> Request:
         fields = present(row)
-        own = self._own_settings(fields)
+        own = self._own_settings(row, fields)
         seed = checked_seed(own["seed"]) if "seed" in own else _derived_seed(self._job.seed, row)
         request = self._prompt(row, fields)
         if folder := self._job.rows.media_folder:
@@ -59,6 +52,9 @@ class Requests:
             raise tokenloom.OptionError(f"{for_chat[0]} needs a chat: give messages, or run with --chat")
         if "messages" in request and not self.can_chat:
             raise tokenloom.PluginError("a conversation needs the chat plugin: install tokenloom-chat")
+        if "messages" in request:
+            systems = [own.pop(name) for name in SYSTEM_NAMES if name in own]
+            request = {"messages": self._with_system(request["messages"], systems)}
         return {**self._job.request, **own, **request, "seed": seed}
 
     def _prompt(self, row: Row, fields: Row) -> Request:
@@ -82,17 +78,20 @@ class Requests:
     def _conversation(self, messages: Any) -> Request:
         if not isinstance(messages, list) or not messages or not all(isinstance(m, dict) for m in messages):
             raise tokenloom.OptionError("messages: expected a list of objects with role and content")
-        system = self._job.rows.system_prompt
-        if system is not None and str(messages[0].get("role")).lower() not in ("system", "developer"):
-            messages = [{"role": "system", "content": system}, *messages]
         return {"messages": messages}
 
-    def _own_settings(self, fields: Row) -> dict[str, Any]:
-        own = {name: value for name, value in fields.items() if self._is_setting(name)}
-        nested = {} if self._template and self._template.uses("settings") else fields.get("settings", {})
-        if not isinstance(nested, dict):
-            raise tokenloom.OptionError(f"settings: expected an object (got {nested!r:.80})")
-        for name, value in present(nested).items():
+    def _with_system(self, messages: list[dict[str, Any]], own: list[Any]) -> list[dict[str, Any]]:
+        has_one = str(messages[0].get("role")).lower() in ("system", "developer")
+        if has_one + len(own) > 1:
+            raise tokenloom.OptionError("give only one of system, system_prompt and a system message")
+        system = own[0] if own else self._job.rows.system_prompt
+        if not isinstance(system, str | None):
+            raise tokenloom.OptionError(f"system: expected text (got {system!r:.80})")
+        return messages if has_one or system is None else [{"role": "system", "content": system}, *messages]
+
+    def _own_settings(self, row: Row, fields: Row) -> dict[str, Any]:
+        own = {name: value for name, value in fields.items() if self._fields.is_setting(name, row)}
+        for name, value in self._job.declared_settings(fields):
             if name in own:
                 raise tokenloom.OptionError(f"{name} is given both in the row and in its settings")
             own[name] = value
@@ -107,39 +106,12 @@ class Requests:
                 tokenloom.kit.parse_spec(search, self._registry, "searches")
         return _with_schema_as_grammar(own)
 
-    def _is_setting(self, name: str) -> bool:
-        """With a template, all fields are data. A likely constraint is never taken for data in silence."""
-        kept = name in self._job.rows.keep
-        if self._template is not None:
-            if name in _CONSTRAINTS and not kept and not self._template.uses(name):
-                raise tokenloom.OptionError(
-                    f"with a template, {name} is data: move it into settings, or name it with --keep"
-                )
-            return False
-        if name in self._top_level or name in self._job_only:
-            return True
-        if not kept and (meant := _mistaken_for(name[:100], self._top_level)):
-            raise tokenloom.OptionError(
-                f"{name!r} is no setting: write {meant!r}, or name it with --keep if it is data"
-            )
-        return False
-
-
-@lru_cache(1024)
-def _mistaken_for(name: str, settings: frozenset[str]) -> str | None:
-    def plain(text: str) -> str:
-        return re.sub(r"[\s_-]", "", text.lower())
-
-    spellings = {plain(setting): setting for setting in settings} | _FOREIGN
-    near = difflib.get_close_matches(plain(name), ["grammar", "jsonschema", "maxtokens"], n=1, cutoff=0.85)
-    return spellings.get(near[0] if near else plain(name))
-
 
 def _with_schema_as_grammar(own: dict[str, Any]) -> dict[str, Any]:
-    given = [name for name in _CONSTRAINTS if name in own]
+    given = [name for name in CONSTRAINTS if name in own]
     if len(given) > 1:
         raise tokenloom.OptionError(f"give {' or '.join(given)}, not both")
-    if given and (name := given[0]) in _SCHEMA_NAMES:
+    if given and (name := given[0]) in SCHEMA_NAMES:
         schema = own.pop(name)
         if isinstance(schema, str):
             try:

@@ -1,7 +1,7 @@
 """A row as a line of JSON, whatever file it came from."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,10 @@ _SAMPLED_LINES = 100
 _JSON_NAMES = {list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
 
 
+class TableRow(Row):
+    """Its fields are columns, which were often named with no thought of a job."""
+
+
 class Reading(NamedTuple):
     """What a kind of job wants from inputs that are not JSON Lines."""
 
@@ -31,6 +35,8 @@ class Reading(NamedTuple):
     empty_cell: str | None = ""
     reads_documents: bool = False
     """Whether a document's row has a `DocumentFile` in place of its text."""
+    has_grammar: Callable[[Row], bool] | None = None
+    """Whether an answer to this row is of no use unless it is complete."""
 
 
 class DocumentFile(NamedTuple):
@@ -58,6 +64,7 @@ class Line(NamedTuple):
     """With one, `data` is the digest of its bytes."""
     former: bytes | None = None
     """The data by which records of the first release know this row, if that differs."""
+    is_of_table: bool = False
 
     @property
     def place(self) -> dict[str, Any]:
@@ -157,7 +164,14 @@ def parse_row(line: Line, reading: Reading) -> Row | tokenloom.Error:
         )
     # A conversation needs no prompt, so beside one a field such as `Prompt` is data.
     wanted = [name for name in reading.columns if name != "prompt" or "messages" not in row]
-    return row | {each: row[name] for each, name in aliases(row, wanted).items()}
+    row |= {each: row[name] for each, name in aliases(row, wanted).items()}
+    return TableRow(row) if line.is_of_table else row
+
+
+def fields_of(line: Line, reading: Reading) -> Row:
+    """Without reading a document. A line that is no row has none."""
+    row = parse_row(line, reading._replace(reads_documents=True))
+    return row if isinstance(row, dict) else {}
 
 
 def is_absent(value: Any) -> bool:

@@ -93,6 +93,10 @@ def run_task(
         stack.enter_context(out)
         inputs = Inputs(names, out.spool, job, task.reading)
         if pending := out.pending(inputs):
+            if not pending.has_history:
+                inputs.check_kept(job.keep)
+            if isinstance(task, Generation):
+                task.begun_leniently = out.begun_leniently
             work, left = Work(task, job.keep, options, out.job_id), inputs.total - pending.done
             if job.ray and not isinstance(model, tokenloom.Model):
                 records = records_on_ray(model, work, pending.lines(), left, job)

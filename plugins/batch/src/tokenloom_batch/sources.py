@@ -1,6 +1,5 @@
 """How each of a job's files is to be read."""
 
-import hashlib
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import tokenloom_documents as documents
 
 from .options import InputOptions
+from .records import document_data
 from .rows import MAX_LINE_CHARACTERS, DocumentFile, Line, Reading, check_format, read_lines, whole_text
 from .tables import SAMPLED_ROWS, Table
 from .workbooks import tables_in, workbook_lines
@@ -52,9 +52,8 @@ def source_of(path: Path, name: str, options: InputOptions, reading: Reading, *,
             return source(lambda: [whole_text(path, codec, reading)])
     elif kind == "excel" and chosen != "text" and (sheets := tables_in(path, name, options, reading)):
         return source(partial(workbook_lines, path, name, sheets, options, reading))
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return source(lambda: [Line(1, digest.encode(), document=DocumentFile(name, path, codec))])
+    data = document_data(path)
+    return source(lambda: [Line(1, data, document=DocumentFile(name, path, codec))])
 
 
 def _codec_of(path: Path, given: str) -> str:

@@ -54,7 +54,7 @@ def table_lines(rows: Iterator[Cells], file: str, reading: Reading) -> Iterator[
         padded = zip(names, cells + [""] * len(names), strict=False)
         row = {name: cell or reading.empty_cell for name, cell in padded if name}
         row |= {wanted: row[name] for wanted, name in alike.items()}
-        return line_of(number, row | ({"": cells[0]} if not names[0] else {}))
+        return line_of(number, row | ({"": cells[0]} if not names[0] else {}))._replace(is_of_table=True)
 
     for number, cells, uncut in rows:
         unnamed = [cell for at, cell in enumerate(cells) if not (at < len(names) and names[at])]

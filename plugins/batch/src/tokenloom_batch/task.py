@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import tokenloom
 
-from .records import Record, Written, encode_record, fingerprint
+from .records import Record, Written, cut_off_mark, encode_record, fingerprint
 from .rows import DocumentFile, Line, Reading, Row, aliases, parse_row
 
 SKIPPED = tokenloom.Error("this row is answered elsewhere")
@@ -53,6 +53,7 @@ class Work(NamedTuple):
                 rest = self._carried(row) if isinstance(row, dict) else {}
                 rest |= error_fields(answer) if isinstance(answer, tokenloom.Error) else answer
                 rest["fingerprint"] = fingerprint(self.job_id, line)
+            rest |= cut_off_mark(rest, line, reading)
             yield encode_record(line.place | rest), bool(line.kept)
 
     def _carried(self, row: Row) -> Record:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
 import tokenloom
-from tokenloom_batch import Record, encode_record, file_errors, place_of
+from tokenloom_batch import Record, encode_record, file_errors, place_of, row_digest
 
 from .results import Extraction
 
@@ -53,7 +53,7 @@ def key_for(*identity: Any) -> str:
 def keyed(records: Iterable[Record]) -> Iterator[Keyed]:
     keys = Keys()
     for record in records:
-        key = keys.new(_row_digest(record))
+        key = keys.new(row_digest(record))
         is_named = record.get("id") not in (None, "") or source_file(record)
         yield Keyed(key, keys.new(record.get("file"), record.get("id")) if is_named else key, record)
 
@@ -61,11 +61,7 @@ def keyed(records: Iterable[Record]) -> Iterator[Keyed]:
 def source_file(record: Record) -> SourceFile | None:
     """A later line is a row among others, so its file is no document."""
     is_whole = "file" in record and record["line"] == 1
-    return SourceFile(record["file"], _row_digest(record)) if is_whole else None
-
-
-def _row_digest(record: Record) -> str:
-    return str(record["fingerprint"]).partition("-")[2]
+    return SourceFile(record["file"], row_digest(record)) if is_whole else None
 
 
 def name_of(record: Record) -> str:

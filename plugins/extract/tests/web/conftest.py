@@ -61,12 +61,13 @@ def job(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def served(job):
+def served(job, tmp_path):
     """Like `job`, but gives the review and its page's address."""
     from tokenloom_extract.web.app import review_app
 
     def serve(*texts, **inputs):
-        review = stack.enter_context(Review(FinishedJob("out.csv", model=job(*texts, **inputs))))
+        # A review writes when it is closed, which after an interrupt may be in another current folder.
+        review = stack.enter_context(Review(FinishedJob(tmp_path / "out.csv", model=job(*texts, **inputs))))
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = uvicorn.Server(uvicorn.Config(review_app(review, 0, "secret"), log_config=None, ws="none"))

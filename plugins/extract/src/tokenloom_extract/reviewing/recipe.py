@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +14,10 @@ from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
 import tokenloom
+from tokenloom_batch import document_digest
 from tokenloom_documents import Document, Word, read_document
 
-from ..records import SourceFile, digest_of, replacing, stored
+from ..records import SourceFile, replacing, stored
 from ..shapes import Shape
 
 _log = logging.getLogger("tokenloom")
@@ -93,11 +93,9 @@ class Recipe(BaseModel):
         return options | {name: Path(self.found(options[name])) for name in paths & options.keys()}
 
     def path_of(self, file: SourceFile | None) -> Path | None:
-        """A document's row is the digest of its bytes, and its fingerprint the digest of that."""
         for path in self.places(file.name) if file else ():
             with suppress(OSError):
-                row = str(path.is_file() and digest_of(path))
-                if file and sha256(row.encode()).hexdigest().startswith(file.digest):
+                if file and path.is_file() and document_digest(path) == file.digest:
                     return path
         return None
 
