@@ -34,6 +34,7 @@ def table(desk, text, **options):
         ({"temperature": 38.5}, {}, "temperature (38.5) may be data"),
         ({"temperature": 38.5}, {"keep": "*"}, "may be data"),
         ({"Settings": {"top_k": 1}}, {}, "write 'settings'"),
+        ({"Settings.Stop": "."}, {}, "write 'settings.stop'"),
         ({"settings.temprature": 0}, {}, "did you mean 'temperature'"),
         ({"response_format": {}}, {"template": "{prompt}"}, "as json_schema"),
     ],

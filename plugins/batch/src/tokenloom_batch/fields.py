@@ -68,6 +68,8 @@ class Fields:
             return f"with a template, {name} is data: move it into settings as {meant}"
         if name != "settings" and plain in ("setting", "settings") and isinstance(value, dict):
             return f"{name!r} is not read: write 'settings'"
+        if plain.startswith("settings.") and not name.startswith("settings."):
+            return f"{name!r} is not read: write {name.lower()!r}"
         if media := _MEDIA.fullmatch(plain):
             if job.rows.media_folder is None:
                 return None if media[2] else f"{name} does not reach the model: give --media-folder"
