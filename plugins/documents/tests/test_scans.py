@@ -21,7 +21,7 @@ def scan(pdf, receipt):
 
 
 def test_a_scan_with_a_page_number(scan, box_of, with_ocr, monkeypatch):
-    monkeypatch.setattr(ocr, "_SIDE", 1000)
+    monkeypatch.setattr(limits, "SHOWN_SIDE", 1000)
     document = read_document(scan)
     assert document.text == f"Cover\n\n{TEXT}\n\nPage 2"
     assert box_of(document, "96.00") == pytest.approx([side / 2 for side in AMOUNT], abs=6)

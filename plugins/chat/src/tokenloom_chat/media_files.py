@@ -15,35 +15,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_BYTES, MAX_PIXELS, MAX_SIDE, MAX_ASPECT, MAX_SECONDS = 2**26, 2**26, 2**15, 200, 1800
+SHOWN_PIXELS = 2**22
+_SHOWN_ASPECT = 32
 _MAX_SAMPLES = 2**28
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP")
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 
 
 def pixels_of(source: Any) -> NDArray[np.uint8]:
-    """Upright RGB, on white where it was transparent."""
+    """Upright RGB, scaled down to what a model can use."""
     with _extra():
-        from PIL import Image, ImageOps, UnidentifiedImageError
+        from PIL.Image import Image
 
-    try:
-        is_open = isinstance(source, Image.Image)
-        image = source if is_open else Image.open(io.BytesIO(_bytes_of(source)), formats=_FORMATS)
-        _check_size(*image.size)
-        if not is_open and image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
-            raise ValueError("this TIFF has several pages: give each as a picture of its own")
-        image = ImageOps.exif_transpose(image)
-        if image.mode.startswith("I;16"):
-            # Pillow would clip these to white.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return np.asarray(image.convert("RGB"))
-    except UnidentifiedImageError:
-        raise ValueError(f"the picture is broken, or is none of {', '.join(_FORMATS)}") from None
-    except Image.DecompressionBombError:
-        raise ValueError(f"the picture is larger than the limit of {MAX_PIXELS >> 20} megapixels") from None
-    except (OSError, SyntaxError, EOFError) as error:
-        raise ValueError(f"the picture is broken: {error}") from None
+        from tokenloom_documents import decode_picture, picture_size
+
+    picture = source if isinstance(source, Image) else _bytes_of(source)
+    width, height, pages = (*picture.size, 1) if isinstance(picture, Image) else picture_size(picture)
+    _check_size(width, height)
+    if pages > 1:
+        raise ValueError("this TIFF has several pages: give each as a picture of its own")
+    pixels = np.asarray(decode_picture(picture, pixels=SHOWN_PIXELS).image)
+    # A projector would scale a strip's short side to nothing.
+    margins = [(0, max(0, max(pixels.shape) // _SHOWN_ASPECT - side)) for side in pixels.shape[:2]]
+    return np.pad(pixels, [*margins, (0, 0)], constant_values=255)
 
 
 def samples_of(source: Any, rate: int) -> NDArray[np.float32]:

@@ -1,8 +1,10 @@
+from .decoding import PagePicture as PagePicture
+from .decoding import decode_picture as decode_picture
+from .decoding import picture_size as picture_size
 from .document import Box as Box
 from .document import Document as Document
 from .document import Place as Place
 from .document import Word as Word
-from .drawing import PagePicture as PagePicture
 from .drawing import draw_page as draw_page
 from .errors import DocumentError as DocumentError
 from .errors import NeedsOcrError as NeedsOcrError

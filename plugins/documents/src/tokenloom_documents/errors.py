@@ -18,6 +18,10 @@ class NeedsOcrError(DocumentError):
         self.page = page
 
 
+class OutOfMemoryError(tokenloom.Error, MemoryError):
+    """The file is not at fault, and may be read later."""
+
+
 @contextmanager
 def naming(name: str) -> Iterator[None]:
     """Puts the file's name before the cause, and a mail's before its attachment's."""
@@ -34,7 +38,7 @@ def parsing(what: str) -> Iterator[None]:
     """On a damaged file the parsers raise anything from `KeyError` to `zlib.error`."""
     try:
         yield
-    except (DocumentError, ImportError):
+    except (DocumentError, OutOfMemoryError, ImportError):
         raise
     except RecursionError:
         raise DocumentError(f"the {what} is nested too deeply") from None

@@ -25,11 +25,13 @@ Source: TypeAlias = "str | os.PathLike[str] | bytes | Image"
 
 READ_FORMATS = frozenset({"pdf", "word", "excel", "html", "email", "picture", "text"})
 ENCRYPTED_OFFICE = "an encrypted Word or Excel file"
+HEIF_START = re.compile(rb"\0...ftyp(he[iv][cxms]|mif1|msf1|avi[fs])", re.DOTALL)
 _BY_EXTENSION = {
     "pdf": "pdf",
     **dict.fromkeys(("docx", "docm"), "word"),
     **dict.fromkeys(("xlsx", "xlsm"), "excel"),
     **dict.fromkeys(("jpg", "jpeg", "png", "apng", "webp", "tif", "tiff", "gif", "bmp"), "picture"),
+    **dict.fromkeys(("heic", "heif", "hif", "avif"), "picture"),
     **dict.fromkeys(("html", "htm", "xhtml"), "html"),
     "eml": "email",
     "ps": "PostScript",
@@ -98,6 +100,8 @@ def format_in(file: BinaryIO, name: str) -> str:
         return _zip_format(file) or (by_suffix if by_suffix in ("word", "excel") else "ZIP")
     if head.startswith(olefile.MAGIC):
         return _ole_format(file)
+    if HEIF_START.match(head):
+        return "picture"
     extension: str | None = filetype.guess_extension(head.lstrip()) if head.strip() else None
     # Some signatures are two letters, with which a text about a BMW begins too.
     if extension and (extension in ("pdf", "rtf", "ps") or re.search(rb"[\0-\x08]", head)):

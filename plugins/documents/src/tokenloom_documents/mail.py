@@ -3,6 +3,7 @@
 import email.policy
 import io
 import itertools
+import math
 import mimetypes
 from collections.abc import Callable, Iterator
 from email.message import EmailMessage
@@ -10,13 +11,13 @@ from email.parser import BytesParser
 from typing import Any
 
 from . import limits
+from .decoding import picture_size
 from .document import Document
 from .errors import DocumentError, NeedsOcrError, naming, parsing
 from .formats import READ_FORMATS, format_in
 from .html import html_document, read_html
 from .joining import joined, one_line
 from .ocr import Ocr
-from .pictures import pixels_in
 from .text import decoded
 
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
@@ -77,7 +78,7 @@ class MailReader:
             with naming(name):
                 if kind not in READ_FORMATS:
                     why_not = kind
-                elif kind == "picture" and _is_inline(part) and pixels_in(data) < _LOGO_PIXELS:
+                elif kind == "picture" and _is_inline(part) and math.prod(picture_size(data)) < _LOGO_PIXELS:
                     why_not = "a small picture"
                 elif kind in ("text", "html"):
                     content = self._text(part, is_html=kind == "html")

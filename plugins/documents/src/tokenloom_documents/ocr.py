@@ -18,7 +18,6 @@ from .layout import Piece
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_SIDE = 2000
 _BLANK_CONTRAST = 24
 _SURE_SCORE = 0.9
 # The detector's boxes are higher than their letters.
@@ -66,7 +65,7 @@ def _engine() -> Any:
 def _words(picture: Image, pixels_per_unit: float) -> list[Piece]:
     from PIL import Image, ImageOps
 
-    shrink = min(1.0, _SIDE / max(picture.size))
+    shrink = min(1.0, limits.SHOWN_SIDE / max(picture.size))
     small = picture.resize([max(1, round(side * shrink)) for side in picture.size]).convert("RGB")
     # The detector enlarges the shorter side to 736 pixels, which would make a thin strip enormous.
     margins = [max(0, max(small.size) // 3 - side) for side in small.size]

@@ -13,10 +13,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .errors import ApiError, api_error, logger
 from .options import ServerOptions
+from .uploads import Uploads
 
 T = TypeVar("T")
-
-MAX_BODY_BYTES = 16 * 2**20
 
 _FAREWELL_SECONDS = 1
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d+)?")
@@ -44,6 +43,7 @@ class Guard:
     def __init__(self, app: ASGIApp, options: ServerOptions) -> None:
         self._app, self._options = app, options
         self._names = {"localhost", *map(_host_name, options.allow_hosts)} - {""}
+        self._uploads = Uploads(options)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -65,9 +65,11 @@ class Guard:
             headers = Headers(scope=scope)
             self._check_site(scope, headers)
             self._check_key(scope, headers)
-            if (body := await _read_body(headers, receive)) is not None:
-                with ExitStack() as cleanup:
+            with ExitStack() as cleanup:
+                if (body := await self._uploads.read(headers, receive, cleanup)) is not None:
                     scope["state"] = {**scope.get("state", {}), "body": body, "cleanup": cleanup}
+                    # A connection that is kept open keeps its last scope.
+                    cleanup.callback(scope["state"].update, body=b"")
                     await self._run_while_connected(scope, receive, send_safely)
         except _Stalled:
             logger.warning(
@@ -85,7 +87,8 @@ class Guard:
         except Exception as error:
             if started:
                 raise
-            await api_error(error).response(scope)(scope, receive, send_safely)
+            refusal = _out_of_memory() if isinstance(error, MemoryError) else api_error(error)
+            await refusal.response(scope)(scope, receive, send_safely)
 
     def _check_site(self, scope: Scope, headers: Headers) -> None:
         """Any web page can make a browser call loopback, directly or through a name of its own."""
@@ -159,15 +162,6 @@ def _is_loopback(address: str) -> bool:
     return parsed.is_loopback or parsed.is_unspecified
 
 
-async def _read_body(headers: Headers, receive: Receive) -> bytes | None:
-    """None if the client left."""
-    parts, size = [], 0
-    while max(size, int(headers.get("content-length", 0))) <= MAX_BODY_BYTES:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            return None
-        parts.append(message.get("body", b""))
-        size += len(parts[-1])
-        if not message.get("more_body") and size <= MAX_BODY_BYTES:
-            return b"".join(parts)
-    raise ApiError(413, f"the body is larger than the limit of {MAX_BODY_BYTES >> 20} MB", "body_too_large")
+def _out_of_memory() -> ApiError:
+    logger.warning("a request ran out of memory")
+    return ApiError(503, "the server is short of memory: try again later", "out_of_memory")

@@ -22,7 +22,10 @@ class ServerOptions(tokenloom.Options):
         (), "a site, such as https://example.com, whose pages may call the server", flags=["--cors-origin"]
     )
     max_queue: int = option(128, "sequences that may wait for a model's slots", ge=0)
-    reader_seconds: float = option(30, "how long a client may leave a stream unread", gt=0, le=86_400)
+    reader_seconds: float = option(
+        30, "how long a client may leave a stream unread, or pause in a body", gt=0, le=86_400
+    )
+    body_memory: int = option(256, "megabytes of request bodies that are held at once", ge=1)
     models_max: int = option(4, "the most models loaded at once", ge=1)
     any_model_name: bool = option(False, "the first model answers to any plain name", flags=[])
     allow_llama_grammars: bool = option(False, "take gbnf:llama: grammars, whose work has no limit")
