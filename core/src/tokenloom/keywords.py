@@ -96,4 +96,4 @@ class ChatKeywords(Keywords, total=False):
     add_generation_prompt: bool
     continue_final_message: bool
     retries: int
-    describe_fields: bool
+    describe_fields: bool | None

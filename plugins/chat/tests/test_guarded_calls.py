@@ -87,14 +87,15 @@ def test_tagged_keys_are_refused_at_the_first_byte_with_no_way_on(templates, cha
     assert not matcher.consume_text(bad)
 
 
-def test_undeclared_keys_in_an_argument_need_not_wait(templates, chat_vocab, engine):
-    ids = {"type": "object", "properties": {"must": {}, "may": {}}, "required": ["must"]}
+@pytest.mark.parametrize(("more", "is_taken"), [({}, False), ({"additionalProperties": True}, True)])
+def test_an_argument_has_undeclared_keys_only_if_it_asks(templates, chat_vocab, engine, more, is_taken):
+    ids = {"type": "object", "properties": {"must": {}, "may": {}}, "required": ["must"], **more}
     tools = [{"name": "pick", "parameters": {"properties": {"ids": ids}}}]
     grammar = (
         ChatTemplate(templates["json"], chat_vocab).apply(USER, tools=tools, tool_engine=engine).compile()
     )
     values = [json.dumps(dict.fromkeys(keys.split(), 1)) for keys in ("a b c must", "a b c")]
-    assert [grammar.accepts(call("json", "pick", value)) for value in values] == [True, False]
+    assert [grammar.accepts(call("json", "pick", value)) for value in values] == [is_taken, False]
 
 
 NOTE = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]}
@@ -130,3 +131,36 @@ def test_the_note_of_close_json_does_not_move_with_the_drafter(writer):
         writer("json", ENDLESS).chat(USER, drafter=d, **options).result.notes["close_json"] for d in drafters
     ]
     assert notes[0] == notes[1]
+
+
+def first_call(model, schema, **options):
+    tools = [{"name": "pick", "parameters": {"properties": {"ids": schema}, "required": ["ids"]}}]
+    reply = model.chat(USER, tools=tools, samplers="greedy", max_tokens=200, **options)
+    return reply.tool_calls[0].arguments["ids"]
+
+
+@pytest.mark.parametrize("form", ["json", "xml"])
+def test_a_day_too_many_costs_one_digit(writer, engine, form):
+    spelt = str if form == "xml" else json.dumps
+    model = writer(form, [call(form, "pick", spelt(day)) for day in ("2031-02-29", "2031-02-28")])
+    assert first_call(model, {"type": "string", "format": "date"}, tool_engine=engine) == "2031-02-28"
+
+
+@pytest.mark.parametrize(("form", "null"), [("json", "null"), ("xml", "null"), ("xml", "None")])
+@pytest.mark.parametrize("schema", [{"type": "string"}, {"type": "integer"}])
+def test_a_nullable_argument_may_be_null(writer, engine, form, null, schema):
+    model = writer(form, call(form, "pick", null))
+    assert first_call(model, schema | {"nullable": True}, tool_engine=engine) is None
+
+
+@pytest.mark.parametrize("form", ["json", "xml"])
+def test_a_number_in_a_call_ends(writer, form):
+    pytest.importorskip("tokenloom_typed")
+    for endless, ended in [("3" * 300, "3" * 40), ("1e4" + "0" * 300, "1e40")]:
+        model = writer(form, [call(form, "pick", number) for number in (endless, ended)])
+        assert first_call(model, {"type": "number"}) == json.loads(ended)
+
+
+def test_a_misspelt_keyword_of_a_tool_is_named(writer):
+    with pytest.raises(tokenloom.GrammarError, match="'maxLenght' is no keyword"):
+        first_call(writer("json", ""), {"type": "string", "maxLenght": 3})

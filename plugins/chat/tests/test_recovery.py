@@ -40,11 +40,15 @@ def test_a_retry_shows_the_model_its_answer_and_the_validators_message(writer):
         model.chat(USER, grammar=Order, retries=1, stream=True)
 
 
-def test_field_descriptions_go_into_the_prompt_on_request(writer):
+def test_field_descriptions_go_into_the_prompt_unless_turned_off(writer):
     model = writer("json", order(2))
     listed = "Fields:\n- parts: what was ordered\n- parts.n: an even number\n\nHi<eos>"
     assert listed in model.chat(USER, grammar=Order, describe_fields=True).prompt
-    assert "Fields" not in model.chat(USER, grammar=Order).prompt
+    for grammar in (Order, Order.model_json_schema(), {"name": "x", "schema": Order.model_json_schema()}):
+        assert listed in model.chat(USER, grammar=grammar).prompt
+    assert "Fields" not in model.chat(USER, grammar=Order, describe_fields=False).prompt
+    assert "Fields" not in model.chat([{"role": "system", "content": "Hi"}], grammar=Order).prompt
+    assert model.chat(USER, grammar='start ::= "a"', grammar_root="start").content == "a"
     assert USER == [{"role": "user", "content": "Hi"}]
     with pytest.raises(tokenloom.OptionError, match="needs a schema or a type"):
         model.chat(USER, describe_fields=True)

@@ -29,6 +29,8 @@ class GrammarSource:
     python_type: Any = None
     """The type that the schema was made from, if any."""
     key_order: KeyOrder = "schema"
+    generating: bool = False
+    """For JSON Schema: whether a model is to write the text, so that it need not admit every valid one."""
 
     def json(self) -> Any:
         """The text as JSON data."""

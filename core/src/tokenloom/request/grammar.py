@@ -39,6 +39,7 @@ def compile_grammar(
     root: str | None = ...,
     registry: Registry | None = ...,
     key_order: KeyOrder = ...,
+    generating: bool = ...,
 ) -> Grammar: ...
 @overload
 def compile_grammar(
@@ -49,6 +50,7 @@ def compile_grammar(
     root: str | None = ...,
     registry: Registry | None = ...,
     key_order: KeyOrder = ...,
+    generating: bool = ...,
 ) -> Grammar[Value]: ...
 def compile_grammar(
     grammar: Any,
@@ -58,8 +60,12 @@ def compile_grammar(
     root: str | None = None,
     registry: Registry | None = None,
     key_order: KeyOrder = "any",
+    generating: bool = False,
 ) -> Grammar:
-    """Compiles grammar text, a JSON Schema dict or a Python type. Recent results are reused."""
+    """Compiles grammar text, a JSON Schema dict or a Python type. Recent results are reused.
+
+    A schema admits what the standard says. With `generating`, it is read as a request reads it.
+    """
     if not isinstance(vocab, Vocab):
         raise OptionError(f"vocab: expected a Vocab, got {type(vocab).__name__}")
     if layout not in get_args(Layout):
@@ -74,7 +80,7 @@ def compile_grammar(
         raise OptionError(f"a root rule cannot be named for a grammar of {source.engine}:")
     source = replace(source, root=root)
     if source.kind == JSON_SCHEMA:
-        source = replace(source, layout=layout, key_order=key_order)
+        source = replace(source, layout=layout, key_order=key_order, generating=generating)
     return vocab.memo((compile_grammar, registry), lambda: _compiler(vocab, registry))(source)
 
 

@@ -129,6 +129,7 @@ def _grammar(options: GenerateOptions, model: ModelView) -> Grammar | None:
             model.vocab,
             layout=options.layout,
             key_order=options.key_order,
+            generating=True,
             root=options.grammar_root,
             registry=model.registry,
         )

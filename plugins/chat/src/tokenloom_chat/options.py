@@ -101,7 +101,9 @@ def _named(choice: Any, tools: Sequence[Tool], *others: str) -> Tool:
 
 class AnswerOptions(tokenloom.Options):
     retries: int = option(0, "how often to ask again when a validator refuses the answer", ge=0, le=100)
-    describe_fields: bool = option(False, "list the schema's fields and their descriptions in the prompt")
+    describe_fields: bool | None = option(
+        None, "list the schema's fields and their descriptions in the prompt (on, where there are any)"
+    )
 
 
 class Chat:

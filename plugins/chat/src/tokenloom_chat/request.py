@@ -48,9 +48,11 @@ class Request:
         self._retries = answer.retries
         self._answer: tokenloom.Grammar | None = None
         """The request's own grammar, if it is wrapped in the turn's."""
-        if answer.describe_fields:
-            self._messages = with_field_list(messages, model, options)
-        self._template, applied = self._apply(TurnOptions.take_from(options))
+        turn = TurnOptions.take_from(options)
+        may_answer = turn.get("tool_choice") in (None, "auto", "none")
+        if answer.describe_fields or (answer.describe_fields is None and may_answer):
+            self._messages = with_field_list(messages, model, options, insist=bool(answer.describe_fields))
+        self._template, applied = self._apply(turn)
         self._constrained = options.get("grammar") is not None or bool(applied.tools and not applied.lazy)
         start, end = applied.format.reasoning or ("", "")
         # No stage can write a marker that holds an end token, so there the reader finds the thoughts.
@@ -187,4 +189,5 @@ def _in_layout_of(text: str, grammar: tokenloom.Grammar, plan: Plan) -> tokenloo
         root=given.grammar_root,
         registry=model.registry,
         key_order=given.key_order,
+        generating=True,
     )

@@ -25,14 +25,11 @@ def type_of(value: Any) -> str:
 
 def closed(schema: Schema) -> Schema:
     """Without the arguments that a schema only fails to forbid: a model would make them up."""
-    names = schema.get("properties", {})
-    if (
-        _COMPOSING & schema.keys()
-        or "minProperties" in schema
-        or set(schema.get("required", ())) - set(names)
-    ):
-        return {**schema, "type": "object"}
-    return {**schema, "type": "object", "additionalProperties": False}
+    meant = {**normal.for_generating(schema), "type": "object"}
+    meant.pop("nullable", None)
+    # Unlike any other object, a tool's with no properties takes nothing.
+    is_bare = not any(map(schema.get, ("properties", "required", "minProperties")))
+    return {**meant, "additionalProperties": False} if is_bare and _COMPOSING.isdisjoint(schema) else meant
 
 
 def plain(parameters: Schema) -> Schema:

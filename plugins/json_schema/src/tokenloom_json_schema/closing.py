@@ -7,12 +7,15 @@ import tokenloom
 from .cursor import Cursor, Refusal
 from .endings import Endings
 from .rewriting import Rewriting
+from .transform import SchemaGrammar
 
 # With no slack, nearly every token would be drawn and refused in turn at the last free step.
 _SLACK = 2
 # A search that fails is the longest kind, so it is not repeated for every token.
 _RETRY_EVERY = 16
 _MAX_REFUSALS = 16
+# For the line breaks after thoughts, and the end of a character within them.
+_AFTER_THOUGHTS = 6
 
 
 class Closing(tokenloom.Sampler):
@@ -24,6 +27,17 @@ class Closing(tokenloom.Sampler):
         self, matcher: tokenloom.TrackedMatcher, context: tokenloom.SequenceContext
     ) -> tokenloom.Matcher:
         return _ClosingMatcher(matcher, Endings(self.rewriting, context.vocab), context)
+
+
+def reserve_shortest_value(plan: tokenloom.Plan, grammar: SchemaGrammar) -> None:
+    """Raises the reserve that thoughts leave by default, a quarter up to 512, to what that value takes."""
+    limit = plan.options.max_tokens or 0
+    for at, stage in enumerate(plan.samplers):
+        if limit > 0 and stage.layer == tokenloom.Phase.THOUGHTS and getattr(stage, "reserve", 0) is None:
+            endings = Endings(grammar.rewriting, grammar.vocab)
+            shortest = endings.find(grammar.matcher(), endings.reader.first, limit)
+            if shortest and (needed := len(shortest) + _SLACK + _AFTER_THOUGHTS) > min(limit // 4, 512):
+                plan.samplers[at] = stage.model_copy(update={"reserve": needed})
 
 
 class _Place(NamedTuple):

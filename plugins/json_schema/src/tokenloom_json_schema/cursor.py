@@ -76,6 +76,8 @@ class Refusal(Exception):
 
     is_final = False
     """Whether the value has ended already, so that only a rewind can mend it."""
+    markup: int | None = 0
+    """How many tokens have come since then. None if the fault is not to be sought near the value's end."""
 
     def __init__(
         self, frame: Frame, start: int, cause: tuple[str, str] | Callable[[], tuple[str, str, str]]

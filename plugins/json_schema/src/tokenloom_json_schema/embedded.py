@@ -65,6 +65,24 @@ class _Place:
     def is_in_string(self) -> bool:
         return self.cursor is not None and self.cursor.scalar[:1] == b'"'
 
+    def markup(self) -> int | None:
+        """How many pieces follow a raw string, if another last digit would mend it: no mask led it there."""
+        if not any(self._may_end_in(b"%d" % digit) for digit in range(10)):
+            return None
+        count, place = 0, self
+        while place.earlier is not None and place.earlier.cursor is self.cursor:
+            count, place = count + 1, place.earlier
+        return count
+
+    def _may_end_in(self, digit: bytes) -> bool:
+        assert self.reader is not None and self.cursor is not None
+        text = self.cursor.scalar
+        try:
+            self.reader.feed(self.cursor._replace(scalar=text[:-1]), digit + b'"', 0)
+        except Refusal:
+            return False
+        return text[-1:].isdigit()
+
 
 class _Follower:
     """An extractor cannot be copied or rolled back, so it reads again wherever the text has branched."""
@@ -100,6 +118,7 @@ class _Follower:
                         # Raw text ends only after its closing tag, which must not become text.
                         is_held = self.held_from(cursor) is not None and not isinstance(refusal, KeyRefusal)
                         refusal.is_final = name in self._not_json and is_held and cursor.is_in_string
+                        refusal.markup = cursor.markup() if refusal.is_final else 0
                         raise
             self._extracted = cursor.next[data] = place
         return cursor.next[data]

@@ -15,8 +15,9 @@ from .reader import Reader
 
 T = TypeVar("T")
 
-MAX_RETREATS_PER_VALUE = 16
+MAX_RETREATS_PER_VALUE = 22
 MAX_RETREATS = 128
+_NEAR_RETREATS = 6
 
 
 class Follower(Protocol):
@@ -120,6 +121,9 @@ class Guard(tokenloom.Matcher):
             raise tokenloom.GenerationError(f"the output cannot meet {refusal}")
         # The token that opens a value is mostly punctuation. The choice that matters follows it.
         count = len(self._cursors) - 1 - (refusal.start + 1)
+        if refusal.markup is not None and tries <= _NEAR_RETREATS:
+            # As little as possible at first, and twice as far at every other failure.
+            count = min(count, refusal.markup + 2 ** ((tries - 1) // 2))
         return min(max(count, 1), self.held())
 
     def _passing(self, tokens: Sequence[int]) -> int:

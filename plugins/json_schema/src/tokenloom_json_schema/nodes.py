@@ -95,6 +95,7 @@ class Document:
         self._tracks_scopes = track_scopes
         self._known: dict[tuple[Path, _Scope], Node] = {}
         self._queue: list[tuple[Node, _Scope, int | None]] = []
+        self._added: list[Node] = []
         self._scope: _Scope = ()
         self._draft = draft_of(self._schema)
         self.ignored: dict[Path, str] = {}
@@ -102,7 +103,7 @@ class Document:
         self.root = self._node(self._schema, ())
         for node, self._scope, self._draft in self._queue:  # noqa: B020
             self._fill(node)
-        self.nodes = list(self._known.values())
+        self.nodes = [*self._added, *self._known.values()]
 
     @property
     def _index(self) -> References:
@@ -156,6 +157,15 @@ class Document:
             del keywords["format"]
         if not _IRREGULAR.isdisjoint(keywords):
             _regularize(node)
+        if schema.get("nullable") is True and keywords:
+            self._allow_null(node)
+
+    def _allow_null(self, node: Node) -> None:
+        """OpenAPI's way to say so."""
+        rest, null = Node(node.written, node.path), Node({}, (*node.path, "nullable"))
+        rest.keywords, rest.spellings, null.keywords = node.keywords, node.spellings, {"type": "null"}
+        node.keywords, node.spellings = {"anyOf": [rest, null]}, {"anyOf": "nullable"}
+        self._added += [rest, null]
 
     def _schema_at(self, node: Node, keyword: str, value: Any) -> Node | list[Node]:
         if keyword == "items" and isinstance(value, list):
@@ -231,6 +241,18 @@ def is_plain(schema: Any, is_changed: Callable[[dict[str, Any]], bool], depth: i
     return isinstance(kind, str) and all(is_plain(child, is_changed, depth + 1) for child in children)
 
 
+def has_form_of(keyword: str, value: Any) -> bool:
+    """Whether the keyword could have this value, going by its top level."""
+    if keyword in REFERENCES:
+        return isinstance(value, str)
+    document = Document({})
+    try:
+        found = _READERS[keyword](document, document.root, keyword, value)
+    except ValueError:
+        return False
+    return not isinstance(found, Node) or isinstance(value, dict | bool)
+
+
 def _regularize(node: Node) -> None:
     keywords = node.keywords
     keywords.pop("additionalItems", None)
@@ -292,8 +314,9 @@ _READERS: dict[str, _Reader] = {
     **dict.fromkeys(("properties", "patternProperties", *DEPENDENCIES), Document._named),
     **dict.fromkeys(REFERENCES, Document._target),
 }
+KEYWORDS = frozenset(_READERS)
 _MAX_PLAIN_DEPTH = 16
-_NOT_PLAIN = _READERS.keys() - {
+_NOT_PLAIN = {*KEYWORDS, "nullable"} - {
     *("type", "enum", "properties", "required", "additionalProperties", "items"),
     *("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"),
 }

@@ -3,6 +3,7 @@
 from tokenloom import GrammarError
 
 from .algebra import Algebra
+from .intent import for_generating
 from .keys import spelt
 from .nodes import Document, Node, closure
 from .patterns import NAMES, Pattern, finder, listed_names
@@ -23,6 +24,7 @@ __all__ = [
     "both",
     "error_at",
     "finder",
+    "for_generating",
     "listed_names",
     "mapped",
     "node_of",

@@ -21,6 +21,12 @@ _SET = re.compile(r"\\[dDwWsSpP]")
 _BACK_REFERENCE = re.compile(r"\\[1-9k]")
 _ANY = r"[\s\S]"
 _PUNCTUATION = re.compile(r"[^0-9A-Za-z\x80-\U0010ffff]")
+# Engines take `\s` as Unicode's blanks, which have U+0085 and lack U+FEFF.
+_BLANKS = {
+    r"\s": r"\x09-\x0d\x20\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff",
+    r"\S": r"\x00-\x08\x0e-\x1f\x21-\x9f\xa1-\u167f\u1681-\u1fff\u200b-\u2027\u202a-\u202e\u2030-\u205e"
+    + "\\u2060-\\u2fff\\u3001-\\ufefe\\uff00-\U0010ffff",
+}
 _WORD = "[0-9A-Za-z_]"
 # The validator's own dot takes every line break but one, and its word boundaries know all of Unicode.
 _ECMA = {
@@ -66,13 +72,15 @@ def read_pattern(text: str) -> Pattern:
 def _strict(piece: str) -> str:
     if piece in ("[^]", "[]"):
         return _ANY if piece == "[^]" else r"[^\s\S]"
+    if piece in _BLANKS or piece == _ANY:
+        return f"[{_BLANKS[piece]}]" if piece in _BLANKS else _ANY
     if piece[0] != "[" or len(piece) == 1:
         return _character(piece, "{}]")
     start = 2 if piece[1] == "^" else 1
     parts = []
     for first, last in _CLASS_PIECE.findall(piece[start:-1]):
         dash = r"\-" if _SET.match(first) or _SET.match(last) else "-"
-        parts.append(dash.join(_character(end, "[-&~^") for end in (first, last) if end))
+        parts.append(dash.join(_BLANKS.get(end) or _character(end, "[-&~^") for end in (first, last) if end))
     return f"{piece[:start]}{''.join(parts)}]"
 
 

@@ -34,7 +34,7 @@ def report(rewriting: Rewriting) -> list[Entry]:
             if written in read_as:
                 by_mask = node in masked and (node, read_as[written]) not in guarded
                 entries[path] = Entry(json_pointer(path), "mask" if by_mask else "guard")
-            elif written not in DEFINITIONS:
+            elif written not in DEFINITIONS and path not in entries:
                 entries[path] = Entry(
                     json_pointer(path), "annotation", rewriting.document.ignored.get(path, "")
                 )

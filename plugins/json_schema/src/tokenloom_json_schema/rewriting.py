@@ -10,6 +10,7 @@ from typing import Any
 from tokenloom import GrammarError
 
 from .algebra import Algebra
+from .intent import GENERATING, declared_only
 from .liveness import derivable
 from .nodes import Document, Node, closure
 from .patterns import Pattern, finder
@@ -32,6 +33,7 @@ class Rewriting:
         self.validators = Validators()
         self.root: Term = (self.document.root,)
         self._algebra = Algebra(len(self.document.nodes), self.validators)
+        self._is_generating = isinstance(schema, dict) and schema.get(GENERATING) is True
         self._impossible: set[Term] = set()
         self._write()
         if impossible := self.slots.keys() - derivable(self._needs):
@@ -106,7 +108,7 @@ class Rewriting:
 
     def _union(self, shapes: list[Shape]) -> Schema:
         term = self._term
-        self.shapes[term] = shapes
+        self.shapes[term] = shapes = declared_only(shapes, term) if self._is_generating else shapes
         bare = [shape.kind for shape in shapes if shape == BARE[shape.kind]]
         values: dict[Hashable, Any] = {}
         options = []

@@ -10,6 +10,7 @@ from tokenloom.kit import json_pointer
 
 from .fitting import fitted
 from .guard import Guard
+from .intent import GENERATING, for_generating, unwrapped
 from .key_masks import KeyMasks
 from .key_order import is_unordered, unordered_schema, unordered_terms
 from .nodes import is_plain
@@ -29,7 +30,7 @@ class GuardedSource(GrammarSource):
 @dataclass(frozen=True)
 class SchemaGrammar(Grammar):
     schema: Any = field(kw_only=True, repr=False, compare=False)
-    """As it was given, or as it was made from a type."""
+    """As it was given, without any wrapper, or as it was made from a type."""
     rewrite: Callable[[], Rewriting] = field(kw_only=True, repr=False, compare=False)
     reader: Reader | None = field(default=None, kw_only=True, repr=False, compare=False)
     """The guard's, if there is one."""
@@ -47,10 +48,18 @@ class SchemaGrammar(Grammar):
 
 @reading()
 def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Grammar]) -> SchemaGrammar:
-    schema = source.json()
-    rewrite = cache(partial(rewritten, schema))
+    given = source.json()
+    if (schema := unwrapped(given)) is not given:
+        source = replace(source, text=json.dumps(schema))
+    meant = for_generating(schema) if source.generating and isinstance(schema, dict) else schema
+    rewrite = cache(partial(rewritten, meant))
     with_schema = partial(SchemaGrammar, schema=schema, rewrite=rewrite)
-    if draft_of(schema) != 3 and is_plain(schema, partial(is_unordered, key_order=source.key_order)):
+
+    def is_changed(part: Schema) -> bool:
+        is_closed = meant.get(GENERATING) and "additionalProperties" not in part and part.get("properties")
+        return bool(is_closed) or is_unordered(part, source.key_order)
+
+    if draft_of(schema) != 3 and is_plain(schema, is_changed):
         # If the engine objects, the long way either gets round it or says best what is wrong.
         with suppress(GrammarError):
             plain = then(source)
