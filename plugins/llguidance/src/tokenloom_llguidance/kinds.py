@@ -1,6 +1,7 @@
 """One compiler for each kind of `llg:` grammar."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -158,7 +159,7 @@ def _validator(schema: dict[str, Any], links: int) -> Callable[[bytes], str | No
 
     def problem_with(text: bytes) -> str | None:
         try:
-            validator().validate(json.loads(text))
+            validator().validate(json.loads(text, parse_float=_finite))
         except jsonschema_rs.ValidationError as error:
             place = tokenloom.kit.json_pointer(error.instance_path) or "its root"
             return f"at {place}: {messages.trimmed(error.message)}"
@@ -168,6 +169,12 @@ def _validator(schema: dict[str, Any], links: int) -> Callable[[bytes], str | No
 
     with_stack_for(links, validator)
     return problem_with
+
+
+def _finite(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError(f"{text:.60} is too large for a double")
+    return number
 
 
 COMPILERS: dict[str, Callable[[GrammarSource, Vocab], Grammar]] = {

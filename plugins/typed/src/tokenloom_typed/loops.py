@@ -1,3 +1,5 @@
+import math
+import re
 from typing import Self
 
 import numpy as np
@@ -9,6 +11,9 @@ _LEAST_REPEATS, _LEAST_BYTES = 4, 96
 _WINDOW = 1024
 _DIGITS = b"0123456789"
 MAX_DIGITS = 40
+_EXACT_DIGITS, _ROUND_DIGITS, _EXPONENT_DIGITS = 15, 12, 3
+# Not straight after a quote, a letter or a dash, where it would be part of a string.
+_NUMBER = re.compile(rb"(?:\A|[\s\[(:,=>])-?([0-9]+(?:\.[0-9]*)?)([eE][+-]?[0-9]*)?\Z")
 
 
 class EndLoops(tokenloom.Sampler):
@@ -34,11 +39,11 @@ class _Stage:
             notes = self._context.notes.setdefault("ended_loops", [])
             notes += [note] if note not in notes else []
         self._closing = False
-        self._run = (self._run + piece).rpartition(b'"')[2][-_WINDOW:]
+        self._run = b"".join((self._run + piece).rpartition(b'"')[1:])[-_WINDOW:]
 
     def apply(self, candidates: tokenloom.Candidates) -> None:
-        if (written := len(self._run) - len(self._run.rstrip(_DIGITS))) > MAX_DIGITS // 2:
-            self._end_number(candidates, room=MAX_DIGITS - written)
+        if self._run[-1:] in b"0123456789eE+-":
+            self._end_number(candidates)
         # A string is the one place in JSON that takes no line break: thoughts and blanks do.
         if not (self._strings and self._loops()) or any(
             map(candidates.mask_allows, self._vocab.prefixes_of(b"\n"))
@@ -55,16 +60,31 @@ class _Stage:
         twin._run, twin._closing = self._run, self._closing
         return twin
 
-    def _end_number(self, candidates: tokenloom.Candidates, room: int) -> None:
-        digits = self._vocab.memo((EndLoops, "digits"), self._leading_digits)[candidates.ids]
-        # Text takes letters, and a pattern or a bound may leave no choice but more digits.
-        if digits.max() > room and not any(map(candidates.mask_allows, self._vocab.prefixes_of(b"z"))):
-            short = digits <= max(room, 0)
-            if short.any():
-                candidates.keep(short)
+    def _end_number(self, candidates: tokenloom.Candidates) -> None:
+        written = len(self._run) - len(self._run.rstrip(_DIGITS))
+        number = _NUMBER.search(self._run[-4 * MAX_DIGITS :])
+        if written < _ROUND_DIGITS // 2 and not (number and (number[2] or len(number[1]) > _ROUND_DIGITS)):
+            return
+        # Text takes letters.
+        if any(map(candidates.mask_allows, self._vocab.prefixes_of(b"z"))):
+            return
+        starts, index = self._vocab.memo((EndLoops, "digits"), self._leading_digits)
+        fits = np.array([not more or written + len(more) <= MAX_DIGITS for more in starts])
+        if number and (number[2] or b"." in number[1]):
+            fits &= [not more or _is_a_double(number[1], number[2], more) for more in starts]
+        kept = fits[index[candidates.ids]]
+        if number and not kept.any():
+            # A bound leaves no choice but more digits, and only another digit leads away from it.
+            kept = np.array([more[:1] != self._run[-1:] for more in starts])[index[candidates.ids]]
+        if kept.any() and not kept.all():
+            candidates.keep(kept)
 
-    def _leading_digits(self) -> "np.ndarray[tuple[int], np.dtype[np.int32]]":
-        return np.array([len(piece) - len(piece.lstrip(_DIGITS)) for piece in self._vocab.pieces], np.int32)
+    def _leading_digits(self) -> "tuple[list[bytes], np.ndarray[tuple[int], np.dtype[np.int32]]]":
+        """The runs of digits that tokens start with, and which of them is each token's."""
+        found: dict[bytes, int] = {}
+        starts = (piece[: len(piece) - len(piece.lstrip(_DIGITS))] for piece in self._vocab.pieces)
+        index = np.array([found.setdefault(start, len(found)) for start in starts], np.int32)
+        return list(found), index
 
     def _loops(self) -> bool:
         run = self._run
@@ -76,3 +96,17 @@ class _Stage:
 
     def _tokens_that_close(self) -> "np.ndarray[tuple[int], np.dtype[np.bool_]]":
         return np.array([piece.startswith(b'"') for piece in self._vocab.pieces])
+
+
+def _is_a_double(mantissa: bytes, exponent: bytes | None, more: bytes) -> bool:
+    """Whether a number with more digits is still read as written: not as infinity, nor as a round bound."""
+    if exponent:
+        exponent += more
+        return len(exponent.lstrip(b"eE+-")) <= _EXPONENT_DIGITS and math.isfinite(float(mantissa + exponent))
+    # Zeros are of use only while a digit after them could still count.
+    text = mantissa + more + (b"" if more.strip(b"0") else b"9")
+    return _significant(text) <= _EXACT_DIGITS or _significant(repr(float(text)).encode()) > _ROUND_DIGITS
+
+
+def _significant(number: bytes) -> int:
+    return len(number.partition(b"e")[0].replace(b".", b"").strip(b"0"))

@@ -16,19 +16,20 @@ class TypedOptions(tokenloom.RequestOptions):
         0.1, "warn of a field whose confidence is lower", ge=0, le=1
     )
     end_loops: bool | None = tokenloom.option(
-        None, "end JSON strings that repeat themselves (on for Python types), and endless numbers"
+        None, "end JSON strings that repeat themselves and endless numbers (on for schemas and types)"
     )
 
     def configure(self, plan: tokenloom.Plan) -> None:
         wants_confidence = self.confidence or "confidence_threshold" in self.model_fields_set
-        if (wants_confidence or self.end_loops) and (plan.grammar is None or plan.grammar.parse is None):
+        is_json = plan.grammar is not None and plan.grammar.parse is not None
+        if (wants_confidence or self.end_loops) and not is_json:
             raise tokenloom.OptionError(
                 "confidence and end_loops need a JSON Schema or a type as the grammar"
             )
         if wants_confidence:
             plan.options = plan.options.model_copy(update={"logprobs": plan.options.logprobs or 0})
             plan.finishers.append(partial(with_confidence, threshold=self.confidence_threshold))
-        is_data = plan.has_calls or (plan.grammar is not None and plan.grammar.parse is not None)
+        is_data = plan.has_calls or is_json
         # A search that goes by the tokens' probabilities would be misled by those that are put in.
         if is_data and not (plan.search and plan.search.scores):
             plan.samplers.insert(0, KeepMeaning())
@@ -36,8 +37,7 @@ class TypedOptions(tokenloom.RequestOptions):
             if self.end_loops is not None:
                 raise tokenloom.OptionError("end_loops is given in samplers too")
             return
-        is_type = plan.grammar is not None and plan.grammar.python_type is not None
-        if is_type if self.end_loops is None else self.end_loops:
+        if is_json if self.end_loops is None else self.end_loops:
             plan.samplers.insert(0, EndLoops())
         elif self.end_loops is None and is_data:
             plan.samplers.insert(0, EndLoops(strings=False))
