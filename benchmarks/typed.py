@@ -5,23 +5,26 @@ import logging
 import statistics
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
-import xllamacpp
 from harness import MODEL, interleaved_medians, print_table
 from pydantic import BaseModel, ValidationError
-from typed_cases import CASES
+from typed_cases import CASES, NESTED_CASES
 from workloads import read_cases
 
 import tokenloom
 
 THREADS, N_CTX, MAX_TOKENS = 2, 2048, 120
+CHAT_MODELS = ["hf:ibm-granite/granite-4.0-350m", "hf:HuggingFaceTB/SmolLM2-360M-Instruct"]
 LABELS = ["billing", "technical fault", "feature request", "account access", "shipping"]
 LABELS += ["refund", "complaint", "praise", "legal question", "other"]
 
 
 def start_peer(path: str) -> Any:
     """With its defaults for slots and the prompt cache."""
+    import xllamacpp
+
     params = xllamacpp.CommonParams()
     params.model.path, params.n_ctx, params.verbosity = path, N_CTX, 0
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = THREADS
@@ -61,6 +64,46 @@ def accuracy(model: tokenloom.Model, peer: Any) -> None:
     for is_right, name in ((False, "wrong"), (True, "right")):
         flagged = warnings[is_right, True]
         print(f"The warning flagged {flagged} of our {flagged + warnings[is_right, False]} {name} fields.")
+
+
+def leaves(value: Any, path: str = "") -> dict[str, object]:
+    if not isinstance(value, BaseModel):
+        return {path: _folded(value)}
+    return {at: leaf for name, part in value for at, leaf in leaves(part, f"{path}/{name}").items()}
+
+
+def fields_right(model: tokenloom.Model, *, plain: bool, **options: Any) -> int:
+    """Through `chat`. A key that is left out counts as its default, and an invalid answer has none right."""
+    asks = [
+        {
+            "messages": [{"role": "user", "content": f"Extract the facts as JSON.\n\n{text}"}],
+            "grammar": expected.model_json_schema() if plain else type(expected),
+        }
+        for text, expected in NESTED_CASES
+    ]
+    right = 0
+    replies = model.chat_many(asks, temperature=0, max_tokens=MAX_TOKENS, **options)
+    for reply, (_, expected) in zip(replies, NESTED_CASES, strict=True):
+        if not isinstance(reply, tokenloom.Error) and reply.complete:
+            with suppress(ValidationError):
+                got = leaves(type(expected).model_validate_json(reply.content))
+                right += sum(got.get(at) == leaf for at, leaf in leaves(expected).items())
+    return right
+
+
+def schema_beside_class(names: list[str], threads: int) -> None:
+    """The target: a plain schema within one field in twenty of the class."""
+    total, rows = sum(len(leaves(expected)) for _, expected in NESTED_CASES), []
+    for name in names:
+        with tokenloom.load(name, n_ctx=N_CTX, n_threads=threads) as model:
+            typed, plain, *unlisted = (
+                fields_right(model, plain=is_plain, describe_fields=listed)
+                for listed in (None, False)
+                for is_plain in (False, True)
+            )
+        rows.append([name, typed, plain, *unlisted, "met" if typed - plain <= total / 20 else "missed"])
+    columns = ["class", "plain schema", "class, no list", "plain schema, no list", "target"]
+    print_table([f"fields right of {total}", *columns], rows)
 
 
 def long_prompts(model: tokenloom.Model) -> tuple[list[int], list[int]]:
@@ -104,9 +147,16 @@ def returning_prefix(model: tokenloom.Model, peer: Any) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", default="accuracy,scoring,prefix")
-    parts = parser.parse_args().parts.split(",")
+    parser.add_argument("--parts", default="schemas,accuracy,scoring,prefix")
+    parser.add_argument("--models", default=",".join(CHAT_MODELS), help="for the part schemas")
+    parser.add_argument("--threads", type=int, default=THREADS, help="for the part schemas")
+    arguments = parser.parse_args()
+    parts = arguments.parts.split(",")
     logging.getLogger("tokenloom").setLevel(logging.ERROR)
+    if "schemas" in parts:
+        schema_beside_class(arguments.models.split(","), arguments.threads)
+    if parts == ["schemas"]:
+        return
     path = tokenloom.model_path(MODEL)
     model, peer = tokenloom.load(path, n_ctx=N_CTX, n_threads=THREADS), start_peer(str(path))
     if "accuracy" in parts:

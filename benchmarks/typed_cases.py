@@ -3,8 +3,9 @@
 from datetime import date
 from decimal import Decimal
 from enum import Enum
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Currency(Enum):
@@ -125,4 +126,108 @@ CASES: list[tuple[str, BaseModel]] = [
     (text, cls(**dict(zip(cls.model_fields, values, strict=True))))
     for cls, rows in _ROWS.items()
     for text, *values in rows
+]
+
+
+class Place(BaseModel):
+    city: str
+    country: str | None = None
+
+
+class Trip(BaseModel):
+    traveller: str
+    destination: Place
+    days: int | None = None
+    airline: str | None = None
+
+
+class Person(BaseModel):
+    name: str | None = None
+    phone: str | None = None
+
+
+class Repair(BaseModel):
+    customer: Person
+    device: str | None = None
+    cost: float | None = None
+    urgent: bool = False
+
+
+class Engine(BaseModel):
+    fuel: Literal["petrol", "diesel", "electric"] | None = None
+    horsepower: int | None = None
+
+
+class Car(BaseModel):
+    make: str | None = None
+    year: int | None = None
+    engine: Engine | None = None
+    seller: str | None = Field(None, description="the name of whoever sells it")
+
+
+class Publisher(BaseModel):
+    name: str
+    city: str | None = None
+
+
+class Book(BaseModel):
+    title: str
+    author: str | None = None
+    pages: int | None = None
+    publisher: Publisher | None = None
+
+
+def _trip(traveller, city, country, days, airline):
+    return Trip(
+        traveller=traveller, destination=Place(city=city, country=country), days=days, airline=airline
+    )
+
+
+def _repair(name, phone, device, cost, urgent):
+    return Repair(customer=Person(name=name, phone=phone), device=device, cost=cost, urgent=urgent)
+
+
+def _car(make, year, fuel, horsepower, seller):
+    return Car(make=make, year=year, engine=Engine(fuel=fuel, horsepower=horsepower), seller=seller)
+
+
+def _book(title, author, pages, publisher, city):
+    return Book(title=title, author=author, pages=pages, publisher=Publisher(name=publisher, city=city))
+
+
+NESTED_CASES: list[tuple[str, BaseModel]] = [
+    (
+        "Mara Lind flies Finnair to Osaka, Japan, for 9 days.",
+        _trip("Mara Lind", "Osaka", "Japan", 9, "Finnair"),
+    ),
+    ("Four days in Porto, Portugal, for Idris Bell.", _trip("Idris Bell", "Porto", "Portugal", 4, None)),
+    ("KLM takes Noor Aziz to Lima in Peru.", _trip("Noor Aziz", "Lima", "Peru", None, "KLM")),
+    ("Hugo Sand is off to Accra, Ghana.", _trip("Hugo Sand", "Accra", "Ghana", None, None)),
+    (
+        "Urgent: Ana Roth (555-0142) left a laptop, 120 to fix.",
+        _repair("Ana Roth", "555-0142", "laptop", 120, True),
+    ),
+    ("Leo Quinn's tablet will cost 64.5. No hurry.", _repair("Leo Quinn", None, "tablet", 64.5, False)),
+    ("Call Uma Shah on 555-0177 about her printer.", _repair("Uma Shah", "555-0177", "printer", None, False)),
+    ("Kit Moss needs his camera urgently, and pays 210.", _repair("Kit Moss", None, "camera", 210, True)),
+    ("Rita Holm sells a 2018 Volvo, diesel, 190 hp.", _car("Volvo", 2018, "diesel", 190, "Rita Holm")),
+    ("For sale: an electric Nissan from 2021.", _car("Nissan", 2021, "electric", None, None)),
+    ("A petrol Mazda with 155 hp, offered by Sam Okoro.", _car("Mazda", None, "petrol", 155, "Sam Okoro")),
+    ("2009 Fiat, 69 horsepower, runs on petrol.", _car("Fiat", 2009, "petrol", 69, None)),
+    (
+        "Salt Roads by Ivy Tran, 312 pages, from Corvid in Leeds.",
+        _book("Salt Roads", "Ivy Tran", 312, "Corvid", "Leeds"),
+    ),
+    (
+        "Lantern Press has published Max Adler's Low Tide.",
+        _book("Low Tide", "Max Adler", None, "Lantern Press", None),
+    ),
+    (
+        "Winter Bees (Marlow Books, Dublin) has 96 pages.",
+        _book("Winter Bees", None, 96, "Marlow Books", "Dublin"),
+    ),
+    (
+        "Zoe Kern wrote Glass Hours, 540 pages, for Fennel.",
+        _book("Glass Hours", "Zoe Kern", 540, "Fennel", None),
+    ),
 ]
