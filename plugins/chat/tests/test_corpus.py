@@ -201,10 +201,58 @@ def test_invalid_arguments_are_refused_in_every_format(formats, engine, paramete
         assert not try_call(template, engine, parameters, arguments, change)[0], name
 
 
-def test_a_closing_tag_inside_a_line_belongs_to_the_value(chat_templates, engine):
-    arguments = {"path": "<cfg><parameter>7</parameter></cfg>"}
-    taken, text, applied = try_call(chat_templates["Qwen3-Coder"], engine, READ, arguments)
-    assert taken and applied.parse(text).tool_calls[0].arguments == arguments
+@pytest.fixture(scope="module")
+def tagged(chat_templates):
+    """One template for each way of closing strings with a tag, that tag, and its text for two arguments."""
+    found = {}
+    for name, each in chat_templates.items():
+        if "tool_calls" in each.source:
+            calls = [{"name": "get", "arguments": {"a": "ONE", "b": "TWO"}}]
+            text = written(each, {"tool_calls": calls}, "get")
+            if closer := re.search(r"ONE\s*(</[^<>]+>)", text):
+                found[re.sub(r".*ONE|(?<=TWO)(.*?>.*?>).*", r"\1", text, flags=re.S)] = (
+                    name,
+                    each,
+                    closer[1],
+                    text,
+                )
+    assert len(found) >= 10
+    return list(found.values())
+
+
+def generated(template, engine, parameters, text):
+    """The reply of a model that writes `text` wherever the grammar lets it."""
+    vocab, tools = template.vocab, [{"name": "get", "parameters": parameters}]
+    applied = template.apply([USER], tools=tools)
+    if applied.thinking and applied.format.reasoning[1] not in text:
+        text = applied.format.reasoning[1] + text
+    script, start = writes(vocab, text), len(applied.tokens)
+    model = scripted_model(
+        vocab, lambda tokens: script([ord(">"), *tokens[start:]]), n_batch=4096, n_ctx=8192
+    )
+    options = {"tool_engine": engine, "samplers": "greedy", "max_tokens": len(text.encode()) + 60}
+    return model.chat([USER], tools=tools, chat_template=template.source, **options)
+
+
+@pytest.mark.parametrize(
+    "value", ["<job>\n  <P>3</P>\n</job>", "<c><P>1</P><P>2</P></c>", "3\n</P>\n</P>\n<b>é</P>"]
+)
+def test_a_closing_tag_in_a_string_is_generated_whole(tagged, engine, value):
+    for name, template, closer, _ in tagged:
+        arguments = {"a": value.replace("P>", closer[2:]), "b": "x"}
+        text = written(template, {"tool_calls": [{"name": "get", "arguments": arguments}]}, "get")
+        reply = generated(template, engine, record("a", a=TEXT, b=TEXT), text)
+        assert [call.arguments for call in reply.tool_calls] == [arguments], name
+
+
+def test_a_string_that_holds_the_markup_of_arguments_is_whole_or_unfinished(tagged, engine):
+    for name, template, closer, text in tagged:
+        between = text[text.index("ONE") + 3 : text.index("TWO")]
+        arguments = {"a": f"<job>\n<{closer[2:]}1{between}2{closer}\n</job>"}
+        text = written(template, {"tool_calls": [{"name": "get", "arguments": arguments}]}, "get")
+        reply = generated(template, engine, record("a", a=TEXT), text)
+        expected = [arguments] if reply.complete else []
+        assert [call.arguments for call in reply.tool_calls] == expected, name
 
 
 def test_thoughts_and_answers_come_back(chat_templates):

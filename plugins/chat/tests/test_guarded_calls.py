@@ -164,3 +164,33 @@ def test_a_number_in_a_call_ends(writer, form):
 def test_a_misspelt_keyword_of_a_tool_is_named(writer):
     with pytest.raises(tokenloom.GrammarError, match="'maxLenght' is no keyword"):
         first_call(writer("json", ""), {"type": "string", "maxLenght": 3})
+
+
+@pytest.mark.parametrize("optional", [{}, {"note": {"type": "string"}}])
+def test_a_call_that_ends_too_early_after_a_string_is_led_to_its_next_key(writer, engine, optional):
+    properties = {"a": {"type": "string"}, "b": {"type": "integer"}, **optional}
+    tools = [{"name": "f", "parameters": {"properties": properties, "required": ["a", "b"]}}]
+    start, end = "<tool_call>\n<function=f>\n<parameter=a>\nx\n</parameter>\n</function", ">\n</tool_call>"
+    model = writer("xml", [start + end, f"{start}<parameter=b>\n1\n</parameter>\n</function{end}"])
+    reply = model.chat(USER, tools=tools, tool_engine=engine, samplers="greedy", max_tokens=200)
+    assert reply.tool_calls[0].arguments == {"a": "x", "b": 1}
+
+
+@pytest.mark.parametrize(
+    ("value", "is_whole"),
+    [
+        ("<job>\n  <parameter>3</parameter>\n</job>", True),
+        ("Use a <parameter> tag.", True),
+        ("<function>\n  <parameter>3</parameter>\n</function>", False),
+    ],
+)
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_string_with_its_own_tag_is_whole_or_its_call_is_unfinished(
+    writer, engine, value, is_whole, stream
+):
+    tools = [{"name": "f", "parameters": {"properties": {"ids": {"type": "string"}}}}]
+    options = {"tools": tools, "tool_engine": engine, "samplers": "greedy", "max_tokens": 150}
+    reply = writer("xml", call("xml", "f", value)).chat(USER, stream=stream, **options)
+    reply = reply.reply if stream else reply
+    assert [each.arguments for each in reply.tool_calls] == [{"ids": value}] * is_whole
+    assert (reply.complete, reply.unfinished_call is None) == (is_whole, is_whole)

@@ -27,6 +27,7 @@ from .peg import (
 )
 from .peg.terminals import BLANKS
 from .strays import Strays
+from .tagged import CLOSED_BY, leaves_open
 from .tools import Tool
 
 _MORE = Ahead(Chars(r"\s\S", 1, 1))
@@ -138,11 +139,13 @@ class Reader:
         self._name: list[str] = []
         self._id = ""
         self._arguments: list[str] = []
+        self._value: list[str] = []
+        self._in_doubt = False
 
     def feed(self, text: str) -> list[Delta]:
         """Raises `ParseError` for a malformed call, and `InvalidValueError` for invalid arguments."""
         try:
-            return self._deltas(self._parser.feed(text))
+            return [] if self._in_doubt else self._deltas(self._parser.feed(text))
         except ParseError as error:
             raise ParseError(f"the model wrote a malformed or ambiguous tool call: {error}") from None
 
@@ -154,7 +157,7 @@ class Reader:
         return [Delta(reasoning=new)] if new else []
 
     def close(self, *, cut_short: bool = False) -> list[Delta]:
-        deltas = self._deltas(self._parser.close())
+        deltas = [] if self._in_doubt else self._deltas(self._parser.close())
         if rest := self._reasoning.release():
             deltas.append(Delta(reasoning=rest))
         if rest := self._content.release() + self._content.flush():
@@ -190,7 +193,7 @@ class Reader:
             reasoning="".join(self._reasoning.parts),
             tool_calls=self._calls,
             unfinished_call=self._call_delta("".join(self._arguments)) if self._id else None,
-            complete=self._parser.complete and not self._lost_call,
+            complete=self._parser.complete and not (self._lost_call or self._in_doubt),
         )
 
     def _deltas(self, events: list[Event]) -> list[Delta]:
@@ -210,7 +213,16 @@ class Reader:
                 if kind == "close":
                     self._id = new_call_id()
                     deltas.append(Delta(call=self._call_delta("")))
+            elif tag.startswith(CLOSED_BY):
+                if kind == "open" and not self._guarding and leaves_open("".join(self._value), tag):
+                    # The string may have been cut short, so the call stays unfinished.
+                    self._in_doubt = True
+                    break
             elif self._writer is not None:
+                if kind == "open":
+                    self._value.clear()
+                elif tag != "object":
+                    self._value.append(text)
                 pieces.append(self._writer.write(event))
             elif tag == "markup":
                 self._content.markup()

@@ -1,17 +1,30 @@
 """Arguments that each stand in a tag of their own: strings raw, other values as JSON."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 from .notations import NO_SPACE, PYTHON
-from .peg import Chars, Choice, Commit, Json, Markup, Narrowed, Pattern, Seq, Tag, Until, optional
-from .peg.patterns import Guarded
+from .peg import Ahead, Chars, Choice, Commit, Json, Markup, Narrowed, Pattern, Seq, Tag, Until, optional
 from .schemas import UNDECIDED, Schema, alternatives, members, plain, standalone
 from .tools import Tool
 
 ANY_KEY = Tag("key", Chars(r"A-Za-z0-9_.$\-"))
+CLOSED_BY = "closed_by:"
+"""With a closing tag, it names the empty node that follows a string."""
+
+
+def leaves_open(text: str, closed_by: str) -> bool:
+    """Whether the tag that ended `text` may have been meant for an element in it."""
+    name = re.escape(closed_by.removeprefix(f"{CLOSED_BY}</").removesuffix(">"))
+    # An element opens a line or follows another tag. Elsewhere its tag is only mentioned.
+    tags = re.finditer(rf"(?:^|(?<=>))[ \t]*<{name}(?:[ =][^<>]*)?(?<!/)>|(</{name}>)", text, re.MULTILINE)
+    depth = 0
+    for tag in tags:
+        depth = max(depth - 1, 0) if tag[1] else depth + 1
+    return depth > 0
 
 
 def guess_tag(options: Sequence[Schema]) -> str:
@@ -67,6 +80,17 @@ class ArgumentTags:
         closers = {self.after_value, self.after_value.lstrip()}
         return sorted({closer + gap for closer in closers for gap in ("", "\n", *self.gaps)})
 
+    def _text(self, tag: str) -> Pattern:
+        """A string ends at its closing tag only if the next key or the end of the call follows."""
+        # Without its last bracket, the call's end can still turn out to be too early.
+        followers = (self.before_key, self.after_all.strip().partition(">")[0])
+        if not all(followers):
+            return Until(*self._ends, tag=tag)
+        # Only the whole of a follower shows that it is one. If it may not come yet, the other goes after it.
+        misplaced = optional(Choice(*followers), Ahead(Choice(*{text[0] for text in followers})))
+        closer = Tag(CLOSED_BY + self.after_value.strip())
+        return Seq(Until(*self._ends, tag=tag, followed_by=followers), closer, misplaced)
+
     def _value(self, options: Sequence[Schema], other: Pattern | None) -> Pattern:
         close = Narrowed(Markup(self.after_value), Choice(*self._ends))
         strings = [option for option in options if option["type"] == "string"]
@@ -77,17 +101,7 @@ class ArgumentTags:
         marked = self.before_other != self.before_string
         opener = self.before_string.rstrip()
         start = Seq(Markup(opener), optional(self.before_string[len(opener) :]), Commit())
-        # A value ends at its closing tag only if more markup follows, so it may mention that tag.
-        followers = {text.strip()[:1] for text in (self.before_key, self.after_all)}
-        tag = "string" if marked else guess_tag(options)
-        text: Pattern = Until(*self._ends, tag=tag, followed_by=() if "" in followers else followers)
-        markup = [each.split()[0] for each in (self.before_key, self.after_all) if each.strip()]
-        if self.after_value[0].isspace() and len(markup) == 2:
-            # Where the tag has a line of its own, one in the middle of a line belongs to the value.
-            ends = [end for end in self._ends if end != self.after_value.strip()]
-            text = Guarded(
-                Until(*self._ends, tag=tag, followed_by=markup), Until(*ends, tag=tag, followed_by=followers)
-            )
+        text = self._text("string" if marked else guess_tag(options))
         if self.string_wrapper:
             first, last = self.string_wrapper
             text = Choice(Seq(first, Commit(), Until(last, tag="string"), close), Seq(Commit(), text))

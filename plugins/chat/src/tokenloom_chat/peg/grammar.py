@@ -18,6 +18,7 @@ Rewrite = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
 # Blanks between two words hold them apart, and are no gap.
 _GAP = re.compile(r"((?<![\w\s])\s+|\s++(?!\w)|\s*\n\s*)")
+_TAG = re.compile(r"(<[^<>]*>?)")
 _GBNF_PART = re.compile(
     r"""("(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]|<[^>]*>|\{[^}]*\}|\#.*)|([\w-]+)""", re.VERBOSE
 )
@@ -144,13 +145,16 @@ class _Writer(ABC):
     def _until(self, pattern: Until) -> str:
         split = [self._controls.split(end) for end in pattern.ends]
         if not all(any(isinstance(part, int) for part in parts) for parts in split):
-            return self.text_ending_in(pattern.ends, pattern.body.stops)
+            return self.text_until(pattern)
         # No text matches a control token, so any text will do before one.
         options = []
         for end, (first, *_) in zip(pattern.ends, split, strict=True):
             head = first if isinstance(first, str) else ""
             options.append(f"{self.text_ending_in([head.lstrip()], [])} {self.literal(end[len(head) :])}")
         return self.either(options)
+
+    def text_until(self, pattern: Until) -> str:
+        return self.text_ending_in(pattern.ends, pattern.body.stops)
 
     def text(self, text: str) -> str:
         return _quote(text)
@@ -174,8 +178,29 @@ class _Lark(_Writer):
 
     def text(self, text: str) -> str:
         # The lexer never backs up, so a long literal would hide another that shares its start.
-        atoms = ATOM.findall(text)
-        return " ".join(_quote(unit) for atom in atoms for unit in (atom if atom.isspace() else [atom]))
+        units: list[str] = []
+        for index, part in enumerate(_TAG.split(text)):
+            for atom in ATOM.findall(part):
+                units += atom if index % 2 or atom.isspace() else [atom]
+        return " ".join(map(_quote, units))
+
+    def text_until(self, pattern: Until) -> str:
+        """Past an end, the parser reads by the character until it is plain whether a tag follows."""
+        ends = {end.lstrip() for end in pattern.ends}
+        first = min(ends, key=len)
+        are_tags = all(_TAG.match(follower) for follower in pattern.followers)
+        if not (first and are_tags and all(end.startswith(first) for end in ends)):
+            return super().text_until(pattern)
+        stops = tuple(sorted(end + follower for end in ends for follower in pattern.followers))
+        if stops not in self._names:
+            name, automaton = self.name(stops), _automaton(stops)
+            names = {state: f"{name}_{index}" if state else name for index, state in enumerate(automaton)}
+            self.define(name, f"{self.text_ending_in([first], [first])} {names[first]}")
+            for state, (moves, special) in list(automaton.items())[1:]:
+                options = [f"{_quote(character)} {names[target]}" for character, target in moves.items()]
+                options += [f"/[^{_escape(special)}]/ {name}", *['""'] * (state in ends)]
+                self.define(names[state], " | ".join(options))
+        return self.name(stops)
 
     def chars(self, pattern: Chars) -> str:
         members = re.sub(r"\\.|/", lambda found: r"\/" if found[0] == "/" else found[0], pattern.members)
@@ -233,27 +258,38 @@ class _Gbnf(_Writer):
         return f"{self._text_without(stops)} {self.either(_quote(end) if end else '' for end in ends)}"
 
     def _text_without(self, stops: Sequence[str]) -> str:
-        """An automaton whose state is the longest start of a stop that the text ends in."""
         key = tuple(stops)
         if not stops:
             return ".*"
         if key in self._names:
             return self.name(key)
-        name = self.name(key)
-        states = sorted({stop[:length] for stop in stops for length in range(len(stop))})
-        names = {state: f"{name}-{index}" if state else name for index, state in enumerate(states)}
-        alphabet = sorted(set("".join(stops)))
-        for state in states:
-            moves, special = [], []
-            for character in alphabet:
-                text = state + character
-                target = next(text[start:] for start in range(len(text) + 1) if text[start:] in names)
-                if target or text.endswith(key):
-                    special.append(_escape(character))
-                if target and not text.endswith(key):
-                    moves.append(f"{_quote(character)} {names[target]}")
-            self.define(names[state], " | ".join([*moves, f"[^{''.join(special)}] {name}", '""']))
+        name, automaton = self.name(key), _automaton(key)
+        names = {state: f"{name}-{index}" if state else name for index, state in enumerate(automaton)}
+        for state, (moves, special) in automaton.items():
+            options = [f"{_quote(character)} {names[target]}" for character, target in moves.items()]
+            self.define(names[state], " | ".join([*options, f"[^{_escape(special)}] {name}", '""']))
         return name
+
+
+def _automaton(stops: tuple[str, ...]) -> dict[str, tuple[dict[str, str], str]]:
+    """For text without `stops`. A state is the longest start of a stop that the text ends in.
+
+    Each has its moves, and the characters that do not lead back to the first, empty state.
+    """
+    states = {stop[:length] for stop in stops for length in range(len(stop))}
+    alphabet = sorted(set("".join(stops)))
+    automaton = {}
+    for state in sorted(states):
+        moves, special = {}, ""
+        for character in alphabet:
+            text = state + character
+            target = next(text[start:] for start in range(len(text) + 1) if text[start:] in states)
+            if target or text.endswith(stops):
+                special += character
+            if target and not text.endswith(stops):
+                moves[character] = target
+        automaton[state] = moves, special
+    return automaton
 
 
 def _count(least: int, most: int | None) -> str:

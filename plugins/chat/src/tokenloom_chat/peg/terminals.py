@@ -95,7 +95,7 @@ class Before(Pattern):
 class Until(Pattern):
     """Any text, reported as the node `tag`, and then the first of `ends` to appear.
 
-    With `followed_by`, an end counts only where one of those characters comes next.
+    With `followed_by`, an end counts only where one of those texts comes next.
     """
 
     def __init__(self, *ends: str, tag: str = "text", followed_by: Iterable[str] = ()) -> None:
