@@ -5,6 +5,7 @@ import re
 import secrets
 import string
 from collections.abc import Mapping
+from itertools import groupby, pairwise
 from typing import Any
 
 from pydantic import BaseModel
@@ -29,24 +30,23 @@ def new_call_id() -> str:
 
 
 def checked_messages(messages: Any) -> list[Message]:
-    """Copies in which `content` is text or parts, and a call has an id and a dict of arguments."""
+    """Copies in which `content` is text or parts, and a call has an id and a dict of arguments.
+
+    Results are in the order of their calls.
+    """
     if not isinstance(messages, list | tuple) or not messages:
         raise tokenloom.OptionError("expected a list of dicts with role and content", option="messages")
     checked: list[Message] = []
-    unanswered: list[Message] = []
     for index, given in enumerate(messages):
         try:
-            message = _message(given)
+            checked.append(_message(given))
         except ValueError as error:
             raise tokenloom.OptionError(str(error), option=f"messages[{index}]") from None
-        if "tool_calls" in message:
-            unanswered = list(message["tool_calls"])
-            for number, call in enumerate(unanswered):
-                call["id"] = call["id"] or f"c{index:04}{number:04}"
-        elif message["role"] == "tool":
-            _link(message, unanswered)
-        checked.append(message)
-    return checked
+        for number, call in enumerate(checked[-1].get("tool_calls", ())):
+            call["id"] = call["id"] or f"c{index:04}{number:04}"
+    calling = [False, *("tool_calls" in message for message in checked)]
+    starts = [at for at in range(len(checked)) if at == 0 or (calling[at + 1] and not calling[at])]
+    return [each for start, end in pairwise([*starts, None]) for each in _in_order(checked[start:end])]
 
 
 def text_of(content: str | list[Message]) -> str:
@@ -118,7 +118,9 @@ def _part(part: Mapping[str, Any]) -> Message:
             return {"type": "audio", "audio": f"data:;base64,{data}"}
         case {"type": "input_audio", "input_audio": {"data": source}} | {"type": "audio", "audio": source}:
             return {"type": "audio", "audio": source}
-        case {"type": "image_url" | "image" | "input_audio" | "audio" as kind}:
+        case {"type": "audio_url", "audio_url": {"url": source}}:
+            return {"type": "audio", "audio": source}
+        case {"type": "image_url" | "image" | "input_audio" | "audio_url" | "audio" as kind}:
             raise ValueError(f"a part of type {kind!r} needs its data under {kind!r}")
     raise ValueError(f"a part of type {part.get('type')!r:.40} is not supported")
 
@@ -141,13 +143,40 @@ def _call(given: Any) -> Message:
     return {"id": str(given.get("id") or ""), "type": "function", "function": function}
 
 
-def _link(result: Message, unanswered: list[Message]) -> None:
-    """Gives a result the name and id of its call, which many templates need."""
-    wanted = result.get("tool_call_id")
-    for call in unanswered:
-        name = call["function"]["name"]
-        if call["id"] == wanted if wanted else result.get("name", name) == name:
-            unanswered[:] = [other for other in unanswered if other is not call]
-            result.setdefault("name", name)
-            result["tool_call_id"] = call["id"]
-            return
+def _in_order(messages: list[Message]) -> list[Message]:
+    """Calls and what follows them. Many templates print no ids, so a result's place must tell its call."""
+    calls = [call for message in messages for call in message.get("tool_calls", ())]
+    results = {at: message for at, message in enumerate(messages) if message["role"] == "tool"}
+    ranks = _link(results, calls)
+    answered = {id(calls[rank]) for rank in ranks.values()}
+    ordered = list(messages)
+    # A result never moves past an answer, which was written without it.
+    for _, run in groupby(range(len(messages)), lambda at: messages[at]["role"] == "assistant"):
+        places = [at for at in run if at in results]
+        for place, at in zip(places, sorted(places, key=lambda at: ranks.get(at, len(calls))), strict=True):
+            ordered[place] = results[at]
+    for message in messages:
+        message.get("tool_calls", []).sort(key=lambda call: id(call) not in answered)
+    return ordered
+
+
+def _link(results: dict[int, Message], calls: list[Message]) -> dict[int, int]:
+    """Gives results the name and id of their calls, which many templates need. Returns the calls' places.
+
+    One that matches no call stands for the first that has no result, if there is any.
+    """
+    unanswered, ranks = dict(enumerate(calls)), {}
+    # Ids claim their calls first, and then names.
+    for at in sorted(
+        results, key=lambda at: (not results[at].get("tool_call_id"), "name" not in results[at])
+    ):
+        result = results[at]
+        wanted = result.get("tool_call_id")
+        for rank, call in unanswered.items():
+            name = call["function"]["name"]
+            if call["id"] == str(wanted) if wanted else result.get("name", name) == name:
+                result.setdefault("name", name)
+                result["tool_call_id"], ranks[at] = call["id"], rank
+                del unanswered[rank]
+                break
+    return ranks | dict(zip([at for at in results if at not in ranks], unanswered, strict=False))
