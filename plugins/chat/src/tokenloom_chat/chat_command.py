@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 import tokenloom
-from tokenloom import Delta, ToolCall
+from tokenloom import Delta, Reply, ToolCall
 from tokenloom.cli import arguments as shared
 
 from .loop import run_tools
@@ -24,6 +24,7 @@ End a line with \\ to go on in the next. Ctrl-C stops an answer."""
 
 
 def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
+    parser.epilog = "With piped input, exits with 1 if a call, or an answer under a grammar, was cut off."
     parser.add_argument("-sys", "--system-prompt", metavar="TEXT", help="a system turn")
     parser.add_argument(
         "--mcp",
@@ -57,7 +58,7 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
         if name not in os.environ:
             raise tokenloom.OptionError(f"the variable {name} is not set", option="--mcp-env")
     env = {name: os.environ[name] for name in arguments.mcp_env}
-    interactive = sys.stdin.isatty()
+    interactive, was_cut = sys.stdin.isatty(), False
     with ExitStack() as stack:
         model = stack.enter_context(shared.model_from(arguments, registry))
         # A bad grammar or option would otherwise fail every message.
@@ -88,14 +89,17 @@ def run(arguments: Namespace, registry: tokenloom.Registry) -> int:
             elif text:
                 content, media = [*media, {"type": "text", "text": text}] if media else text, []
                 try:
-                    history.append(
-                        _answer(model, [*history[-1], {"role": "user", "content": content}], options)
+                    reply, talk = _answer(
+                        model, [*history[-1], {"role": "user", "content": content}], options
                     )
+                    history.append(talk)
+                    is_bound = request.get("grammar") is not None or options.get("tool_choice") == "required"
+                    was_cut |= not reply.complete and (is_bound or reply.unfinished_call is not None)
                 except (tokenloom.Error, KeyboardInterrupt) as error:
                     if not interactive:
                         raise
                     _note(f"\n{str(error) or 'Stopped'}. That message was not kept.")
-    return 0
+    return int(was_cut and not interactive)
 
 
 def _read(prompt: str) -> str | None:
@@ -115,7 +119,7 @@ def _read(prompt: str) -> str | None:
     return "\n".join([*lines, line]).strip()
 
 
-def _answer(model: tokenloom.Model, messages: list[Any], options: dict[str, Any]) -> list[Any]:
+def _answer(model: tokenloom.Model, messages: list[Any], options: dict[str, Any]) -> tuple[Reply, list[Any]]:
     thinking = False
 
     def show(delta: Delta) -> None:
@@ -133,10 +137,12 @@ def _answer(model: tokenloom.Model, messages: list[Any], options: dict[str, Any]
     print(flush=True)
     if reply.finish_reason == "length":
         _note("[cut by the length limit]")
+    elif not reply.complete:
+        _note("[not complete]")
     if reply.tool_calls:
         _note("[the last calls were not run]")
         conversation[-1] = {"role": "assistant", "content": reply.content}
-    return conversation
+    return reply, conversation
 
 
 def _note(text: str) -> None:
