@@ -23,6 +23,7 @@ def create(client, stream, **fields):
         return response.json()
     start, *events, end, stop = client.chunks(response)
     assert response.text.startswith("event: message_start\n") and stop == {"type": "message_stop"}
+    assert all(count <= end["usage"][name] for name, count in start["message"]["usage"].items())
     blocks = []
     for event in events:
         if event["type"] == "content_block_start":
@@ -159,3 +160,13 @@ def test_no_damage_to_a_request_of_either_api_is_a_server_error(connect, scripte
         for name in rng.choices(list(body), k=60):
             sent = body | common | {name: damaged(body[name])}
             assert client.post(path, json=sent).status_code in (200, 400), sent
+
+
+def test_results_are_in_order_and_between_tools_has_no_thoughts(connect, heard, stream):
+    model, prompts = heard("Hello")
+    calls = [{"type": "tool_use", "id": each, "name": "add", "input": {}} for each in "ab"]
+    a, b = ({"type": "tool_result", "tool_use_id": each, "content": each} for each in "ab")
+    turns = [("user", "hi"), ("assistant", calls), ("user", [b, {"type": "text", "text": "So?"}, a])]
+    messages = [{"role": role, "content": content} for role, content in turns]
+    create(connect(model), stream, messages=messages, thinking={"type": "between_tools"})
+    assert prompts[0].endswith("[tool]\na<eos>\n[tool]\nb<eos>\n[user]\nSo?<eos>\n[assistant]\n")

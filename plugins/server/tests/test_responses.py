@@ -2,8 +2,10 @@
 
 import openai
 import pytest
-from openai.types.responses import Response, ResponseStreamEvent
+from openai.types.responses import Response, ResponseItemList, ResponseStreamEvent
 from pydantic import BaseModel, TypeAdapter
+
+from tokenloom_server.responses_input import ResponsesBody
 
 CALL = '<tool_call>\n{"name": "add", "arguments": {"a": 1}}\n</tool_call>'
 ADD = {
@@ -121,6 +123,8 @@ def test_what_cannot_be_run_is_refused_by_name(connect, scripted):
         ({"input": [{"type": "computer_call"}]}, "input[0]", "computer_call"),
         ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input[0]", "input_image"),
         ({"input": [{"type": "item_reference", "id": "msg_x"}]}, "input[0]", "msg_x"),
+        ({"input": [{"role": "user", "content": [{"type": "input_audio"}]}]}, "input[0]", "audio_url"),
+        ({"reasoning": {"mode": "pro"}}, "reasoning.mode", "pro"),
         ({"input": []}, "input", "text"),
         ({"background": True}, "background", "False"),
         ({"conversation": "conv_1"}, "conversation", "unknown"),
@@ -133,3 +137,80 @@ def test_a_stream_that_fails_raises_in_the_sdk(connect, scripted, plugged):
     create = connect(scripted("Hello there", registry=plugged)).openai.responses.create
     with pytest.raises(openai.APIError, match="boom"):
         list(create(model="test", input="hi", stream=True, extra_body={"samplers": "fails:1"}))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("written", "texts"),
+    [(f"Hello thüre{CALL}", "Hello thüre"), (f"<think>\nHm\n</think>\n\nHello\n{CALL}", "Hello")],
+)
+def test_the_logprobs_of_a_text_are_its_own(connect, scripted, stream, written, texts):
+    *_, text, call = respond(connect(scripted(written)), stream, tools=[ADD], top_logprobs=1).output
+    assert call.name == "add" and text.content[0].text == texts
+    assert b"".join(bytes(entry.bytes) for entry in text.content[0].logprobs).decode() == texts
+
+
+def test_results_are_in_order_and_a_failed_one_says_so(connect, heard):
+    model, prompts = heard("Hello")
+    calls = [{"type": "function_call", "call_id": each, "name": "add", "arguments": "{}"} for each in "abc"]
+    results = [
+        {"type": "function_call_output", "call_id": "c", "output": "full", "status": "failed"},
+        {"type": "function_call_output", "call_id": None, "output": "2", "status": "completed"},
+        {"type": "function_call_output", "call_id": "a", "output": "1"},
+    ]
+    respond(connect(model), input=[{"role": "user", "content": "hi"}, *calls, *results])
+    assert "[tool]\n1<eos>\n[tool]\n2<eos>\n[tool]\nError: full<eos>" in prompts[0]
+
+
+def test_fields_that_ask_for_the_usual_are_taken(connect, heard):
+    model, prompts = heard("Hello")
+    client = connect(model)
+    items = [{"id": respond(client).output[0].id, "type": None}, {"role": "user", "content": "So?"}]
+    respond(client, input=items, reasoning={"mode": "standard"}, context_management=[{"type": "compaction"}])
+    assert "[assistant]\nHello<eos>\n[user]\nSo?" in prompts[1]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_prewarming_caches_the_prompt_and_writes_nothing(connect, scripted, stream):
+    client = connect(scripted("Hello"))
+    warm = respond(client, stream, prompt_cache_options={"prewarm": True}, max_output_tokens=9)
+    assert (warm.status, warm.output, warm.usage.output_tokens) == ("completed", [], 0)
+    assert respond(client).usage.input_tokens_details.cached_tokens >= warm.usage.input_tokens - 1
+
+
+def test_input_items_are_listed_in_pages(connect, scripted):
+    client = connect(scripted("Hello"))
+    last = respond(client, input="again", previous_response_id=respond(client).id).id
+    listed = list(client.openai.responses.input_items.list(last, limit=2))
+    assert [item.content[0].text for item in listed] == ["again", "Hello", "hi"]
+    path = f"/v1/responses/{last}/input_items"
+    page = ResponseItemList.model_validate(client.get(path, params={"order": "asc", "limit": 1}).json())
+    assert (page.last_id, page.has_more) == (listed[-1].id, True)
+    assert respond(client, input=[{"id": listed[0].id}]).output_text == "Hello"
+    for name, value in (("after", "msg_x"), ("limit", 0), ("order", "up")):
+        assert client.refusal(client.get(path, params={name: value}))["param"] == name
+
+
+def test_a_stored_response_belongs_to_its_api_key(connect, scripted):
+    client = connect(scripted("Hello"), api_keys=["one", "two"])
+    client.headers["X-Api-Key"] = "one"
+    stored = respond(client)
+    path = f"/v1/responses/{stored.id}"
+    client.headers["X-Api-Key"] = "two"
+    for response in (client.get(path), client.get(f"{path}/input_items"), client.delete(path)):
+        client.refusal(response, 404)
+    for fields in ({"previous_response_id": stored.id}, {"input": [{"id": stored.output[0].id}]}):
+        client.refusal(client.post("/v1/responses", json=fields))
+    assert client.get(path, headers={"Authorization": "Bearer one"}).json()["id"] == stored.id
+
+
+def test_a_sound_comes_as_a_data_url_of_a_file():
+    def content(**part):
+        items = [{"role": "user", "content": [{"type": "input_audio", **part}]}]
+        return ResponsesBody().conversation(items)[0]["content"]
+
+    assert content(audio_url="data:audio/wav;base64,AA==") == [
+        {"type": "audio", "audio": "data:audio/wav;base64,AA=="}
+    ]
+    with pytest.raises(ValueError, match="audio/pcm"):
+        content(audio_url="data:;base64,AA==", format={"type": "audio/pcm", "sample_rate": 8000})

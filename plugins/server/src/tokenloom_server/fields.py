@@ -125,6 +125,12 @@ def content_of(parts: Iterable[Mapping[str, Any]]) -> str | list[Mapping[str, An
     return "\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else parts
 
 
+def labelled(label: str, content: str | list[Mapping[str, Any]]) -> str | list[Mapping[str, Any]]:
+    if isinstance(content, str):
+        return label + content
+    return [{"type": "text", "text": label}, *content] if label else content
+
+
 def as_keywords(given: Fields, registry: tokenloom.Registry, installed: Collection[str]) -> Fields:
     """An `installed` option is never ignored or refused here, whatever its name means elsewhere."""
     fields = dict(given)

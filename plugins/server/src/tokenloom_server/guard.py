@@ -64,7 +64,7 @@ class Guard:
         try:
             headers = Headers(scope=scope)
             self._check_site(scope, headers)
-            self._check_key(scope, headers)
+            scope["state"] = {**scope.get("state", {}), "api_key": self._checked_key(scope, headers)}
             with ExitStack() as cleanup:
                 if (body := await self._uploads.read(headers, receive, cleanup)) is not None:
                     scope["state"] = {**scope.get("state", {}), "body": body, "cleanup": cleanup}
@@ -110,15 +110,17 @@ class Guard:
         except ValueError:
             return False
 
-    def _check_key(self, scope: Scope, headers: Headers) -> None:
+    def _checked_key(self, scope: Scope, headers: Headers) -> str:
+        """Empty where none is needed."""
         keys = self._options.api_keys
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         if not keys or (scope["method"] in ("GET", "HEAD") and _OPEN_PATHS.fullmatch(path)):
-            return
+            return ""
         scheme, _, given = headers.get("authorization", "").partition(" ")
         given = given.strip() if scheme.lower() == "bearer" else headers.get("x-api-key", "")
         if not any(secrets.compare_digest(given.encode("latin-1"), key.encode()) for key in keys):
             raise ApiError(401, "the API key is missing or wrong", "invalid_api_key")
+        return given
 
     async def _run_while_connected(self, scope: Scope, receive: Receive, send: Send) -> None:
         unread: list[Message] = [{"type": "http.request", "body": scope["state"]["body"]}]

@@ -59,6 +59,9 @@ class Job(Generic[Body]):
         """A response that is not streamed."""
         raise NotImplementedError
 
+    async def prepare(self) -> None:
+        """Runs before the choices do."""
+
     def opening(self) -> Iterable[Json]:
         return ()
 
@@ -91,6 +94,7 @@ class Job(Generic[Body]):
 
     async def respond(self) -> Response:
         await self.admitted()
+        await self.prepare()
         seed = tokenloom.kit.GenerateOptions(seed=self.keywords.get("seed")).seed
         seeds = [
             None if seed is None or seed < 0 else (seed + index) % 2**64 for index in range(self.body.choices)

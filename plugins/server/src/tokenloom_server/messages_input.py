@@ -8,7 +8,7 @@ from pydantic import Field
 from tokenloom import OptionError
 
 from .bodies import JobBody
-from .fields import Fields, content_of, each_of, merge, refuse_others
+from .fields import Fields, content_of, each_of, labelled, merge, refuse_others
 from .replies import Json
 
 
@@ -104,8 +104,7 @@ def _others(role: str, blocks: list[Any]) -> list[Json]:
         match block:
             case {"type": "tool_result", "tool_use_id": str(call_id)}:
                 result = content_of(map(_part, _blocks(block.get("content") or "")))
-                if block.get("is_error"):
-                    result = f"Error: {result}" if isinstance(result, str) else [*_blocks("Error: "), *result]
+                result = labelled("Error: " if block.get("is_error") else "", result)
                 results.append({"role": "tool", "tool_call_id": call_id, "content": result})
             case _:
                 parts.append(_part(block))
@@ -149,10 +148,11 @@ def _thinking(given: Json | None) -> Fields:
             return {}
         case {"type": "enabled", "budget_tokens": int(budget)} if budget >= 0:
             return {"enable_thinking": True, "reasoning_budget": budget}
-        case {"type": "adaptive" | "disabled" as kind}:
+        case {"type": "adaptive" | "disabled" | "between_tools" as kind}:
             return {"enable_thinking": kind == "adaptive"}
     raise OptionError(
-        "expected the type adaptive or disabled, or enabled and budget_tokens", option="thinking"
+        "expected the type adaptive, between_tools or disabled, or enabled and budget_tokens",
+        option="thinking",
     )
 
 

@@ -59,11 +59,12 @@ class _MessagesJob(BlockJob[MessagesBody]):
 
     def whole(self, outcomes: list[Any]) -> Json:
         (reply,) = outcomes
-        content = list(map(_content, blocks_of(reply)))
+        content = list(map(_content, blocks_of(reply, self.model.vocab)))
         return self._head() | {"content": content} | self._stop(reply) | _totals(reply)
 
     def opening(self) -> Iterator[Json]:
-        usage = {"input_tokens": self.streams[0].prompt_tokens, "output_tokens": 0}
+        # Counts are cumulative, and how much of the prompt is cached is not known yet.
+        usage = {"input_tokens": 0, "output_tokens": 0}
         yield {"type": "message_start", "message": self._head() | {"usage": usage}}
 
     def opened(self, block: Block) -> Iterator[Json]:
@@ -96,7 +97,9 @@ class _MessagesJob(BlockJob[MessagesBody]):
             reason = "model_context_window_exceeded" if is_full else "max_tokens"
         else:
             word = stopping_word(self.model.vocab, reply.result, self.keywords.get("stop")) or None
-            reason = "stop_sequence" if word else "end_turn"
+            # This is the reason on which clients do not run the last call.
+            unstopped = "max_tokens" if reply.unfinished_call else "end_turn"
+            reason = "stop_sequence" if word else unstopped
         return {"stop_reason": reason, "stop_sequence": word}
 
 

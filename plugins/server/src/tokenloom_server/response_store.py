@@ -10,52 +10,70 @@ from .replies import Json, json_bytes
 
 MAX_STORED_BYTES = 64 * 2**20
 
+_RESPONSE = ""
+Parts = dict[str, bytes]
+"""A response, and then its conversation's items by their ids."""
+
+
+class StoredResponses(LRUCache[tuple[str, str], Parts]):
+    """By API key and id. For use on the event loop only."""
+
+    def __init__(self) -> None:
+        super().__init__(MAX_STORED_BYTES, _size)
+
 
 class ResponseStore:
-    """For use on the event loop only.
+    """What one API key stored.
 
     With each response it keeps the whole conversation, so that none depends on one that may be gone.
     """
 
-    def __init__(self) -> None:
-        self._stored: LRUCache[str, dict[str, bytes]] = LRUCache(MAX_STORED_BYTES, _size)
+    def __init__(self, stored: StoredResponses, api_key: str) -> None:
+        self._stored, self._key = stored, api_key
 
     def add(self, response: Json, earlier: list[Json]) -> bool:
         """False if it is too large to keep."""
-        parts = {"response": response, "items": [*earlier, *response["output"]]}
-        parts |= {item["id"]: item for item in response["output"]}
-        stored = {name: json_bytes(part) for name, part in parts.items()}
-        if fits := _size(stored) <= self._stored.maxsize:
-            self._stored[response["id"]] = stored
+        parts = {_RESPONSE: json_bytes(response)}
+        for index, item in enumerate([*earlier, *response["output"]]):
+            if not isinstance(name := item.get("id"), str) or name in parts:
+                name = f"item_{response['id'].removeprefix('resp_')}_{index}"
+            parts[name] = json_bytes(item | {"id": name})
+        if fits := _size(parts) <= self._stored.maxsize:
+            self._stored[self._key, response["id"]] = parts
         return fits
 
     def response(self, response_id: str) -> Any:
-        return from_json(self._find(response_id, 404, "response_id")["response"])
+        return from_json(self._find(response_id, 404, "response_id")[_RESPONSE])
 
-    def conversation(self, response_id: str) -> Any:
-        return from_json(self._find(response_id, 400, "previous_response_id")["items"])
+    def conversation(self, response_id: str) -> list[Any]:
+        _, *items = map(from_json, self._find(response_id, 400, "previous_response_id").values())
+        return items
+
+    def input_items(self, response_id: str) -> list[Any]:
+        response, *items = map(from_json, self._find(response_id, 404, "response_id").values())
+        return items[: len(items) - len(response["output"])]
 
     def item(self, item_id: str) -> Any:
-        """An output item's id holds that of its response."""
-        stored = self._stored.get("resp_" + item_id.partition("_")[2].partition("_")[0], {})
-        if item_id not in stored:
+        """An id of ours holds that of its response."""
+        parts = self._stored.get((self._key, "resp_" + item_id.partition("_")[2].partition("_")[0]), {})
+        if item_id not in parts:
             raise ValueError(f"no stored response has the item {item_id!r:.80}")
-        return from_json(stored[item_id])
+        return from_json(parts[item_id])
 
     def delete(self, response_id: str) -> None:
         self._find(response_id, 404, "response_id")
-        del self._stored[response_id]
+        del self._stored[self._key, response_id]
 
-    def _find(self, response_id: str, status: int, param: str) -> dict[str, bytes]:
-        if response_id not in self._stored:
+    def _find(self, response_id: str, status: int, param: str) -> Parts:
+        if (self._key, response_id) not in self._stored:
             raise ApiError(
                 status,
                 f"no response {response_id!r:.80} is stored: the server keeps only the latest, in memory",
                 "previous_response_not_found" if status == 400 else "response_not_found",
                 param=param,
             )
-        return self._stored[response_id]
+        return self._stored[self._key, response_id]
 
 
-def _size(stored: dict[str, bytes]) -> int:
-    return sum(map(len, stored.values()))
+def _size(parts: Parts) -> int:
+    return sum(map(len, parts.values()))

@@ -5,20 +5,24 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from tokenloom import OptionError
+from tokenloom import OptionError, Options
 
 from .bodies import Alternatives, JobBody
-from .fields import Fields, content_of, each_of, merge, refuse_others
+from .fields import Fields, content_of, each_of, labelled, merge, refuse_others
 from .replies import Json
 from .response_store import ResponseStore
 
 _LOGPROBS = "message.output_text.logprobs"
+_LABELS = {"failed": "Error: ", "incomplete": "Incomplete: "}
 _TEXTS = ("input_text", "output_text", "reasoning_text", "summary_text", "text")
 
 
 class ResponsesBody(JobBody):
-    # These steer OpenAI's own tools, routing and caches.
-    harmless = ("access_programs", "client_metadata", "max_tool_calls", "storage_routing", "stream_options")
+    # These steer OpenAI's own tools, routing and caches, or would only shorten the prompt.
+    harmless = (
+        "access_programs", "client_metadata", "context_management", "max_tool_calls", "storage_routing",
+        "stream_options",
+    )  # fmt: skip
     input: str | list[Any] = Field([])
     instructions: str | None = None
     previous_response_id: str | None = None
@@ -28,6 +32,7 @@ class ResponsesBody(JobBody):
     top_logprobs: Alternatives | None = None
     max_output_tokens: int | None = Field(None, ge=0)
     metadata: dict[str, Any] = Field({})
+    prompt_cache_options: dict[str, Any] = Field({})
     reasoning: dict[str, Any] = Field({})
     text: dict[str, Any] = Field({})
     tools: tuple[Any, ...] = ()
@@ -38,6 +43,11 @@ class ResponsesBody(JobBody):
     def alternatives(self) -> int | None:
         return self.top_logprobs or (0 if _LOGPROBS in self.include else None)
 
+    @property
+    def prewarms(self) -> bool:
+        """Whether it asks only for its prompt to be cached."""
+        return bool(self.prompt_cache_options.get("prewarm"))
+
     def items(self, store: ResponseStore) -> list[Json]:
         """The conversation's items, those of earlier responses too."""
         referred: set[str] = set()
@@ -45,6 +55,7 @@ class ResponsesBody(JobBody):
         def resolved(item: Any) -> Any:
             if not isinstance(item, dict):
                 raise ValueError("expected an object")
+            item = {name: value for name, value in item.items() if value is not None}
             if item.get("type") == "item_reference" or item.keys() == {"id"}:
                 # Or a small request could stand for any amount of text.
                 if (item_id := str(item.get("id"))) in referred:
@@ -69,7 +80,9 @@ class ResponsesBody(JobBody):
 
     def add_options(self, fields: Fields) -> None:
         refuse_others("text", self.text, "format", "verbosity")
-        refuse_others("reasoning", self.reasoning, "effort", "summary", "generate_summary", "context")
+        refuse_others("reasoning", self.reasoning, "effort", "summary", "generate_summary", "context", "mode")
+        if (mode := self.reasoning.get("mode")) not in (None, "standard"):
+            raise OptionError(f"only standard is supported (got {mode!r:.40})", option="reasoning.mode")
         kind = self.tool_choice.get("type") if isinstance(self.tool_choice, dict) else "function"
         if kind not in ("function", "allowed_tools"):
             raise OptionError(f"the tool type {kind!r:.60} is not supported", option="tool_choice")
@@ -83,6 +96,27 @@ class ResponsesBody(JobBody):
             tools=each_of("tools", self.tools, _tool) or None,
             tool_choice=self.tool_choice,
         )
+        if self.prewarms:
+            fields["max_tokens"] = 0
+
+
+class ItemPage(Options):
+    after: str | None = None
+    limit: int = Field(20, ge=1, le=100)
+    order: Literal["asc", "desc"] = "desc"
+
+
+def as_listed(item: Json) -> Json:
+    """With what a request may leave out, and a listed item always has."""
+    item = {"type": "message", "status": "completed", **item}
+    if item["type"] == "message" and isinstance(text := item["content"], str):
+        part = (
+            {"type": "output_text", "annotations": []}
+            if item["role"] == "assistant"
+            else {"type": "input_text"}
+        )
+        item["content"] = [{**part, "text": text}]
+    return item
 
 
 def _tool(given: Any) -> Json:
@@ -101,8 +135,10 @@ def _as_message(item: Json) -> Json:
         case {"type": "function_call", "call_id": str(call_id), "name": str(name), "arguments": str(text)}:
             call = {"id": call_id, "function": {"name": name, "arguments": text}}
             return {"role": "assistant", "tool_calls": [call]}
-        case {"type": "function_call_output", "call_id": str(call_id), "output": output}:
-            return {"role": "tool", "tool_call_id": call_id, "content": _content(output)}
+        case {"type": "function_call_output", "output": output}:
+            label = _LABELS.get(str(item.get("status")), "")
+            link = {"tool_call_id": item.get("call_id"), "name": item.get("name")}
+            return {"role": "tool", **link, "content": labelled(label, _content(output))}
         case {"type": "reasoning"}:
             thoughts = _content(item.get("content") or item.get("summary") or "")
             if not thoughts and item.get("encrypted_content"):
@@ -146,8 +182,14 @@ def _part(part: Any) -> Json:
             return {"type": "image", "image": url}
         case {"type": "input_image"}:
             raise ValueError("a part of type 'input_image' needs a data URL as its image_url")
+        case {"type": "input_audio", "input_audio": dict(sound)}:
+            return {"type": "input_audio", "input_audio": sound}
+        case {"type": "input_audio", "format": {"type": "audio/pcm"}}:
+            raise ValueError("the format audio/pcm is not supported: send the sound as a WAV file")
+        case {"type": "input_audio", "audio_url": str(url)}:
+            return {"type": "audio", "audio": url}
         case {"type": "input_audio"}:
-            return {"type": "input_audio", "input_audio": part.get("input_audio")}
+            raise ValueError("a part of type 'input_audio' needs a data URL as its audio_url")
         case {"type": str(kind)} if not kind.endswith("text"):
             raise ValueError(f"a part of type {kind!r:.40} is not supported")
     raise ValueError(f"expected a part with a type and its text (got {part!r:.80})")

@@ -14,8 +14,8 @@ from .blocks import Block, BlockJob, blocks_of
 from .errors import ApiError
 from .fields import Fields
 from .replies import Json, json_response, timings, token_logprobs, verdict
-from .responses_input import ResponsesBody
-from .service import service_of
+from .responses_input import ItemPage, ResponsesBody, as_listed
+from .service import responses_of
 
 router = APIRouter()
 
@@ -40,12 +40,33 @@ async def count_tokens(request: Request) -> Response:
 async def retrieve_response(request: Request, response_id: str) -> Response:
     if request.query_params.get("stream") == "true":
         raise tokenloom.OptionError("a stored response cannot be streamed again", option="stream")
-    return json_response(service_of(request).responses.response(response_id))
+    return json_response(responses_of(request).response(response_id))
+
+
+@router.get("/v1/responses/{response_id}/input_items")
+async def list_input_items(request: Request, response_id: str) -> Response:
+    page = ItemPage(**ItemPage.take_from(dict(request.query_params)))
+    items = responses_of(request).input_items(response_id)[:: 1 if page.order == "asc" else -1]
+    ids = [None, *(item["id"] for item in items)]
+    if page.after not in ids:
+        raise tokenloom.OptionError(f"this response has no input item {page.after!r:.80}", option="after")
+    rest = items[ids.index(page.after) :]
+    data = list(map(as_listed, rest[: page.limit]))
+    first, last = (data[0]["id"], data[-1]["id"]) if data else (None, None)
+    return json_response(
+        {
+            "object": "list",
+            "data": data,
+            "first_id": first,
+            "last_id": last,
+            "has_more": len(rest) > page.limit,
+        }
+    )
 
 
 @router.delete("/v1/responses/{response_id}")
 async def delete_response(request: Request, response_id: str) -> Response:
-    service_of(request).responses.delete(response_id)
+    responses_of(request).delete(response_id)
     return json_response({"id": response_id, "object": "response", "deleted": True})
 
 
@@ -54,13 +75,13 @@ class _ResponsesJob(BlockJob[ResponsesBody]):
 
     def read(self, fields: Fields) -> Sequence[Any]:
         self.body.add_options(fields)
-        self._items = self.body.items(self.service.responses)
+        self._items = self.body.items(responses_of(self._request))
         self._output: list[Json] = []
         self._numbers = count()
         return [self.body.conversation(self._items)]
 
     def whole(self, outcomes: list[Any]) -> Json:
-        self._output = list(map(self._item, blocks_of(*outcomes)))
+        self._output = list(map(self._item, blocks_of(outcomes[0], self.model.vocab)))
         return self._finished(*outcomes)
 
     def opening(self) -> list[Json]:
@@ -146,9 +167,10 @@ class _ResponsesJob(BlockJob[ResponsesBody]):
         }
 
     def _finished(self, reply: Reply) -> Json:
-        stats, is_cut = reply.stats, reply.finish_reason == "length"
-        response = self._response("incomplete" if is_cut else "completed") | {
-            "completed_at": None if is_cut else int(time.time()),
+        stats, is_cut = reply.stats, reply.finish_reason == "length" and not self.body.prewarms
+        is_whole = not is_cut and reply.unfinished_call is None
+        response = self._response("completed" if is_whole else "incomplete") | {
+            "completed_at": int(time.time()) if is_whole else None,
             "incomplete_details": {"reason": "max_output_tokens"} if is_cut else None,
             "usage": {
                 "input_tokens": stats.prompt_tokens,
@@ -160,5 +182,5 @@ class _ResponsesJob(BlockJob[ResponsesBody]):
             **verdict(reply),
             "timings": timings(stats),
         }
-        response["store"] = self.body.store and self.service.responses.add(response, self._items)
+        response["store"] = self.body.store and responses_of(self._request).add(response, self._items)
         return response

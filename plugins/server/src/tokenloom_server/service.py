@@ -10,7 +10,7 @@ import tokenloom
 from .catalog import Catalog
 from .metrics import Metrics
 from .models import Models
-from .response_store import ResponseStore
+from .response_store import ResponseStore, StoredResponses
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Service:
     models: Models
     catalog: Catalog
     metrics: Metrics
-    responses: ResponseStore = field(default_factory=ResponseStore)
+    responses: StoredResponses = field(default_factory=StoredResponses)
     streams: dict[str, list[Any]] = field(default_factory=dict)
     """The open ones, by the id of their job."""
 
@@ -26,6 +26,10 @@ class Service:
 def service_of(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
+
+
+def responses_of(request: Request) -> ResponseStore:
+    return ResponseStore(service_of(request).responses, request.state.api_key)
 
 
 async def model_for(request: Request, name: str | None = None, sequences: int = 1) -> tokenloom.Model:
