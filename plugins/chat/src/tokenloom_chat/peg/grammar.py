@@ -194,12 +194,17 @@ class _Lark(_Writer):
         stops = tuple(sorted(end + follower for end in ends for follower in pattern.followers))
         if stops not in self._names:
             name, automaton = self.name(stops), _automaton(stops)
-            names = {state: f"{name}_{index}" if state else name for index, state in enumerate(automaton)}
-            self.define(name, f"{self.text_ending_in([first], [first])} {names[first]}")
+            names = {state: f"{name}_{index}" for index, state in enumerate(automaton)}
+            # A rule is the text that leads to its state: recursion on the right would take quadratic time.
+            ways: dict[str, list[str]] = {state: [] for state in automaton} | {"": ['""']}
+            ways[first].append(f"{names['']} {self.text_ending_in([first], [first])}")
             for state, (moves, special) in list(automaton.items())[1:]:
-                options = [f"{_quote(character)} {names[target]}" for character, target in moves.items()]
-                options += [f"/[^{_escape(special)}]/ {name}", *['""'] * (state in ends)]
+                ways[""].append(f"{names[state]} /[^{_escape(special)}]/")
+                for character, target in moves.items():
+                    ways[target].append(f"{names[state]} {_quote(character)}")
+            for state, options in ways.items():
                 self.define(names[state], " | ".join(options))
+            self.define(name, " | ".join(names[end] for end in sorted(ends)))
         return self.name(stops)
 
     def chars(self, pattern: Chars) -> str:
