@@ -1,6 +1,9 @@
 """What the tests do to the page."""
 
+import io
+
 import pytest
+from PIL import Image
 
 import tokenloom
 
@@ -8,6 +11,7 @@ playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 
 PHONE = {"viewport": {"width": 390, "height": 760}, "has_touch": True}
+PLAIN_TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}[assistant]\n\n"
 AWKWARD = "<img src=x onerror=alert(1)> it's \"$HOME\" `id` \\n ''' é🙂"
 
 
@@ -36,6 +40,16 @@ def send(page, text):
     return answered(page, lambda: page.click("#send"))
 
 
+def png():
+    Image.new("RGB", (20, 20), "red").save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def attach(page, name="a.png", data=None, kind="image/png"):
+    page.set_input_files("#attachment-files", {"name": name, "mimeType": kind, "buffer": data or png()})
+    expect(button(page, f"Remove {name}")).to_be_visible()
+
+
 def set_grammar(page, language, text):
     page.select_option("#grammar-kind", label=language)
     page.fill("#grammar", text)
@@ -52,6 +66,7 @@ def ready(page):
 
 def new_chat(page):
     page.click("#new-chat")
+    expect(page.locator("#prompt")).to_be_focused()
     expect(page.locator("#welcome")).to_be_visible()
     ready(page)
 

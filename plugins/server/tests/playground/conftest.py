@@ -13,7 +13,8 @@ OFFLINE = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 STORE = """async (stored) => {
-    for (const [key, value] of Object.entries(stored.localStorage)) localStorage.setItem(key, value);
+    Object.assign(localStorage, stored.localStorage);
+    Object.assign(sessionStorage, stored.sessionStorage);
     const request = indexedDB.open("tokenloom", 1);
     request.onupgradeneeded = () => {
         for (const [name, keyPath] of [["chats", "id"], ["messages", ["chat", "id"]]]) {

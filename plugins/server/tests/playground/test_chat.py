@@ -8,17 +8,17 @@ import shutil
 import subprocess
 import sys
 import threading
-from importlib.metadata import entry_points
 from pathlib import Path
 
 import numpy as np
 
 import tokenloom
 import tokenloom_server
-from tokenloom.testing import scripted_model
+from tokenloom.testing import scripted_model, toy_vocab
 
 from .actions import (
     AWKWARD,
+    PLAIN_TEMPLATE,
     answered,
     button,
     expect,
@@ -108,19 +108,6 @@ def test_text_stays_text_and_reasoning_stands_apart(visit, scripted):
     assert page.locator("b").count() == 0
 
 
-def test_reasoning_stands_apart_without_the_reasoning_plugin(visit, scripted):
-    registry = tokenloom.Registry()
-    for entry in entry_points(group="tokenloom"):
-        if entry.dist.name != "tokenloom-reasoning-budget":
-            registry.register(entry.load(), entry.name)
-    assert "reasoning_budget" not in registry.claims("samplers")
-    parts = ["<think>\nthe world is é 🙂\n</think>\n\n", "Hello there\n\n the world"]
-    for pause in (0, 0.02):
-        page = visit(scripted("".join(parts), pause=pause, registry=registry))
-        send(page, "Hi")
-        assert page.locator(".reply .text").all_text_contents() == parts
-
-
 def test_edits_and_regenerations_branch_and_all_survives_a_reload(visit, echo, scripted):
     page = visit({"echo": echo, "other": scripted("Hello there")})
     page.locator("#system-section summary").click()
@@ -208,7 +195,7 @@ def test_failures_name_their_cause_and_can_be_retried(visit, scripted):
 
     page.route("**/chat/completions", lambda route: route.abort(), times=1)
     answered(page, button(page, "Try again").click)
-    expect(page.locator(".failure")).to_contain_text("The server cannot be reached")
+    expect(page.locator("#refusal")).to_contain_text("The server cannot be reached")
 
     page.route("**/chat/completions", lambda route: route.fulfill(body="data: {}\n\n"), times=1)
     answered(page, button(page, "Try again").click)
@@ -278,11 +265,11 @@ def test_code_for_the_last_reply_gives_that_reply_again(visit, server_vocab):
     page = visit(scripted_model(server_vocab, lambda tokens: logits), defaults={"max_tokens": 12})
     unfold(page)
     page.fill("#system", "Be brief.")
-    for seed in ("", "12345678901234567891"):
+    for seed, is_random in [("", True), ("4294967295", True), ("12345678901234567891", False)]:
         field(page, "seed").fill(seed)
         field(page, "top_k k").fill("20")
         sent = send(page, "Hi")
-        assert sent["seed"] == int(seed or sent["seed"])
+        assert (str(sent["seed"]) != seed) == is_random
         field(page, "top_k k").fill("1")
         page.fill("#system", "Changed.")
         reload(page)
@@ -295,15 +282,7 @@ def test_code_for_the_last_reply_gives_that_reply_again(visit, server_vocab):
         page.keyboard.press("Escape")
 
 
-def test_a_message_that_is_too_long_does_not_spoil_the_next(visit, scripted):
-    page = visit(scripted("Hello", n_ctx=256))
-    send(page, "x" * 300)
-    expect(page.locator(".failure")).to_contain_text(re.compile("too long.*left out.*new chat", re.DOTALL))
-    assert send(page, "Hi")["messages"] == [{"role": "user", "content": "Hi"}]
-    expect(page.locator(".answer").last).to_have_text("Hello")
-
-
-def test_an_open_edit_outlives_the_token_switch_and_a_change_of_version(visit, echo):
+def test_an_open_edit_outlives_the_token_switch_a_change_of_version_and_a_reload(visit, echo):
     page = visit(echo)
     send(page, "one")
     answered(page, button(page, "Regenerate").click)
@@ -315,9 +294,64 @@ def test_an_open_edit_outlives_the_token_switch_and_a_change_of_version(visit, e
     expect(field(page, "Edited message")).to_have_count(0)
     button(page, "Next version").click()
     expect(field(page, "Edited message")).to_have_value("half done")
+    reload(page)
+    expect(field(page, "Edited message")).to_have_value("half done")
     button(page, "Cancel").click()
     page.check("#show-tokens")
     expect(field(page, "Edited message")).to_have_count(0)
+
+
+def test_keys_that_belong_to_an_input_method_cancel_and_send_nothing(visit, scripted):
+    released = threading.Event()
+    page = visit(scripted(lambda said: released.wait(60) and "Hello"))
+    page.fill("#prompt", "Hi")
+    page.click("#send")
+    button(page.locator(".user"), "Edit").click()
+    field(page, "Edited message").fill("にほん")
+    for area in (field(page, "Edited message"), page.locator("#prompt")):
+        for key in ("Escape", "Enter"):
+            for sign in ({"isComposing": True}, {"keyCode": 229}):
+                area.dispatch_event("keydown", {"key": key, **sign})
+    released.set()
+    expect(shown(page)).to_have_text(["Hi", "Hello"])
+    expect(field(page, "Edited message")).to_have_value("にほん")
+    field(page, "Edited message").press("Escape")
+    expect(field(page, "Edited message")).to_have_count(0)
+
+
+def test_what_a_ban_cut_is_not_laid_to_a_grammar(visit, scripted):
+    texts = "Hello there", "Hello world"
+    page = visit(scripted(*texts, vocab=toy_vocab(), template=PLAIN_TEMPLATE))
+    unfold(page)
+    field(page, "ban_phrases").fill("there")
+    for grammar, name in [("", "ban_phrases"), ("root ::= [a-zH ]+", "grammar or ban_phrases")]:
+        set_grammar(page, "GBNF", grammar)
+        send(page, "Hi")
+        fates = set()
+        for token in last_reply(page).locator(".sampled").all():
+            token.click()
+            fates |= set(page.locator(".alternatives tbody tr:first-child .gone").all_text_contents())
+        assert fates == {f"cut by {name}"}
+
+
+def test_the_speed_leaves_out_the_tokens_of_the_prompts_pass(visit, scripted):
+    opening = "a long opening " * 10
+    # A model that may think has a choice at its first token.
+    model = scripted(f"{opening}xyz", vocab=toy_vocab(), template=PLAIN_TEMPLATE)
+    page = visit(model, defaults={"drafter": "none"})
+    set_grammar(page, "GBNF", f'root ::= "{opening}" [x-z]')
+    send(page, "Hi")
+    expect(page.locator(".figures")).to_contain_text("forced")
+    expect(page.locator(".figures")).not_to_contain_text("tokens/s")
+
+    def take_two_seconds(route):
+        body = re.sub(r'"decode_seconds":[^,]+', '"decode_seconds":2', route.fetch().text())
+        route.fulfill(body=body)
+
+    page.route("**/chat/completions", take_two_seconds)
+    set_grammar(page, "GBNF", f'root ::= "{opening}" [x-z]{{3}}')
+    send(page, "Hi")
+    expect(last_reply(page).get_by_text("tokens/s")).to_have_text("1.0 tokens/s")
 
 
 def test_a_double_click_on_send_sends_once_and_stops_nothing(visit, scripted):

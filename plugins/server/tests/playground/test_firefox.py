@@ -92,3 +92,12 @@ def test_chatting_branching_inspecting_and_reloading(firefox, serve, scripted, u
     find("#code-dialog [data-closes]").click()
     find(".user [aria-label='Previous version']").click()
     shows(".answer", "You said one")
+
+    first, url = firefox.current_window_handle, firefox.get_url()
+    find("#prompt").send_keys("moved")
+    firefox.switch_to_window(firefox.open(type="tab")["handle"])
+    firefox.navigate(url)
+    find("#elsewhere:not([hidden]) button").click()
+    until(lambda: find("#elsewhere[hidden] ~ form #prompt").get_property("value") == "moved")
+    firefox.switch_to_window(first)
+    find("#elsewhere:not([hidden])")

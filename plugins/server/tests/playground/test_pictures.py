@@ -1,11 +1,11 @@
-import io
+import base64
 
-from PIL import Image
+import pytest
 from tiny_models import AROUND_PICTURES, write_tiny_model, write_tiny_projector
 
 import tokenloom
 
-from .actions import answered, button, expect, reload
+from .actions import answered, attach, button, expect, field, png, ready, reload, send, shown
 
 TEMPLATE = "{% for m in messages %}{{ m.role }}:{{ m.content }}\n{% endfor %}assistant:"
 BRING = """([kind, bytes]) => {
@@ -18,19 +18,20 @@ BRING = """([kind, bytes]) => {
 }"""
 
 
-def test_pictures_are_chosen_pasted_and_dropped_and_stay_with_the_chat(visit, tmp_path):
+@pytest.fixture
+def seeing(tmp_path):
     path = write_tiny_model(
         tmp_path / "model", "llama", {"tokenizer.chat_template": TEMPLATE}, AROUND_PICTURES
     )
     projector = write_tiny_projector(tmp_path / "projector", "idefics3")
-    model = tokenloom.load(path, mmproj=projector, n_threads=1, n_ctx=2048)
-    page = visit(model, defaults={"max_tokens": 3})
-    Image.new("RGB", (20, 20), "red").save(file := io.BytesIO(), "PNG")
-    page.set_input_files(
-        "#picture-files", {"name": "a.png", "mimeType": "image/png", "buffer": file.getvalue()}
-    )
+    return tokenloom.load(path, mmproj=projector, n_threads=1, n_ctx=2048)
+
+
+def test_pictures_are_chosen_pasted_and_dropped_and_stay_with_the_chat(visit, seeing):
+    page = visit(seeing, defaults={"max_tokens": 3})
+    attach(page)
     for kind in ("paste", "drop"):
-        page.evaluate(BRING, [kind, list(file.getvalue())])
+        page.evaluate(BRING, [kind, list(png())])
     expect(page.locator("#attached img")).to_have_count(3)
     button(page, "Remove paste.png").click()
     with page.expect_request("**/chat/completions") as sent:
@@ -45,3 +46,32 @@ def test_pictures_are_chosen_pasted_and_dropped_and_stay_with_the_chat(visit, tm
         page.locator(".message.user img").last.evaluate("async (img) => (await img.decode(), img.width)")
         == 20
     )
+
+
+def test_a_chat_with_pictures_goes_on_with_a_model_that_cannot_see(visit, seeing, echo):
+    page = visit({"seeing": seeing, "blind": echo}, defaults={"max_tokens": 3})
+    attach(page)
+    send(page, "look")
+    page.select_option("#model", "blind")
+    ready(page)
+    send(page, "hi")
+    body = answered(page, button(page, "Send without the earlier pictures").click)
+    assert (body["messages"][0]["content"], body["messages"][-1]["content"]) == ("look", "hi")
+    expect(page.locator("#prompt")).to_have_value("")
+
+    reload(page)
+    send(page, "more")
+    expect(shown(page)).to_have_count(6)
+    page.select_option("#model", "seeing")
+    ready(page)
+    field(page, "Include in requests").check()
+    assert send(page, "again")["messages"][0]["content"][0]["type"] == "image_url"
+    expect(shown(page)).to_have_count(8)
+
+
+def test_a_large_photo_that_the_browser_cannot_read_is_left_to_the_server(visit, echo):
+    page, data = visit(echo), bytes(4 * 2**20)
+    attach(page, "IMG_1.HEIC", data, "application/octet-stream")
+    expect(page.locator("#attached")).to_have_text("IMG_1.HEIC")
+    url = send(page, "look")["messages"][0]["content"][0]["image_url"]["url"]
+    assert base64.b64decode(url.partition(",")[2]) == data

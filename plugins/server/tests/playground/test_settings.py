@@ -11,6 +11,7 @@ from tokenloom.testing import toy_vocab
 
 from .actions import (
     PHONE,
+    PLAIN_TEMPLATE,
     answered,
     button,
     expect,
@@ -24,8 +25,6 @@ from .actions import (
     unfold,
     with_plugin,
 )
-
-PLAIN_TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}[assistant]\n\n"
 
 
 def test_a_grammar_mistake_is_shown_in_its_place(visit, echo):
@@ -299,6 +298,8 @@ def test_stops_and_triggers_are_sent_as_typed(visit, scripted):
         field(page, "stop").fill(stop)
         send(page, "Hi")
         assert page.locator(".answer").last.text_content() == reply
+    field(page, "stop").fill("\n".join([r"\n", r"\nUser:\t", r'"\\n"', r"\d\\n"]))
+    assert send(page, "Hi")["stop"] == ["\n", "\nUser:\t", r"\n", r"\d\\n"]
     field(page, "stop").fill("[]")
     assert send(page, "Hi")["stop"] == []
     set_grammar(page, "GBNF", 'root ::= "there!"')
@@ -326,6 +327,40 @@ def test_bad_options_are_refused_in_place_before_anything_is_sent(visit, echo):
         field(page, name).fill("")
     expect(shown(page)).to_have_count(0)
     expect(page.locator("#prompt")).to_have_value("Hi")
+
+
+def test_a_refusal_that_names_no_field_marks_the_one_that_causes_it(visit, scripted):
+    page = visit(scripted("Hello", n_ctx=256))
+    marked = page.locator("#settings [aria-invalid=true]")
+    unfold(page)
+    field(page, "max_tokens").fill("9")
+    field(page, "seed").fill("3")
+
+    def is_marked_until(label, undo):
+        expect(marked).to_have_accessible_name(label)
+        page.click("#objection")
+        expect(marked).to_be_focused()
+        expect(page.locator("#notice")).to_be_visible()
+        undo()
+        expect(page.locator("#notice")).to_be_hidden()
+        expect(marked).to_have_count(0)
+
+    for name, text in [("grammar_root", "top"), ("grammar_triggers", "go"), ("System prompt", "x" * 300)]:
+        field(page, name).fill(text)
+        is_marked_until(name, field(page, name).clear)
+    page.select_option("#drafter", "mtp")
+    is_marked_until("Drafter", lambda: page.select_option("#drafter", "none"))
+    page.select_option("#new-stage", "mirostat")
+    page.click("#add-stage")
+    button(page, "Move mirostat up").click()
+    is_marked_until("mirostat", button(page, "Remove mirostat").click)
+
+    set_grammar(page, "GBNF", 'top ::= "yes"')
+    field(page, "grammar_root").fill("top")
+    field(page, "close_json").select_option("true")
+    is_marked_until("close_json", lambda: field(page, "close_json").select_option(""))
+    page.click("#reset-options")
+    is_marked_until("Grammar text", button(page, "Switch the grammar off").click)
 
 
 def test_a_drafter_keeps_its_options_and_a_double_click_removes_one_stage(visit, echo):

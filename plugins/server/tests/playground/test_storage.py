@@ -1,75 +1,201 @@
-"""What the browser keeps: with two tabs open, and from the first release."""
+"""What the browser keeps: drafts, a chat that is open in two tabs, and what earlier releases stored."""
 
 import json
+import threading
 from pathlib import Path
 
 import pytest
 
-from .actions import answered, button, expect, field, open_chat, reload, send, set_grammar, shown, unfold
+from .actions import (
+    answered,
+    attach,
+    button,
+    expect,
+    field,
+    new_chat,
+    open_chat,
+    ready,
+    reload,
+    send,
+    set_grammar,
+    shown,
+    unfold,
+)
 
-FIRST_RELEASE = json.loads(
-    Path(__file__).with_name("stored_by_first_release.json").read_text(encoding="utf-8")
+FIRST_RELEASE, SETTINGS_BY_CHAT = (
+    json.loads(Path(__file__).with_name(f"stored_{name}.json").read_text(encoding="utf-8"))
+    for name in ("by_first_release", "with_settings_by_chat")
 )
 
 
+@pytest.fixture
+def watch(tab):
+    """Opens a second tab on the chat that a page has."""
+
+    def open_second(page):
+        other = tab(page.url, ready=False)
+        expect(other.locator("#elsewhere")).to_be_visible()
+        return other
+
+    return open_second
+
+
+def take(page):
+    button(page, "Continue here").click()
+    expect(page.locator("#prompt")).to_be_focused()
+    ready(page)
+
+
+def delete(page, title):
+    page.click("#show-chats")
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, f"Delete {title}").click()
+
+
 @pytest.mark.parametrize("is_sent", [False, True])
-def test_typing_in_one_tab_leaves_the_work_of_another(visit, tab, echo, until, is_sent):
+def test_a_chat_moves_between_tabs_with_all_that_was_typed(visit, watch, echo, is_sent):
     one = visit(echo)
     if is_sent:
         send(one, "first")
-    other = tab(one.url)
     unfold(one)
     set_grammar(one, "GBNF", 'root ::= "mine"')
-    one.fill("#system", "Be brief.")
-    field(one, "max_tokens").fill("9")
+    field(one, "seed").fill("3")
     one.fill("#prompt", "a draft")
-    # Each tab's process hears of the other's writes a moment later.
-    until(lambda: "a draft" in other.evaluate("JSON.stringify(localStorage)"))
-    other.fill("#prompt", "x")
-    unfold(other)
-    field(other, "seed").fill("3")
+    attach(one)
 
-    work = {"Grammar text": 'root ::= "mine"', "System prompt": "Be brief.", "max_tokens": "9"}
-    until(lambda: "seed" in one.evaluate("JSON.stringify(localStorage)"))
+    def has(page, draft, seed):
+        for selector, value in {"#prompt": draft, "#grammar": 'root ::= "mine"'}.items():
+            expect(page.locator(selector)).to_have_value(value)
+        expect(field(page, "seed")).to_have_value(seed)
+        expect(page.locator("#attached img")).to_be_visible()
+
+    other = watch(one)
+    expect(other.locator("#prompt")).to_be_hidden()
+    expect(other.locator("#settings")).to_have_attribute("inert", "")
+    expect(button(other, "Edit")).to_have_count(0)
     reload(one)
-    for page, own in [(one, {"Message": "a draft"}), (tab(one.url), {"seed": "3"})]:
-        for label, value in (work | own).items():
-            expect(page.get_by_role("textbox", name=label, exact=True)).to_have_value(value)
+    has(one, "a draft", "3")
+
+    take(other)
+    has(other, "a draft", "3")
+    expect(one.locator("#prompt")).to_be_hidden()
+    other.fill("#prompt", "a draft, longer")
+    unfold(other)
+    field(other, "seed").fill("4")
+    one.reload()
+    expect(one.locator("#elsewhere")).to_be_visible()
+    other.close()
+    one.evaluate("dispatchEvent(new Event('focus'))")
+    has(one, "a draft, longer", "4")
 
 
-def test_a_chat_that_one_tab_deletes_is_kept_if_another_goes_on(visit, tab, echo):
-    one = visit(echo)
-    field(one, "top_k k").fill("7")
-    send(one, "a")
-    other = tab(one.url)
-    one.click("#show-chats")
-    one.once("dialog", lambda dialog: dialog.accept())
-    button(one, "Delete a").click()
-    expect(one.locator("#chats")).to_have_text("None yet.")
+def test_a_second_tab_follows_a_reply_and_its_message_comes_after_it(visit, watch, scripted):
+    released = threading.Event()
+    one = visit(
+        scripted(lambda said: released.wait(60) and ("Hello there " * 99 if said == "b" else "Hello"))
+    )
+    one.fill("#prompt", "a")
+    one.click("#send")
+    expect(shown(one)).to_have_count(2)
+    other = watch(one)
+    expect(other.locator(".assistant")).to_have_attribute("aria-busy", "true")
+    released.set()
+    expect(shown(other)).to_have_text(["a", "Hello"])
 
-    send(other, "b")
-    expect(other.locator("#notice")).to_contain_text("Another tab deleted this chat")
+    released.clear()
+    one.fill("#prompt", "b")
+    one.click("#send")
+    expect(shown(other)).to_have_count(4)
+    take(other)
+    released.set()
+    expect(other.locator(".outcome .caution")).to_have_text("Stopped.")
     send(other, "c")
-    reload(other)
-    expect(shown(other)).to_have_text([text for said in "abc" for text in (said, f"You said {said}")])
-    expect(field(other, "top_k k")).to_have_value("7")
+    one.reload()
+    for page in (one, other):
+        expect(shown(page)).to_have_text(["a", "Hello", "b", "", "c", "Hello"])
+        expect(page.locator(".version")).to_have_count(0)
 
 
-def test_trying_again_in_one_tab_leaves_the_later_turns_of_another(visit, tab, echo):
+def test_a_chat_that_another_tab_has_cannot_be_deleted(visit, watch, echo):
     one = visit(echo)
-    one.route("**/chat/completions", lambda route: route.abort(), times=1)
     send(one, "a")
-    other = tab(one.url)
-    send(one, "b")
-    answered(other, button(other, "Try again").click)
-    expect(shown(other)).to_have_text(["a", "You said a"])
-    expect(one.locator(".version")).to_have_text("1 / 2")
+    one.fill("#prompt", "a draft")
+    other = watch(one)
+    delete(other, "a")
+    expect(other.locator("#chats-problem")).to_contain_text("open in another tab")
+    reload(one)
+    expect(one.locator("#prompt")).to_have_value("a draft")
+    expect(shown(one)).to_have_count(2)
 
-    for page in (one, other):
+
+def test_two_tabs_start_chats_of_their_own(visit, tab, echo):
+    one = visit(echo)
+    other = tab(one.url)
+    for page, text in [(one, "mine"), (other, "yours")]:
+        page.fill("#prompt", text)
+    for page, text in [(one, "mine"), (other, "yours")]:
         reload(page)
-    button(other, "Previous version").click()
-    for page in (one, other):
-        expect(shown(page)).to_have_text(["a", "", "b", "You said b"])
+        expect(page.locator("#prompt")).to_have_value(text)
+
+
+def test_a_chat_whose_tab_crashed_opens(visit, echo):
+    page = visit(echo)
+    send(page, "a")
+    page.evaluate("Storage.prototype.removeItem = () => {}")
+    reload(page)
+    send(page, "b")
+    expect(shown(page)).to_have_count(4)
+
+
+def test_an_unsent_picture_and_text_stay_with_their_chat(visit, echo):
+    page = visit(echo)
+    send(page, "sent")
+    attach(page, "one.png")
+    new_chat(page)
+    expect(page.locator("#attached img")).to_have_count(0)
+    attach(page, "two.png")
+    page.fill("#prompt", "not yet")
+    reload(page)
+    expect(page.locator("#attached img")).to_have_attribute("alt", "two.png")
+    for title, name, text in [("sent", "one.png", ""), ("Draft: not yet", "two.png", "not yet")]:
+        open_chat(page, title)
+        expect(page.locator("#attached img")).to_have_attribute("alt", name)
+        expect(page.locator("#prompt")).to_have_value(text)
+
+    button(page, "Remove two.png").click()
+    page.fill("#prompt", "")
+    new_chat(page)
+    page.click("#show-chats")
+    expect(page.locator("#chats span")).to_have_text(["sent"])
+
+
+def test_a_new_chat_has_the_present_model_and_no_older_settings(visit, echo, scripted):
+    page = visit({"echo": echo, "other": scripted("Hello")})
+    send(page, "a")
+    new_chat(page)
+    field(page, "top_k k").fill("7")
+    open_chat(page, "a")
+    page.select_option("#model", "other")
+    new_chat(page)
+    reload(page)
+    body = send(page, "b")
+    assert (body["model"], body.get("samplers")) == ("other", None)
+    open_chat(page, "Draft")
+    expect(field(page, "top_k k")).to_have_value("7")
+
+
+def test_a_release_with_settings_by_chat_opens_whole_and_its_blocked_chat_goes_on(visit, echo):
+    page = visit(echo, stored=SETTINGS_BY_CHAT)
+    reload(page)
+    expect(shown(page)).to_have_text(["one", "You said one", "look", "", "hi", ""])
+    expect(page.locator(".user img")).to_have_attribute("alt", "a.png")
+    expect(page.locator(".failure").last).to_contain_text("left out of later requests")
+    body = answered(page, lambda: page.click("#send"))
+    assert [turn["content"] for turn in body["messages"]] == ["one", "You said one", "half"]
+    assert body["seed"] == 7
+    open_chat(page, "Draft: never sent")
+    body = answered(page, lambda: page.click("#send"))
+    assert [turn["content"] for turn in body["messages"]] == ["Be brief.", "never sent"]
 
 
 def test_what_the_first_release_stored_opens_whole(visit, echo):

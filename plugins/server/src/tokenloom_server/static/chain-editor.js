@@ -1,6 +1,6 @@
 // The sampler chain. Nothing here knows a stage by name: all comes from the server's schemas.
 
-import { control, labelledControl } from "./controls.js";
+import { control, labelledControl, showObjection } from "./controls.js";
 import { announce, byId, fill, h, icon, iconButton, singleClick } from "./dom.js";
 import { fieldsOf, specOf, textOf, valuesOf } from "./fields.js";
 import { counted } from "./format.js";
@@ -20,6 +20,13 @@ export function showChain(plugins) {
   fill(byId("new-stage"), new Option("Choose a stage…", ""), options);
   byId("add-stage").disabled = true;
   load();
+}
+
+export function showChainVerdict(verdict) {
+  const words = showObjection(verdict, "samplers", "chain-objection").split(/\W+/);
+  const culprit = words.find((word) => stages.some(({ name, on }) => on && name === word));
+  for (const label of list.querySelectorAll(".name"))
+    label.ariaInvalid = String(label.textContent === culprit);
 }
 
 /** No field while the chain is the server's own. */

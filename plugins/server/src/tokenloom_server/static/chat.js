@@ -1,56 +1,114 @@
 // Sending, stopping, editing and regenerating, in the chat that is open.
 
+import { beginReply } from "./api.js";
+import { detach, filesRead, showAttached } from "./attachments.js";
 import { Conversation, deleteConversation } from "./conversation.js";
-import { announce, byId, dismiss, notify, singleClick, submitOnEnter } from "./dom.js";
+import { announce, byId, dismiss, singleClick, submitOnEnter } from "./dom.js";
+import { activeGrammar } from "./grammar-editor.js";
+import { claim, isOwner, onTaken, release } from "./ownership.js";
 import { showMistake, showSettings } from "./panes.js";
-import { attachedPictures, detach } from "./pictures.js";
+import { clearRefusal, showRefusal } from "./refusal.js";
 import { emptyReply, receive } from "./reply.js";
-import { requestFor, requestFromRecord, seeded } from "./request.js";
+import { attachmentsSent, requestFor, requestFromRecord, seeded, watchingFields } from "./request.js";
 import {
+  beginSettings,
   change,
+  closeSettings,
   forgetSettings,
-  giveSettingsTo,
+  hasOwnWork,
+  onChange,
   openSettings,
-  openUnsentSettings,
   prefer,
+  preferences,
   SettingError,
   settings,
+  takeUnsentSettings,
 } from "./settings.js";
-import { onMessageFromOtherTab } from "./storage.js";
+import { onWriteByOtherTab, readChat } from "./storage.js";
 import { Transcript } from "./transcript.js";
-import { verdict } from "./verdict.js";
+import { checkSoon, verdict } from "./verdict.js";
 
 const FIRST_SAVE_MS = 2000;
 const ENDINGS = { done: "The reply is finished", stopped: "Stopped", failed: "The reply failed" };
 
 const prompt = byId("prompt");
-const transcript = new Transcript({ edit, regenerate, choose });
+const transcript = new Transcript({ edit, regenerate, choose, withhold });
 let conversation = new Conversation();
+/** `{controller, finished}`, from Send until the reply is stored. */
 let running = null;
 let connected = false;
-let checking = false;
 
 export const currentChat = () => conversation.chat.id;
+
+export const isEmpty = () => conversation.isEmpty;
 
 export function setConnected(value) {
   connected = value;
   byId("send").disabled = byId("show-code").disabled = !value;
 }
 
-/** Null opens a new chat. */
-export async function openChat(id) {
-  stop();
-  const opened = (conversation = await Conversation.open(id));
-  if (opened.isEmpty) openUnsentSettings();
-  else openSettings(id, { wasConstrained: opened.path.at(-1)?.constrained });
-  prefer({ chat: opened.isEmpty ? null : id });
-  opened.onRestored = () => {
-    if (opened === conversation) giveSettingsTo(currentChat());
-    notify("Another tab deleted this chat. You went on with it here, so it is kept.");
-  };
+/** The chat to open first, or null. An earlier release's unsent chat becomes one like any other. */
+export async function lastChat() {
+  const last = preferences.chat;
+  const wasLeftThere = !(last && (await readChat(last)));
+  const unsent = takeUnsentSettings({ wasLeftThere });
+  if (!unsent) return last;
+  const adopted = new Conversation();
+  beginSettings(adopted.chat.id, unsent);
+  if (hasOwnWork()) await adopted.save();
+  else if (!wasLeftThere) forgetSettings(adopted.chat.id);
+  return wasLeftThere ? adopted.chat.id : last;
+}
+
+/** Null opens a new chat. One that another tab has can only be read, unless this tab `insists`. */
+export async function openChat(id, manner) {
+  prompt.readOnly = true;
+  await settle();
+  if (isOwner() && id !== currentChat() && !isWorthKeeping()) await removeChat(currentChat());
+  closeSettings();
+  release();
+  if (id) {
+    const isOwned = await claim(id, manner);
+    conversation = await Conversation.open(id, isOwned);
+    openSettings(id, { isOwned, wasConstrained: conversation.path.at(-1)?.constrained });
+  }
+  if (!id || !(isOwner() || conversation.isStored)) {
+    conversation = new Conversation();
+    await claim(currentChat());
+    beginSettings(currentChat());
+  }
+  prefer({ chat: currentChat() });
+  prompt.value = settings.draft;
+  showAttached(conversation);
+  showOwnership();
   showSettings(false);
-  redraw();
   transcript.scrollToEnd();
+}
+
+const isWorthKeeping = () =>
+  conversation.isStored && (!conversation.isEmpty || conversation.attached.length > 0 || hasOwnWork());
+
+/** Ends what would still change the chat. */
+async function settle() {
+  stop();
+  await Promise.all([running?.finished, filesRead()]);
+}
+
+function showOwnership() {
+  prompt.readOnly = !isOwner();
+  byId("elsewhere").hidden = isOwner();
+  clearRefusal();
+  redraw();
+}
+
+/** `listener` is called when another tab takes the open chat. */
+export function onLost(listener) {
+  onTaken(async () => {
+    listener();
+    closeSettings();
+    showOwnership();
+    await settle();
+  });
 }
 
 /** Returns whether it was the open one. */
@@ -70,7 +128,7 @@ export function setDraft(text) {
 
 /** Returns whether a reply was being written. */
 export function stop() {
-  running?.abort();
+  running?.controller.abort();
   return running !== null;
 }
 
@@ -80,9 +138,9 @@ export function requestToShow() {
   const asked = path.findLastIndex((message) => message.role === "user");
   const history = path.slice(0, asked + 1);
   const { request: record, seed } = path[asked + 1] ?? {};
-  if (prompt.value.trim() || asked < 0) {
+  if (prompt.value.trim() || conversation.attached.length || asked < 0) {
     const content = prompt.value || "Hello";
-    const request = prepare([...path, { role: "user", content, pictures: attachedPictures() }]);
+    const request = prepare([...path, { role: "user", content, attachments: conversation.attached }]);
     return request && { request, about: "For the next message, with the present settings." };
   }
   if (record)
@@ -106,59 +164,101 @@ function prepare(history) {
 }
 
 /** Like `prepare`, once the server has nothing against the settings. */
-async function prepareChecked(history) {
-  if (checking || !connected) return null;
-  const owner = conversation;
-  checking = true;
-  const { mistake } = await verdict();
-  checking = false;
-  if (owner !== conversation) return null;
+async function prepareChecked(history, signal) {
+  const stopped = new Promise((resolve) => signal.addEventListener("abort", () => resolve({})));
+  const { mistake } = await Promise.race([verdict(), stopped]);
+  // A check that hangs must not hold up the next message.
+  if (signal.aborted && connected) checkSoon();
+  signal.throwIfAborted();
   if (mistake) showMistake(mistake);
   const request = mistake ? null : prepare(history);
   return request && seeded(request);
 }
 
-/** Returns whether it was sent. */
-async function ask(history, content, pictures, onSending = () => {}) {
-  const question = { role: "user", content, ...(pictures?.length && { pictures }) };
-  const request = await prepareChecked([...history, question]);
-  if (!request) return false;
-  onSending();
-  if (conversation.isEmpty) {
-    giveSettingsTo(currentChat());
-    prefer({ chat: currentChat() });
+/** Runs `work(signal)` in place of what is running, which Stop ends. */
+function run(work) {
+  if (!connected) return;
+  stop();
+  const controller = new AbortController();
+  const finished = Promise.resolve(running?.finished)
+    .then(() => controller.signal.aborted || work(controller.signal))
+    .finally(() => running.controller === controller && setRunning(null));
+  setRunning({ controller, finished });
+}
+
+/**
+ * Asks for the reply to `question`, or without one for another reply to `history`. The chat changes only
+ * once the server has taken the request, so a refusal leaves everything where it was typed.
+ */
+async function ask(signal, history, question, onSent) {
+  const turns = question ? [...history, question] : history;
+  let request, reply, chunks;
+  clearRefusal();
+  try {
+    request = await prepareChecked(turns, signal);
+    if (!request) return;
+    reply = emptyReply(request, activeGrammar() !== null);
+    chunks = await beginReply({ ...request, ...watchingFields(request) }, signal);
+  } catch (error) {
+    if (signal.aborted) return;
+    const isOwnFault = question && error.param === `messages[${request?.messages.length - 1}]`;
+    const earlier = history.filter((message) => attachmentsSent(message).length);
+    const withoutEarlier = () => {
+      for (const message of earlier) withhold(message, true);
+      redraw();
+      run((next) => ask(next, history, question, onSent));
+    };
+    const mayHelp = earlier.length > 0 && [400, 413].includes(error.status) && !isOwnFault;
+    return showRefusal(error, mayHelp && withoutEarlier);
   }
-  answer([...history, conversation.add(history, question)], request);
-  return true;
+  const asked = question ? [...history, conversation.add(history, question)] : history;
+  onSent?.();
+  await follow(conversation.add(asked, reply), chunks, signal);
 }
 
-function edit(message, content) {
+function send() {
+  run(async (signal) => {
+    await filesRead();
+    const content = prompt.value;
+    const { attached: attachments, path } = conversation;
+    if (signal.aborted || !(content.trim() || attachments.length)) return;
+    await ask(signal, path, { role: "user", content, ...(attachments.length && { attachments }) }, () => {
+      // Whatever was typed while the server was being asked stays in the box.
+      setDraft(prompt.value.replace(content, ""));
+      detach(attachments);
+    });
+  });
+}
+
+function edit(message, content, onDone) {
   const history = conversation.before(message);
-  if (message.role === "user") return ask(history, content, message.pictures);
+  const { role, attachments, withholds, constrained } = message;
+  if (role === "user")
+    return run((signal) => ask(signal, history, { role, content, attachments, withholds }, onDone));
   if (message.status === "writing") stop();
-  conversation.add(history, { role: "assistant", content, constrained: message.constrained });
+  conversation.add(history, { role, content, constrained });
+  onDone();
   transcript.show(conversation);
-  return true;
 }
 
-async function regenerate(message) {
+function regenerate(message) {
   const history = conversation.before(message);
-  const request = await prepareChecked(history);
-  if (request) answer(history, request);
+  run((signal) => ask(signal, history));
 }
 
 function choose(message) {
   conversation.choose(message);
+  clearRefusal();
   transcript.show(conversation);
 }
 
-async function answer(history, request) {
-  stop();
-  const owner = conversation;
-  const controller = new AbortController();
-  const reply = owner.add(history, emptyReply(request));
-  setRunning(controller);
-  transcript.show(owner);
+function withhold(message, withholds) {
+  conversation.save(Object.assign(message, { withholds }));
+  clearRefusal();
+}
+
+async function follow(reply, chunks, signal) {
+  transcript.show(conversation);
   transcript.scrollToEnd();
 
   let frame = null;
@@ -170,25 +270,24 @@ async function answer(history, request) {
   let saver;
   const saveAfter = (delay) => {
     saver = setTimeout(() => {
-      owner.save(reply);
+      conversation.save(reply);
       saveAfter(delay * 1.5);
     }, delay);
   };
   saveAfter(FIRST_SAVE_MS);
-  await receive(reply, request, controller.signal, () => (frame ??= requestAnimationFrame(draw)));
+  await receive(reply, chunks, signal, () => (frame ??= requestAnimationFrame(draw)));
   clearTimeout(saver);
-  await owner.save(reply);
+  await conversation.save(reply);
   draw();
-  if (running === controller) setRunning(null);
   announce(ENDINGS[reply.status]);
 }
 
-function setRunning(controller) {
-  running = controller;
-  if (document.activeElement === byId(controller ? "send" : "stop")) prompt.focus();
-  byId("send").hidden = controller !== null;
-  byId("stop").hidden = controller === null;
-  announce("");
+function setRunning(job) {
+  running = job;
+  if (document.activeElement === byId(job ? "send" : "stop")) prompt.focus();
+  byId("send").hidden = job !== null;
+  byId("stop").hidden = job === null;
+  if (job) announce("");
 }
 
 prompt.oninput = () => change({ draft: prompt.value });
@@ -199,17 +298,17 @@ byId("send").onclick = singleClick(() => {});
 addEventListener("beforeunload", () => void stop());
 byId("composer").onsubmit = (event) => {
   event.preventDefault();
-  const text = prompt.value;
-  const pictures = attachedPictures();
-  if (running || !(text.trim() || pictures.length)) return;
-  ask(conversation.path, text, pictures, () => {
-    // Whatever is typed while the settings are being checked stays in the box.
-    setDraft(prompt.value.replace(text, ""));
-    detach(pictures);
-  });
+  if (!running) send();
 };
-onMessageFromOtherTab((message) => {
-  if (message.chat !== currentChat()) return;
-  conversation.adopt(message);
-  transcript.show(conversation);
+onChange(({ model, trace, ...typed }) => {
+  if (Object.keys(typed).length && isOwner() && !conversation.isStored && hasOwnWork()) conversation.save();
+  // While the page is connecting, it is not the user who changes the model.
+  if (connected) clearRefusal();
+});
+onWriteByOtherTab(async (id) => {
+  const isWatched = () => id === currentChat() && !isOwner();
+  const latest = isWatched() && (await Conversation.open(id, false));
+  if (!latest || !isWatched() || running) return;
+  conversation = latest;
+  redraw();
 });

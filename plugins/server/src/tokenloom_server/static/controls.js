@@ -1,9 +1,9 @@
 // The input for a field of any plugin.
 
-import { h } from "./dom.js";
+import { byId, h } from "./dom.js";
 import { textOf, valueOf } from "./fields.js";
 
-const HINTS = { lines: 'One a line. Write a line break as "\\n".', json: "As JSON." };
+const HINTS = { lines: "One a line. \\n is a line break, and \\t a tab.", json: "As JSON." };
 
 let made = 0;
 
@@ -51,6 +51,11 @@ export function showRefusal(element, message) {
   const [problem, refusal] = element.querySelectorAll(".problem");
   refusal.textContent = message;
   element.querySelector("[aria-invalid]").ariaInvalid = String(problem.textContent + message !== "");
+}
+
+/** Shows the server's objection to the request's `field` in the element `id`, and returns its text or "". */
+export function showObjection(verdict, field, id) {
+  return (byId(id).textContent = verdict?.mistake?.field === field ? verdict.mistake.message : "");
 }
 
 function inputFor(field, placeholder) {

@@ -1,9 +1,11 @@
 // A chat is a tree of messages: an edit or a regenerated reply is a sibling, so nothing is overwritten.
 
-import { forget, recall, remember } from "./memory.js";
+import { forget, moveFromTab, read, update } from "./memory.js";
 import * as storage from "./storage.js";
 
 const ROOT = "root";
+/** The id under which the attachments that are not yet sent are stored among the messages. */
+const ATTACHED = "attached";
 const TITLE_LENGTH = 120;
 
 let lastTime = 0;
@@ -19,30 +21,40 @@ export function deleteConversation(id) {
   return storage.deleteChat(id);
 }
 
+/** Earlier releases knew only one kind of attachment. */
+const upgraded = ({ pictures, ...message }) =>
+  pictures ? { ...message, attachments: pictures.map((each) => ({ kind: "picture", ...each })) } : message;
+
 export class Conversation {
-  /** Called once a chat that another tab deleted is stored again. */
-  onRestored = () => {};
   #deleted = false;
   /** The version that is shown, by its parent. The first release kept this in the chat's record. */
   #chosen;
 
-  constructor(chat = { id: newId(), title: "", updated: 0 }, messages = []) {
+  constructor(chat = { id: newId(), title: "", updated: 0 }, records = []) {
     this.chat = chat;
-    this.messages = messages;
-    this.#chosen = { ...chat.chosen, ...recall(`chosen.${chat.id}`) };
+    this.messages = records.filter(({ id }) => id !== ATTACHED).map(upgraded);
+    /** What goes with the next message. */
+    this.attached = records.find(({ id }) => id === ATTACHED)?.attachments ?? [];
+    this.#chosen = { ...chat.chosen, ...read(localStorage, `chosen.${chat.id}`) };
   }
 
-  /** A new one if no chat has that id. */
-  static async open(id) {
-    const chat = id && (await storage.readChat(id));
-    if (!chat) return new Conversation();
-    const messages = await storage.readMessages(id);
-    for (const message of messages) if (message.status === "writing") message.status = "stopped";
-    return new Conversation(chat, messages);
+  /** An empty one if none is stored. Unless `isOwned`, another tab may still be writing a reply. */
+  static async open(id, isOwned) {
+    const chat = (await storage.readChat(id)) ?? { id, title: "", updated: 0 };
+    const records = await storage.readMessages(id);
+    if (isOwned) {
+      moveFromTab(`chosen.${id}`);
+      for (const record of records) if (record.status === "writing") record.status = "stopped";
+    }
+    return new Conversation(chat, records);
   }
 
   get isEmpty() {
     return this.messages.length === 0;
+  }
+
+  get isStored() {
+    return this.chat.updated > 0;
   }
 
   /** The messages of the branch that is shown. */
@@ -65,34 +77,28 @@ export class Conversation {
   add(history, fields) {
     const message = { chat: this.chat.id, id: newId(), parent: history.at(-1)?.id ?? ROOT, ...fields };
     this.messages.push(message);
-    this.chat.title ||= [...(message.content || (message.pictures?.[0].name ?? ""))].slice(0, TITLE_LENGTH).join("");
+    const title = message.content || (message.attachments?.[0].name ?? "");
+    this.chat.title ||= [...title].slice(0, TITLE_LENGTH).join("");
     for (const each of [...history, message]) if (this.#chosen[each.parent] !== each.id) this.choose(each);
     this.save(message);
     return message;
   }
 
-  /** Takes in a message that another tab stored. The branch that is shown stays so. */
-  adopt(message) {
-    for (const { parent, id } of this.path) this.#chosen[parent] = id;
-    const others = this.messages.filter(({ id }) => id !== message.id);
-    this.messages = [...others, message].sort((one, other) => (one.id < other.id ? -1 : 1));
+  setAttached(attachments) {
+    this.attached = attachments;
+    this.save({ chat: this.chat.id, id: ATTACHED, attachments });
   }
 
   choose({ parent, id }) {
     this.#chosen[parent] = id;
-    remember(`chosen.${this.chat.id}`, { [parent]: id });
+    update(localStorage, `chosen.${this.chat.id}`, { [parent]: id });
   }
 
-  async save(message) {
+  async save(...changed) {
     // A reply that is being stopped still saves itself once.
     if (this.#deleted) return;
-    const isFirst = this.chat.updated === 0;
     this.chat.updated = Date.now();
-    const found = await storage.write(this.chat, [message]);
-    if (found !== 0 || isFirst || this.#deleted) return;
-    remember(`chosen.${this.chat.id}`, this.#chosen);
-    this.onRestored();
-    await storage.write(this.chat, this.messages);
+    await storage.write(this.chat, changed);
   }
 
   delete() {
@@ -104,10 +110,10 @@ export class Conversation {
     return this.messages.filter((message) => message.parent === id);
   }
 
-  /** A reply that never began gives way to a later one. It is not deleted: another tab may go on from it. */
+  /** A reply that never began gives way to a later one, unless the chat went on from it. */
   #versions(parent) {
-    const matters = ({ id, content, pictures, tokens, status }) =>
-      content || pictures || tokens?.length || status === "writing" || this.#children(id).length;
+    const matters = ({ id, content, attachments, tokens, status }) =>
+      content || attachments || tokens?.length || status === "writing" || this.#children(id).length;
     return this.#children(parent).filter((child, index, all) => matters(child) || index === all.length - 1);
   }
 

@@ -102,10 +102,13 @@ export async function copy(text, button) {
   setTimeout(() => button.querySelector("svg").replaceWith(icon("copy")), 1200);
 }
 
+/** Whether a key belongs to an input method. Safari ends the composition first, and leaves only the code. */
+export const isComposing = (event) => event.isComposing || event.keyCode === 229;
+
 /** Enter submits and Shift+Enter breaks the line. A touch keyboard has no Shift+Enter, so there it never submits. */
 export function submitOnEnter(area) {
   area.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
     if (matchMedia("(pointer: coarse)").matches) return;
     event.preventDefault();
     area.form.requestSubmit();

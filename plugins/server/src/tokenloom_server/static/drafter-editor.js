@@ -1,4 +1,4 @@
-import { labelledControl } from "./controls.js";
+import { labelledControl, showObjection } from "./controls.js";
 import { byId, fill, h } from "./dom.js";
 import { fieldsOf, specOf, valuesOf } from "./fields.js";
 import { change, settings } from "./settings.js";
@@ -18,6 +18,10 @@ export function showDrafters(plugins) {
   );
   picker.value = settings.drafterName ?? "";
   draw();
+}
+
+export function showDrafterVerdict(verdict) {
+  picker.ariaInvalid = String(showObjection(verdict, "drafter", "drafter-objection") !== "");
 }
 
 const chosen = () => ({

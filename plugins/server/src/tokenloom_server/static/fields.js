@@ -34,7 +34,7 @@ export function textOf(field, value) {
   return typeof value === "string" && !readsAsJson ? value : writeJson(value, "");
 }
 
-const quotedIfUnclear = (text) => (/^["[\s]|\s$|[\n\r]/.test(text) ? JSON.stringify(text) : text);
+const quotedIfUnclear = (text) => (/^["[\s]|\s$|[\n\r]|\\[nrt]/.test(text) ? JSON.stringify(text) : text);
 
 /** Undefined for a blank field. Throws a RangeError that says what the field takes. */
 export function valueOf(field, text) {
@@ -67,7 +67,7 @@ const READERS = {
   lines(text, { items, maxItems }) {
     const whole = parsed(text);
     const isList = Array.isArray(whole) && (!items.type || whole.every((item) => typeof item === "string"));
-    const unquoted = (line) => (typeof parsed(line) === "string" ? parsed(line) : line);
+    const unquoted = (line) => (typeof parsed(line) === "string" ? parsed(line) : unescaped(line));
     const lines = isList ? whole : text.split("\n").filter(Boolean).map(unquoted);
     if (items.minLength && lines.includes("")) refuse("cannot hold an empty text");
     if (lines.length > maxItems) refuse(`takes at most ${maxItems} lines`);
@@ -86,6 +86,10 @@ const READERS = {
     return /^-?[1-9]\d*$/.test(text.trim()) ? new JsonText(text.trim()) : refuse("must be written in digits");
   },
 };
+
+/** Any other backslash stays, as a pattern needs it. */
+const unescaped = (text) =>
+  text.replace(/\\./g, (pair) => ("nrt".includes(pair[1]) ? parsed(`"${pair}"`) : pair));
 
 function refuse(reason) {
   throw new RangeError(reason);

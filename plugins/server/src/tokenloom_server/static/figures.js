@@ -2,17 +2,22 @@
 
 import { h } from "./dom.js";
 import { count, counted, percent, probability } from "./format.js";
-import { overflowed } from "./request.js";
+import { neverBegan, RANDOM_SEED } from "./request.js";
 
-const WAY_OUT =
-  "The message above is left out of later requests. Edit it to be shorter or, if the chat itself has " +
-  "grown too long, start a new chat.";
+const LEFT_OUT = "Until it has a reply, the message above is left out of later requests.";
+
+/** The prompt's pass gives every token up to the first that is sampled, so those are not counted. */
+function speedOf(tokens, stats) {
+  if (!stats?.passes) return 0;
+  const first = tokens.findIndex((token) => token.origin === "sampled");
+  return first < 0 ? 0 : (tokens.length - first - 1) / stats.decode_seconds;
+}
 
 export function figures({ tokens, stats, seed }) {
   if (!tokens?.length && !stats) return null;
   const from = (origin) => count(tokens.filter((token) => token.origin === origin).length);
   const item = (text, title = "") => h("li", { title }, text);
-  const speed = stats?.decode_seconds > 0 && stats.output_tokens / stats.decode_seconds;
+  const speed = speedOf(tokens, stats);
   return h(
     "ul.figures",
     { ariaLabel: "Figures" },
@@ -27,13 +32,13 @@ export function figures({ tokens, stats, seed }) {
       ),
     stats &&
       item(`prompt ${count(stats.prompt_tokens)}`, `${count(stats.cached_tokens)} of its tokens were cached`),
-    seed != null && item(`seed ${seed}`),
+    seed != null && seed !== RANDOM_SEED && item(`seed ${seed}`),
   );
 }
 
 export function ending(reply) {
   const { status, error, finishReason, complete, constrained } = reply;
-  if (overflowed(reply)) return h("p.failure", { role: "alert" }, `${error}\n${WAY_OUT}`);
+  if (neverBegan(reply)) return h("p.failure", { role: "alert" }, `${error}\n${LEFT_OUT}`);
   if (status === "failed") return h("p.failure", { role: "alert" }, error);
   const cause =
     (status === "stopped" && "Stopped.") ||

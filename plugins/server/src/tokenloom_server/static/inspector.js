@@ -20,7 +20,17 @@ export function inspect(body, index, opens) {
   shown = { body, index, span: body.reveal(index) };
   shown.span?.setAttribute("aria-current", "true");
   byId("inspector-title").textContent = `Token ${count(index + 1)}`;
-  fill(byId("inspection"), describe(body.tokens[index]));
+  fill(byId("inspection"), describe(body.tokens[index], maskName(body.message)));
+}
+
+/** A trace's `grammar` is the whole mask, which also holds the chat's format and the tokens taken back. */
+function maskName({ constrained, request, stats, tokens }) {
+  const bans = request?.fields.includes("ban_phrases");
+  // With a grammar and no ban, what is taken back is nearly always so for the schema's sake.
+  const rewound = (bans || !constrained) && (stats ? stats.rewinds > 0 : bans);
+  const isEverywhere = tokens.every(({ trace }) => !trace || trace[0]?.stage === "grammar");
+  const standing = constrained ? "grammar" : (isEverywhere || !rewound) && "chat format";
+  return [standing, rewound && (bans ? "ban_phrases" : "a rewind")].filter(Boolean).join(" or ");
 }
 
 /** Returns whether it was open. */
@@ -37,7 +47,7 @@ export function closeIfGone() {
   if (shown && !shown.body.element.isConnected) closeInspector();
 }
 
-function describe(token) {
+function describe(token, mask) {
   const head = h(
     "div.subject",
     {},
@@ -52,7 +62,8 @@ function describe(token) {
       chances(token),
       h("p.hint", {}, "Turn on “Trace each token” under Options to see more."),
     ];
-  return [...about, chances(token), alternatives(token), stages(token)];
+  const trace = token.trace.map((cut) => (cut.stage === "grammar" ? { ...cut, stage: mask } : cut));
+  return [...about, chances(token), alternatives({ ...token, trace }), stages(trace)];
 }
 
 function chances({ logprob, chain_logprob, allowed_mass, trace }) {
@@ -63,7 +74,7 @@ function chances({ logprob, chain_logprob, allowed_mass, trace }) {
     {},
     figure("Model", probability(logprob), "The model's own probability for this token"),
     chain_logprob != null && figure("After chain", probability(chain_logprob), "Its probability in the draw"),
-    masked && figure("Allowed", allowed_mass, "The model's probability for all that the grammar allowed"),
+    masked && figure("Allowed", allowed_mass, "The model's probability for all that was allowed"),
   );
 }
 
@@ -109,7 +120,7 @@ function share({ logprob }) {
   return cell;
 }
 
-function stages({ trace }) {
+function stages(trace) {
   const cuts = trace.length ? h("ol", {}, trace.map(stage)) : h("p.hint", {}, "No stage was active.");
   return h("section.cuts", {}, h("h3", {}, "What each stage removed"), cuts);
 }

@@ -1,16 +1,15 @@
-// Values that survive a reload. A tab writes only what it changed, and its own changes come first,
-// so no tab undoes the work of another.
+// Values that survive a reload.
 
 import { notify } from "./dom.js";
 
 const PREFIX = "tokenloom.";
 
 /** `area` is localStorage, which all tabs share, or sessionStorage, which is this tab's own. */
-export function read(area, name) {
+export function read(area, name, absent = {}) {
   try {
-    return JSON.parse(area.getItem(PREFIX + name)) ?? {};
+    return JSON.parse(area.getItem(PREFIX + name)) ?? absent;
   } catch {
-    return {};
+    return absent;
   }
 }
 
@@ -22,6 +21,7 @@ export function update(area, name, changes) {
   }
 }
 
+/** A tab's own changes come first, so that no tab undoes the work of another. */
 export const recall = (name) => merged(read(localStorage, name), read(sessionStorage, name));
 
 export function remember(name, changes) {
@@ -30,6 +30,13 @@ export function remember(name, changes) {
 
 export function forget(name) {
   for (const area of [localStorage, sessionStorage]) area.removeItem(PREFIX + name);
+}
+
+/** Earlier releases kept a part of a chat's records in the tab. */
+export function moveFromTab(name) {
+  const own = read(sessionStorage, name, null);
+  if (own) update(localStorage, name, own);
+  sessionStorage.removeItem(PREFIX + name);
 }
 
 const isRecord = (value) => value?.constructor === Object;

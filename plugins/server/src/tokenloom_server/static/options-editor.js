@@ -28,6 +28,7 @@ export function showOptions(plugins) {
   groups = Object.entries(plugins.options)
     .map(([title, schema]) => ({ title, fields: offered(schema) }))
     .filter(({ title, fields }) => fields.length && !HIDDEN_GROUPS.has(title));
+  allFields().find(({ name }) => name === "seed").description += ". 4294967295 is random, too";
   const search = allFields().find(({ name }) => name === "search");
   const searches = Object.keys(plugins.searches ?? {});
   if (search) search.description += `. Installed: ${searches.join(", ") || "none"}`;
@@ -53,7 +54,7 @@ export function showOptionsVerdict(verdict) {
       if (!replaced.delete(field.name)) replaced.add(field.name);
       if (!field.element.contains(document.activeElement)) field.element.replaceWith(controlOf(field));
     }
-    showRefusal(field.element, mistake?.cause?.param === field.name ? mistake.message : "");
+    showRefusal(field.element, mistake?.field === field.name ? mistake.message : "");
   }
 }
 

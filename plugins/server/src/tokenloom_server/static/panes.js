@@ -1,9 +1,10 @@
 // The settings pane: beside the chat on a wide screen, in its place on a narrow one.
 
 import { byId, dismiss, notify } from "./dom.js";
-import { prefer, preferences } from "./settings.js";
+import { isTyping, onChange, prefer, preferences } from "./settings.js";
 
 const toggle = byId("toggle-settings");
+let noticed = null;
 
 /** Returns whether that changed anything. */
 export function showSettings(open) {
@@ -15,8 +16,8 @@ export function showSettings(open) {
 
 export function showMistake({ message, section }) {
   notify(message);
-  byId("settings").addEventListener("input", dismiss, { once: true, capture: true });
-  revealSection(section);
+  noticed = byId("notice").firstChild;
+  if (section) revealSection(section);
 }
 
 /** Opens a section, at its first mistake if it has one. */
@@ -29,6 +30,7 @@ export function revealSection(id) {
   (input ?? byId(id).querySelector("summary")).focus();
 }
 
+onChange((changes) => noticed?.isConnected && !isTyping(changes) && dismiss());
 toggle.onclick = () => showSettings(toggle.ariaExpanded !== "true");
 
 for (const section of byId("settings").children) {

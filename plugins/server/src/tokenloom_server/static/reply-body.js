@@ -33,6 +33,10 @@ export class ReplyBody {
     this.element.onkeydown = (event) => this.#pressed(event);
   }
 
+  get message() {
+    return this.#message;
+  }
+
   get tokens() {
     return this.#message.tokens;
   }

@@ -1,16 +1,14 @@
 // Fills a reply from the server's stream.
 
-import { chatChunks } from "./api.js";
-import { activeGrammar } from "./grammar-editor.js";
-import { recordOf, watchingFields } from "./request.js";
+import { recordOf } from "./request.js";
 
-export function emptyReply(request) {
+export function emptyReply(request, constrained) {
   return {
     role: "assistant",
     model: request.model,
     request: recordOf(request),
     seed: request.seed?.text ?? request.seed,
-    constrained: activeGrammar() !== null,
+    constrained,
     status: "writing",
     content: "",
     reasoning: "",
@@ -19,14 +17,16 @@ export function emptyReply(request) {
 }
 
 /** Never throws: `reply.status` ends as "done", "stopped" or "failed". */
-export async function receive(reply, request, signal, onProgress) {
-  const sorter = new TokenSorter(reply);
+export async function receive(reply, chunks, signal, onProgress) {
   try {
-    for await (const chunk of chatChunks({ ...request, ...watchingFields(request) }, signal)) {
+    for await (const chunk of chunks) {
       const { delta = {}, events, finish_reason } = chunk.choices?.[0] ?? {};
+      reply.model = chunk.model ?? reply.model;
       reply.content += delta.content ?? "";
       reply.reasoning += delta.reasoning_content ?? "";
-      sorter.add(events ?? [], delta);
+      // A token's `thought` is the part of its text that is shown apart from the answer.
+      for (const { channels, ...event } of events ?? [])
+        reply.tokens.push({ ...event, thought: Object.values(channels).join("") });
       if (finish_reason) reply.finishReason = finish_reason;
       const { stats, complete, notes, seed } = chunk;
       if (stats) Object.assign(reply, { stats, complete, notes, seed: reply.seed ?? seed });
@@ -34,43 +34,7 @@ export async function receive(reply, request, signal, onProgress) {
     }
     reply.status = "done";
   } catch (error) {
-    const failure = { status: "failed", error: error.message, errorCode: error.code };
+    const failure = { status: "failed", error: error.message };
     Object.assign(reply, signal.aborted ? { status: "stopped" } : failure);
-  }
-  sorter.flush();
-}
-
-/**
- * Gives each token its `thought`: the part of its text that is shown apart from the answer. A reasoning stage
- * reports that as a channel. With none installed, only the deltas tell, so tokens wait for the next one.
- */
-class TokenSorter {
-  #reply;
-  #waiting = [];
-  #sorted = false;
-
-  constructor(reply) {
-    this.#reply = reply;
-  }
-
-  add(events, { content, reasoning_content }) {
-    for (const { channels, ...event } of events) {
-      const thought = Object.values(channels).join("");
-      this.#sorted ||= thought !== "";
-      this.#waiting.push({ ...event, thought });
-    }
-    if (this.#sorted || content || reasoning_content) this.flush(content);
-    this.#sorted ||= Boolean(content);
-  }
-
-  /** Whatever comes before `answer` is thought, if the model has been thinking. */
-  flush(answer) {
-    const written = this.#waiting.map((token) => token.text).join("");
-    const answerStart = answer ? written.lastIndexOf(answer) : written.length;
-    let left = this.#sorted || !this.#reply.reasoning ? 0 : Math.max(answerStart, 0);
-    for (const { text, thought, ...token } of this.#waiting.splice(0)) {
-      this.#reply.tokens.push({ ...token, thought: thought + text.slice(0, left), text: text.slice(left) });
-      left = Math.max(left - text.length, 0);
-    }
   }
 }

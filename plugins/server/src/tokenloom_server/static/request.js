@@ -1,5 +1,6 @@
 // The settings and a conversation as the fields of a chat request.
 
+import { partOf } from "./attachments.js";
 import { chainFields } from "./chain-editor.js";
 import { drafterFields } from "./drafter-editor.js";
 import { grammarFields } from "./grammar-editor.js";
@@ -8,6 +9,8 @@ import { optionFields, serverDefault } from "./options-editor.js";
 import { settings } from "./settings.js";
 
 const ALTERNATIVES = 8;
+/** llama.cpp's clients ask for a random seed with this one, so the server takes it for -1. */
+export const RANDOM_SEED = 2 ** 32 - 1;
 
 /** Throws a SettingError if a setting cannot be sent as it stands. */
 export function requestFor(history) {
@@ -25,7 +28,8 @@ export function requestFor(history) {
 /** The server names a random seed only at a reply's end, which a stopped one never reaches. */
 export function seeded(request) {
   const seed = request.seed ?? serverDefault("seed") ?? -1;
-  return seed === -1 ? { ...request, seed: Math.floor(Math.random() * 2 ** 31) } : request;
+  const isRandom = seed === -1 || request.seed === RANDOM_SEED;
+  return isRandom ? { ...request, seed: Math.floor(Math.random() * 2 ** 31) } : request;
 }
 
 /** A request as its reply stores it: without the turns, which the chat holds. */
@@ -40,20 +44,27 @@ export function requestFromRecord({ system, schema, fields }, history) {
   return { model, messages, ...(schema && { json_schema: new JsonText(schema) }), ...others };
 }
 
-/** A message that overflowed the context was never read, and would make every later request fail too. */
 function turnsOf(history) {
-  const counts = ({ content, pictures }, index) =>
-    (content !== "" || pictures?.length) && !overflowed(history[index + 1]);
-  return history.filter(counts).map(({ role, content, pictures, reasoning }) => ({
-    role,
-    content: pictures?.length ? [...pictures.map(imagePart), { type: "text", text: content }] : content,
-    ...(reasoning && { reasoning_content: reasoning }),
-  }));
+  const turnOf = (message) => {
+    const { role, content, reasoning } = message;
+    const parts = attachmentsSent(message).map(partOf);
+    return {
+      role,
+      content: parts.length ? [...parts, { type: "text", text: content }] : content,
+      ...(reasoning && { reasoning_content: reasoning }),
+    };
+  };
+  const isAnswered = (_, index) => !neverBegan(history[index + 1]);
+  return history
+    .filter(isAnswered)
+    .map(turnOf)
+    .filter(({ content }) => content !== "");
 }
 
-const imagePart = ({ url }) => ({ type: "image_url", image_url: { url } });
+export const attachmentsSent = ({ attachments = [], withholds }) => (withholds ? [] : attachments);
 
-export const overflowed = (reply) => reply?.errorCode === "context_length_exceeded";
+/** The message before such a reply may be the cause, and would make every later request fail too. */
+export const neverBegan = (reply) => reply?.status === "failed" && !reply.tokens.length && !reply.content;
 
 /** What the page asks for beyond the answer. A reply that may be retried cannot be streamed. */
 export function watchingFields(request) {

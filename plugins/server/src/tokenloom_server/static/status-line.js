@@ -3,6 +3,7 @@
 import { byId, fill, h, icon, iconButton } from "./dom.js";
 import { activeGrammar, switchGrammarOff } from "./grammar-editor.js";
 import { revealSection, showMistake } from "./panes.js";
+import { checkSoon } from "./verdict.js";
 
 export function showStatusLine(verdict) {
   const grammar = activeGrammar();
@@ -16,7 +17,8 @@ export function showStatusLine(verdict) {
       grammar.isOwn && iconButton("close", "Switch the grammar off", switchGrammarOff),
     );
   const objection = byId("objection");
-  objection.hidden = !verdict?.mistake;
-  objection.textContent = verdict?.mistake?.message ?? "";
-  objection.onclick = () => showMistake(verdict.mistake);
+  const { mistake, trouble } = verdict ?? {};
+  objection.hidden = !(mistake ?? trouble);
+  objection.textContent = (mistake ?? trouble)?.message ?? "";
+  objection.onclick = () => (mistake ? showMistake(mistake) : checkSoon(0));
 }

@@ -18,7 +18,7 @@ async function open() {
 }
 
 const database = open();
-const otherTabs = new BroadcastChannel("tokenloom.messages");
+const otherTabs = new BroadcastChannel("tokenloom.changes");
 
 /** Runs `work` on the two stores. If storage fails, the page says so and goes on without it. */
 async function transact(mode, work) {
@@ -49,19 +49,16 @@ export const readChat = (id) => transact("readonly", (chats) => chats.get(id));
 export const readMessages = async (id) =>
   (await transact("readonly", (_, messages) => messages.getAll(within(id)))) ?? [];
 
-/** Gives 0 if the chat was not stored before. */
-export function write(chat, changed) {
-  // A reply that is being written would look stopped to the others.
-  for (const message of changed) if (message.status !== "writing") otherTabs.postMessage(message);
-  return transact("readwrite", (chats, messages) => {
-    const found = chats.count(chat.id);
+export async function write(chat, changed) {
+  await transact("readwrite", (chats, messages) => {
     for (const message of changed) messages.put(message);
-    chats.put(chat);
-    return found;
+    return chats.put(chat);
   });
+  otherTabs.postMessage(chat.id);
 }
 
-export function onMessageFromOtherTab(listener) {
+/** `listener` gets the id of the chat. */
+export function onWriteByOtherTab(listener) {
   otherTabs.onmessage = ({ data }) => listener(data);
 }
 

@@ -1,24 +1,23 @@
 // The messages of the branch that is shown, with their actions.
 
-import { byId, copy, fill, focusLabelled, h, iconButton, submitOnEnter } from "./dom.js";
+import { preview } from "./attachments.js";
+import { byId, copy, fill, focusLabelled, h, iconButton, isComposing, submitOnEnter } from "./dom.js";
 import { ending, figures, notes } from "./figures.js";
 import { closeIfGone, inspect } from "./inspector.js";
-import { thumbnail } from "./pictures.js";
+import { isOwner } from "./ownership.js";
 import { ReplyBody } from "./reply-body.js";
-import { preferences } from "./settings.js";
+import { change, preferences, settings } from "./settings.js";
 
 const FOLLOW_MARGIN = 48;
 
 const list = byId("messages");
 const scroller = byId("scroller");
-/** The text of each open edit, by its message's id. It outlives the elements. */
-const edits = new Map();
 
 export class Transcript {
   #views = [];
   #actions;
 
-  /** `actions` has `edit(message, text)`, `regenerate(message)` and `choose(message)`. */
+  /** `actions` has `edit(message, text, onDone)`, `withhold(message, flag)`, `regenerate` and `choose`. */
   constructor(actions) {
     this.#actions = actions;
   }
@@ -57,6 +56,7 @@ export class Transcript {
 class MessageView {
   #actions;
   #body;
+  #author = h("h2");
   #content = h("div.content");
   #outcome = h("div.outcome");
   #figures = h("div.tally");
@@ -68,14 +68,12 @@ class MessageView {
     this.message = message;
     this.#actions = actions;
     const isUser = message.role === "user";
-    const author = isUser ? "You" : (message.model ?? "Edited reply");
     this.#body = isUser
       ? { element: h("div.text", { dir: "auto" }, message.content), update() {} }
       : new ReplyBody(message, { asTokens: preferences.showTokens, onPick: inspect });
-    const pictures = message.pictures && h("div.pictures", {}, ...message.pictures.map(thumbnail));
-    fill(this.#content, pictures, this.#body.element);
+    fill(this.#content, message.attachments && this.#attachments(), this.#body.element);
     this.showVersions(conversation.versionsOf(message));
-    const header = h("header", {}, h("h2", {}, author), this.#toolbar);
+    const header = h("header", {}, this.#author, this.#toolbar);
     this.element = h(
       `article.message.${message.role}`,
       {},
@@ -85,11 +83,24 @@ class MessageView {
       this.#figures,
     );
     this.update();
-    if (edits.has(message.id)) this.#openEditor();
+    if (isOwner() && settings.edits[message.id] != null) this.#openEditor();
+  }
+
+  #attachments() {
+    const { message } = this;
+    const box = h("input", {
+      type: "checkbox",
+      checked: !message.withholds,
+      disabled: !isOwner(),
+      onchange: () => this.#actions.withhold(message, !box.checked),
+    });
+    const choice = h("label.check.hint", {}, box, "Include in requests");
+    return h("div.attachments", {}, message.attachments.map(preview), choice);
   }
 
   update() {
     const { message } = this;
+    this.#author.textContent = message.role === "user" ? "You" : (message.model ?? "Edited reply");
     this.#body.update();
     fill(this.#figures, figures(message));
     if (this.#status === message.status) return;
@@ -97,6 +108,7 @@ class MessageView {
     this.element.ariaBusy = String(message.status === "writing");
     const retry =
       message.status === "failed" &&
+      isOwner() &&
       h("button", { onclick: () => this.#actions.regenerate(message) }, "Try again");
     fill(this.#outcome, ending(message), retry, notes(message));
   }
@@ -113,33 +125,36 @@ class MessageView {
       });
     fill(
       this.#toolbar,
-      versions.length > 1 && [
+      isOwner() && versions.length > 1 && [
         step("left", "Previous version", versions[index - 1]),
         h("span.version", {}, `${index + 1} / ${versions.length}`),
         step("right", "Next version", versions[index + 1]),
       ],
       iconButton("copy", "Copy", (event) => copy(message.content, event.currentTarget)),
-      iconButton("edit", "Edit", () =>
-        (this.#content.querySelector("textarea") ?? this.#openEditor()).focus(),
-      ),
-      message.role === "assistant" &&
+      isOwner() &&
+        iconButton("edit", "Edit", () =>
+          (this.#content.querySelector("textarea") ?? this.#openEditor()).focus(),
+        ),
+      isOwner() &&
+        message.role === "assistant" &&
         iconButton("redo", "Regenerate", () => this.#actions.regenerate(message)),
     );
   }
 
   #openEditor() {
     const { message } = this;
-    if (!edits.has(message.id)) edits.set(message.id, message.content);
+    const keep = (text) => change({ edits: { [message.id]: text } });
+    if (settings.edits[message.id] == null) keep(message.content);
     const area = h("textarea", {
-      value: edits.get(message.id),
+      value: settings.edits[message.id],
       rows: 3,
       dir: "auto",
       required: true,
       ariaLabel: "Edited message",
-      oninput: () => edits.set(message.id, area.value),
+      oninput: () => keep(area.value),
     });
     const close = () => {
-      edits.delete(message.id);
+      keep(null);
       form.remove();
       this.#body.element.hidden = false;
       focusLabelled(this.#toolbar, "Edit");
@@ -151,14 +166,18 @@ class MessageView {
       h("button", { type: "button", onclick: close }, "Cancel"),
       h("button.primary", {}, message.role === "user" ? "Save and send" : "Save"),
     );
-    form.onsubmit = async (event) => {
+    form.onsubmit = (event) => {
       event.preventDefault();
-      if (!area.value.trim() || !(await this.#actions.edit(message, area.value))) return;
-      edits.delete(message.id);
-      byId("prompt").focus();
+      const text = area.value;
+      if (!text.trim()) return;
+      this.#actions.edit(message, text, () => {
+        // What was typed while the server was being asked stays with the old version.
+        if (settings.edits[message.id] === text) keep(null);
+        byId("prompt").focus();
+      });
     };
     form.onkeydown = (event) => {
-      if (event.key !== "Escape") return;
+      if (event.key !== "Escape" || isComposing(event)) return;
       event.stopPropagation();
       close();
     };
