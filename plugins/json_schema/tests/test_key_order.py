@@ -1,3 +1,4 @@
+import importlib
 import json
 import random
 import string
@@ -105,8 +106,11 @@ def test_a_large_vocabulary_is_masked_down_to_the_declared_keys(engine, start, a
 
 @pytest.mark.parametrize("schema", [READ, UNION, TREE, COUNTED])
 def test_a_random_model_meets_no_dead_end(compiled, schema):
+    # Core alone, since other plugins' stages rewind for reasons of their own.
+    registry = tokenloom.Registry()
+    registry.register(importlib.import_module("tokenloom.builtin.plugin"), "builtin")
     for seed, layout in enumerate(["line", "indent", "auto"]):
-        model = scripted_model(VOCAB, random_logits(VOCAB, seed))
+        model = scripted_model(VOCAB, random_logits(VOCAB, seed), registry=registry)
         result = model.generate(">", grammar=compiled(schema, layout=layout), seed=seed, max_tokens=400)
         assert (result.complete, result.stats.rewinds) == (True, 0)
         jsonschema.validate(result.value, schema)
