@@ -321,7 +321,7 @@ def test_keys_that_belong_to_an_input_method_cancel_and_send_nothing(visit, scri
 
 def test_what_a_ban_cut_is_not_laid_to_a_grammar(visit, scripted):
     texts = "Hello there", "Hello world"
-    page = visit(scripted(*texts, vocab=toy_vocab(), template=PLAIN_TEMPLATE))
+    page = visit(scripted(*texts, vocab=toy_vocab(), template=PLAIN_TEMPLATE), defaults={"drafter": "none"})
     unfold(page)
     field(page, "ban_phrases").fill("there")
     for grammar, name in [("", "ban_phrases"), ("root ::= [a-zH ]+", "grammar or ban_phrases")]:

@@ -191,7 +191,8 @@ def test_a_release_with_settings_by_chat_opens_whole_and_its_blocked_chat_goes_o
     expect(page.locator(".user img")).to_have_attribute("alt", "a.png")
     expect(page.locator(".failure").last).to_contain_text("left out of later requests")
     body = answered(page, lambda: page.click("#send"))
-    assert [turn["content"] for turn in body["messages"]] == ["one", "You said one", "half"]
+    drafts = "half\n\nthe other tab's"
+    assert [turn["content"] for turn in body["messages"]] == ["one", "You said one", drafts]
     assert body["seed"] == 7
     open_chat(page, "Draft: never sent")
     body = answered(page, lambda: page.click("#send"))

@@ -55,11 +55,18 @@ export const isTyping = (changes) => "draft" in changes || "edits" in changes;
 
 /** `wasConstrained` tells whether a chat of the first release is one that the grammar was meant for. */
 export function openSettings(id, { isOwned, wasConstrained }) {
-  if (isOwned) moveFromTab(`settings.${id}`);
+  if (isOwned) gather(`settings.${id}`);
   const stored = read(localStorage, `settings.${id}`);
   const foreign = id !== chat && { draft: "", ...(!wasConstrained && { grammarKind: "none" }) };
   load(merged("since" in stored ? {} : { ...former, ...foreign }, stored));
   record = isOwned ? `settings.${id}` : null;
+}
+
+/** Earlier releases gave each tab a draft of its own, and none of those may be lost. */
+function gather(name) {
+  const [own = "", shared = ""] = [sessionStorage, localStorage].map((area) => read(area, name).draft);
+  moveFromTab(name);
+  if (shared) update(localStorage, name, { draft: shared.includes(own) ? shared : `${own}\n\n${shared}` });
 }
 
 /** Unless `values` are given, only the model and the grammars' texts come along, with no grammar on. */
