@@ -30,7 +30,8 @@ def goes_on(page):
 
 
 @pytest.mark.parametrize("case", FILES)
-def test_a_refused_attachment_can_be_removed(visit, echo, case):
+def test_a_refused_attachment_can_be_removed(visit, echo, case, monkeypatch):
+    monkeypatch.setattr("tokenloom_server.uploads.MAX_BODY_BYTES", 16 * 2**20)
     page, (files, words) = visit(echo), FILES[case]
     for file in files:
         attach(page, *file)
