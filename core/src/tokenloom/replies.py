@@ -92,6 +92,10 @@ class _ReplyStream(Protocol):
     def partial(self) -> Any:
         """The JSON data in the content so far, or None."""
 
+    @property
+    def cached_tokens(self) -> int | None:
+        """As on a `Stream`."""
+
     def close(self) -> None: ...
 
 

@@ -16,6 +16,11 @@ class _Events:
         self.controls = request.controls
         """Live objects of the request's plugins, by name."""
 
+    @property
+    def cached_tokens(self) -> int | None:
+        """Of the prompt's tokens, those that need no pass. None until the request has a slot."""
+        return self._request.cached_tokens
+
     def close(self) -> None:
         self._closed = True
         self._request.cancel()

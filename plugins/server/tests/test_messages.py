@@ -23,7 +23,7 @@ def create(client, stream, **fields):
         return response.json()
     start, *events, end, stop = client.chunks(response)
     assert response.text.startswith("event: message_start\n") and stop == {"type": "message_stop"}
-    assert all(count <= end["usage"][name] for name, count in start["message"]["usage"].items())
+    assert start["message"]["usage"] == end["usage"] | {"output_tokens": 0}
     blocks = []
     for event in events:
         if event["type"] == "content_block_start":
@@ -63,6 +63,7 @@ def test_a_tool_round_trip_with_thoughts(connect, heard, stream):
     )
     counted = post(client, "/v1/messages/count_tokens", messages=messages, **fields).json()["input_tokens"]
     assert counted == last["usage"]["input_tokens"] + last["usage"]["cache_read_input_tokens"]
+    assert last["usage"]["cache_read_input_tokens"] > 0
 
 
 def test_thoughts_are_asked_for_and_have_a_budget(connect, scripted, stream):

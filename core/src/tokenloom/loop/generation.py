@@ -86,6 +86,10 @@ class Generation(Running):
             self._run_forced()
 
     @property
+    def cached_tokens(self) -> int | None:
+        return self.counts.get("cached_tokens")
+
+    @property
     def is_writing(self) -> bool:
         """Whether the prompt's pass is done."""
         return self._prompt_done is not None

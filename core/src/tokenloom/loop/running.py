@@ -30,6 +30,10 @@ class Running:
         self.finishers: list[Callable[[Result], Result]] = []
         self._settling = threading.Lock()
 
+    @property
+    def cached_tokens(self) -> int | None:
+        raise NotImplementedError
+
     def cancel(self) -> Result | Error:
         """Ends it if it still runs, and returns its outcome. The next step frees its slot."""
         if self.outcome is None:

@@ -35,6 +35,10 @@ class Searching(Running):
         self._sent: list[Event] = []
         self._idle_turns = 0
 
+    @property
+    def cached_tokens(self) -> int | None:
+        return self._root.cached_tokens
+
     def cancel(self) -> Result | Error:
         outcome = super().cancel()
         for branch in list(self._tree.branches):

@@ -33,6 +33,10 @@ class _Deltas(Generic[Events]):
         except PartialJsonError:
             return None
 
+    @property
+    def cached_tokens(self) -> int | None:
+        return self._events.cached_tokens
+
     def close(self) -> None:
         self._deltas.clear()
         self._outcome = self._outcome or tokenloom.GenerationError("the request was cancelled")

@@ -12,6 +12,7 @@ from tokenloom_chat import TemplateOptions
 from .blocks import Block, BlockJob, blocks_of
 from .errors import ApiError
 from .fields import Fields
+from .job import Progress
 from .messages_input import MessagesBody
 from .replies import Json, json_response, stopping_word, timings, verdict
 
@@ -43,6 +44,7 @@ class _MessagesJob(BlockJob[MessagesBody]):
             # On this code Anthropic's SDK sends the whole conversation instead.
             details = {"error_code": "thread_unsupported_request"}
             raise ApiError(400, "thread: the server keeps no threads", param="thread", details=details)
+        self._has_started, self._held = False, list[Json]()
         conversation = self.body.conversation()
         self.body.add_options(fields)
         fields.setdefault("continue_final_message", conversation[-1]["role"] == "assistant")
@@ -62,10 +64,16 @@ class _MessagesJob(BlockJob[MessagesBody]):
         content = list(map(_content, blocks_of(reply, self.model.vocab)))
         return self._head() | {"content": content} | self._stop(reply) | _totals(reply)
 
-    def opening(self) -> Iterator[Json]:
-        # Counts are cumulative, and how much of the prompt is cached is not known yet.
-        usage = {"input_tokens": 0, "output_tokens": 0}
-        yield {"type": "message_start", "message": self._head() | {"usage": usage}}
+    def chunks(self, progress: Progress) -> Iterator[Json]:
+        """The first event has the prompt's counts, so all wait until it is known how much is cached."""
+        (stream,) = self.streams
+        self._held += super().chunks(progress)
+        if not self._has_started and (stream.cached_tokens is not None or progress.outcome):
+            self._has_started, usage = True, _usage(stream.prompt_tokens, stream.cached_tokens or 0, 0)
+            yield {"type": "message_start", "message": self._head() | {"usage": usage}}
+        if self._has_started:
+            yield from self._held
+            self._held = []
 
     def opened(self, block: Block) -> Iterator[Json]:
         yield {"index": block.index, "type": "content_block_start", "content_block": _content(block)}
@@ -114,10 +122,14 @@ def _content(block: Block) -> Json:
 
 def _totals(reply: Reply) -> Json:
     stats = reply.stats
-    usage = {
-        "input_tokens": stats.prompt_tokens - stats.cached_tokens,
-        "cache_read_input_tokens": stats.cached_tokens,
-        "cache_creation_input_tokens": 0,
-        "output_tokens": stats.output_tokens,
-    }
+    usage = _usage(stats.prompt_tokens, stats.cached_tokens, stats.output_tokens)
     return {"usage": usage, **verdict(reply), "timings": timings(stats)}
+
+
+def _usage(prompt: int, cached: int, output: int) -> Json:
+    return {
+        "input_tokens": prompt - cached,
+        "cache_read_input_tokens": cached,
+        "cache_creation_input_tokens": 0,
+        "output_tokens": output,
+    }
