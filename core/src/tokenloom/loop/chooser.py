@@ -38,7 +38,8 @@ class Chooser:
     ) -> None:
         self._context, self._candidates = context, candidates
         self._fuse = plan.options.fuse
-        self._bans: dict[int, set[int]] = defaultdict(set)
+        self._bans: dict[int, dict[int, str | None]] = defaultdict(dict)
+        """By position and token, the stage that took it back, or None for the grammar."""
         self._vetoed: tuple[int, int] | None = None
         """The position and the token of the last veto."""
         self._suppressed = list(context.vocab.suppressed_tokens)
@@ -74,7 +75,7 @@ class Chooser:
 
     def allowed(self) -> Mask | None:
         """The tokens that the chain may choose from. None means all."""
-        vocab, banned = self._context.vocab, self._bans.get(len(self._context.history))
+        vocab, banned = self._context.vocab, set(self._bans.get(len(self._context.history), ()))
         mask = None if self.matcher is None else self.matcher.mask()
         if (
             mask is not None
@@ -83,7 +84,7 @@ class Chooser:
         ):
             mask = mask | mask_of(shorter, vocab.size)
         if self.chain.no_end_at and len(self._context.history) in self.chain.no_end_at:
-            banned = {*(banned or ()), *vocab.end_tokens}
+            banned.update(vocab.end_tokens)
         if banned:
             mask = (vocab.full_mask if mask is None else mask) & ~mask_of(banned, vocab.size)
         return mask
@@ -125,12 +126,13 @@ class Chooser:
         if not self._fuse:
             candidates.llama_array()
         if inspector is not None:
-            inspector.after_mask(masked=mask is not None)
+            bans = self._bans.get(len(self._context.history), {})
+            inspector.after_mask(mask is not None, {token: by for token, by in bans.items() if by})
         self.chain.apply(candidates, inspector.after_stage if inspector else None)
 
     def refuse(self, token: int) -> None:
         """Bans a token that the mask allowed and the matcher then refused, for another draw."""
-        self._bans[len(self._context.history)].add(token)
+        self._bans[len(self._context.history)][token] = None
         self.chain.restore()
 
     def follow(self, other: Chooser) -> None:
@@ -144,7 +146,7 @@ class Chooser:
         else:
             history += other._context.history
             self.matcher = self._context.matcher = other.matcher and other.matcher.copy()
-        self._bans.update({position: set(banned) for position, banned in other._bans.items()})
+        self._bans.update({position: dict(banned) for position, banned in other._bans.items()})
         self._vetoed = other._vetoed
         self.chain.follow(other.chain)
 
@@ -155,7 +157,7 @@ class Chooser:
             del self._bans[later]
         self.chain.restore()
 
-    def rewind(self, target: int, floor: int) -> bool:
+    def rewind(self, target: int, floor: int, stage: str | None = None) -> bool:
         """Goes back to `target` and bans the token that stood there. Where that leaves nothing,
         tries later positions, then earlier ones down to `floor`. False if all of them fail."""
         history = self._context.history
@@ -163,12 +165,12 @@ class Chooser:
         for position in concatenate(range(target, len(tokens)), range(target - 1, floor - 1, -1)):
             history[:] = tokens[:position]
             self._move_matcher()
-            self._bans[position].add(tokens[position])
+            self._bans[position][tokens[position]] = stage
             mask = self.allowed()
             if mask is None or mask.any():
                 self.go_back(position)
                 return True
-            self._bans[position].discard(tokens[position])
+            del self._bans[position][tokens[position]]
         history[:] = tokens
         return False
 

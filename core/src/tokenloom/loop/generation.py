@@ -22,7 +22,6 @@ from .routing import TEXT
 from .running import Running, Shared
 
 MAX_REWINDS = 10_000
-_GRAMMAR = "the grammar"
 
 
 class Generation(Running):
@@ -250,7 +249,7 @@ class Generation(Running):
         vocab, insert = self.context.vocab, wish.insert
         tokens = vocab.tokenize(insert) if isinstance(insert, str) else list(map(vocab.check, insert))
         rest = list(self._forced) if self._inserter and not wish.count else []
-        self._rewind(wish.count, f"the stage {stage}", bans=not tokens)
+        self._rewind(wish.count, stage, bans=not tokens)
         if tokens:
             self._forced.extend([*tokens, *rest])
             self._inserter = None if wish.is_optional else f"the stage {stage}"
@@ -265,9 +264,10 @@ class Generation(Running):
         count = (matcher.retreat() if matcher else 0) or min(len(self._unreleased), 1)
         if not count:
             raise GenerationError(f"the grammar allows no token of this vocabulary {self._where()}")
-        self._rewind(count, _GRAMMAR, bans=True)
+        self._rewind(count, None, bans=True)
 
-    def _rewind(self, count: int, asker: str, *, bans: bool) -> None:
+    def _rewind(self, count: int, stage: str | None, *, bans: bool) -> None:
+        asker = f"the stage {stage}" if stage else "the grammar"
         history, released, held = self.context.history, len(self.output.steps), len(self._unreleased)
         if bans and min(count, held) < 1:
             raise GenerationError(f"{asker} asked for a rewind with no token to take back")
@@ -281,8 +281,8 @@ class Generation(Running):
             return
         if not bans:
             self._chooser.go_back(len(history) - count)
-        elif not self._chooser.rewind(len(history) - min(count, held), floor=released):
-            if asker == _GRAMMAR and self._chooser.matcher is not None:
+        elif not self._chooser.rewind(len(history) - min(count, held), released, stage):
+            if stage is None and self._chooser.matcher is not None:
                 # The matcher now stands at the floor, where a guard raises to name what it could not get.
                 self._chooser.matcher.retreat()
             raise GenerationError(f"{asker} leaves no way to go on {self._where()}")

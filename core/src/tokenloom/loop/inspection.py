@@ -45,11 +45,14 @@ class Inspector:
         """The fields of a token that was not chosen, but given."""
         return {**self._fields, "logprob": self._logits.item(token) - self._log_total}
 
-    def after_mask(self, masked: bool) -> None:
+    def after_mask(self, masked: bool, taken_back: dict[int, str]) -> None:
+        """The mask also leaves out the tokens that stages took back, and a trace lays those to them."""
         if self._detailed:
             self._fields["allowed_mass"] = math.exp(self._candidates.log_total() - self._log_total)
         if self._tracing and masked:
-            self._record_cut("grammar")
+            for stage in dict.fromkeys(["grammar", *taken_back.values()]):
+                taken_back = {token: by for token, by in taken_back.items() if by != stage}
+                self._record_cut(stage, list(taken_back))
 
     def fields(self, token: int) -> dict[str, Any]:
         self._fields["logprob"] = self._logits.item(token) - self._log_total
@@ -64,9 +67,14 @@ class Inspector:
         candidates = self._candidates
         return candidates.ids.copy(), candidates.logits - np.float32(candidates.log_total())
 
-    def _record_cut(self, stage: str) -> None:
+    def _record_cut(self, stage: str, spared: list[int] | None = None) -> None:
+        """`spared` are tokens that are no candidates, but that a later cut accounts for."""
         old_ids, old_logprobs = self._previous
-        ids, logprobs = self._previous = self._distribution()
+        ids, logprobs = self._distribution()
+        if spared:
+            ids = np.append(ids, np.array(spared, np.int32))
+            logprobs = self._logits[ids] - np.logaddexp.reduce(self._logits[ids])
+        self._previous = ids, logprobs
         gone = np.isin(old_ids, ids, invert=True, kind="table")
         cut = Cut(
             stage=stage,

@@ -324,14 +324,14 @@ def test_what_a_ban_cut_is_not_laid_to_a_grammar(visit, scripted):
     page = visit(scripted(*texts, vocab=toy_vocab(), template=PLAIN_TEMPLATE), defaults={"drafter": "none"})
     unfold(page)
     field(page, "ban_phrases").fill("there")
-    for grammar, name in [("", "ban_phrases"), ("root ::= [a-zH ]+", "grammar or ban_phrases")]:
+    for grammar in ("", "root ::= [a-zH ]+"):
         set_grammar(page, "GBNF", grammar)
         send(page, "Hi")
         fates = set()
         for token in last_reply(page).locator(".sampled").all():
             token.click()
             fates |= set(page.locator(".alternatives tbody tr:first-child .gone").all_text_contents())
-        assert fates == {f"cut by {name}"}
+        assert fates == {"cut by ban_phrases"}
 
 
 def test_the_speed_leaves_out_the_tokens_of_the_prompts_pass(visit, scripted):

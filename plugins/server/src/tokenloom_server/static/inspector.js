@@ -20,17 +20,8 @@ export function inspect(body, index, opens) {
   shown = { body, index, span: body.reveal(index) };
   shown.span?.setAttribute("aria-current", "true");
   byId("inspector-title").textContent = `Token ${count(index + 1)}`;
-  fill(byId("inspection"), describe(body.tokens[index], maskName(body.message)));
-}
-
-/** A trace's `grammar` is the whole mask, which also holds the chat's format and the tokens taken back. */
-function maskName({ constrained, request, stats, tokens }) {
-  const bans = request?.fields.includes("ban_phrases");
-  // With a grammar and no ban, what is taken back is nearly always so for the schema's sake.
-  const rewound = (bans || !constrained) && (stats ? stats.rewinds > 0 : bans);
-  const isEverywhere = tokens.every(({ trace }) => !trace || trace[0]?.stage === "grammar");
-  const standing = constrained ? "grammar" : (isEverywhere || !rewound) && "chat format";
-  return [standing, rewound && (bans ? "ban_phrases" : "a rewind")].filter(Boolean).join(" or ");
+  const mask = body.message.constrained ? "grammar" : "chat format";
+  fill(byId("inspection"), describe(body.tokens[index], mask));
 }
 
 /** Returns whether it was open. */
