@@ -42,7 +42,7 @@ class Request:
     def __init__(self, model: tokenloom.Model, messages: Sequence[Any], given: Mapping[str, Any]) -> None:
         check_names(given, model.registry)
         self.model, self._messages, self._given = model, messages, given
-        self.options = options = dict(given)
+        self._options = options = dict(given)
         answer = AnswerOptions(**AnswerOptions.take_from(options))
         self._wishes = TemplateOptions(**TemplateOptions.take_from(options))
         self._retries = answer.retries
@@ -63,11 +63,16 @@ class Request:
             applied = replace(applied, prompt=applied.prompt + end, tokens=tokens, thinking=False)
         self.applied = applied
         self.reader = applied.reader(constrained=self._constrained, routed=self._routed)
-        others = tokenloom.kit.GenerateOptions(edits=options.get("edits", ())).edits
-        options["edits"] = [*others, _EarlyEdit(change=self._constrain), _LateEdit(change=self._finish_plan)]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Made on each use: if they were kept, they would point back here and keep the model alive."""
+        others = tokenloom.kit.GenerateOptions(edits=self._options.get("edits", ())).edits
+        edits = [*others, _EarlyEdit(change=self._constrain), _LateEdit(change=self._finish_plan)]
+        return {**self._options, "edits": edits}
 
     def _apply(self, turn: dict[str, Any]) -> tuple[ChatTemplate, Applied]:
-        style = {name: self.options[name] for name in ("layout", "key_order") if name in self.options}
+        style = {name: self._options[name] for name in ("layout", "key_order") if name in self._options}
         for_tools = TurnOptions(**turn).offers_tools
 
         def applied(**changes: Any) -> tuple[ChatTemplate, Applied]:
