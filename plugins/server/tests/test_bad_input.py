@@ -23,6 +23,10 @@ def test_a_bad_grammar_is_located_before_any_token(connect, scripted, stream):
     assert not model.backend.batches and client.said() == "Hello"
 
 
+def test_a_schema_without_its_wrapper_is_enforced(client):
+    assert client.said(response_format={"type": "json_schema", "json_schema": {"const": "yes"}}) == '"yes"'
+
+
 def test_a_grammar_can_be_checked_alone(client):
     assert client.post("/grammar/check", json={"json_schema": {}}).json() == {"ok": True}
     assert client.refusal(client.post("/grammar/check", json={"grammar": "root ::= x"}))["column"] == 10
@@ -39,6 +43,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(client):
         ({"modalities": ["text", "audio"]}, "modalities"),
         ({"t_max_predict_ms": 100}, "t_max_predict_ms"),
         ({"response_format": {"type": "yaml"}}, "response_format"),
+        ({"response_format": {"type": "json_schema", "properties": {"a": {}}}}, "response_format"),
         ({"response_format": {"type": "json_schema", "json_schema": "x"}}, "response_format"),
         ({"json_schema": False}, "json_schema"),
         ({"grammar": 'root ::= "a"', "json_schema": {}}, None),

@@ -54,6 +54,7 @@ _RENAMED = {
 _EMPTY_IS_ABSENT = {"grammar", "stop", "tools", "grammar_triggers", "reasoning_start", "reasoning_end"}
 _LLAMA_RANDOM_SEED = 2**32 - 1
 _LETTERS = re.compile(r"[edskypmxta]+")
+_OF_A_WRAPPER = {"name", "description", "strict", "schema"}
 _TRIGGER_KEYS = ("grammar_triggers", "grammar_trigger_patterns", "grammar_trigger_tokens")
 _WILDCARD = r"(?:\[\\s\\S\]|\.)\*\??"
 _WHOLE_PATTERN = re.compile(rf"\^?({_WILDCARD})?(.*?)(?:{_WILDCARD})?", re.DOTALL)
@@ -210,6 +211,11 @@ def _format_schema(form: Any) -> Fields | None:
     if not isinstance(wrapper, dict):
         raise OptionError("json_schema must be an object", option="response_format")
     schema = wrapper.get("schema")
+    # A schema that is given without its wrapper must not pass for none.
+    if schema is None and wrapper is not form and wrapper.keys() - _OF_A_WRAPPER:
+        schema = wrapper
+    elif schema is None and (stray := form.keys() - {"type", "json_schema", *_OF_A_WRAPPER}):
+        raise OptionError(f"{min(stray)} belongs inside json_schema.schema", option="response_format")
     return {"type": "object"} if schema is None else _schema("response_format", schema)
 
 
