@@ -1,5 +1,6 @@
 """Batches, prompt items, rollback depths and padding, on scripted logits."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -120,3 +121,45 @@ def test_prompt_logprobs_go_on_past_end_tokens_and_past_the_cache(n_batch, max_t
         logits = model.backend.script(prompt[:index])
         assert event.logprob == pytest.approx(logits[event.token] - np.logaddexp.reduce(logits), abs=1e-3)
         assert [each.token for each in event.top] == np.argsort(-logits)[:2].tolist()
+
+
+def grid(key, token, **fields):
+    """Six cells on two positions, as M-RoPE has them."""
+    return replace(picture(key, token, []), coordinates=lambda start: np.zeros((6, 4), np.int32), **fields)
+
+
+@pytest.mark.parametrize("backend", [{}, {"trim_obstacle": "recurrent", "has_checkpoints": True}], ids=str)
+def test_a_wrong_draft_after_an_item_keeps_its_cells(backend):
+    prompt, model = [1, grid("a", 7), 2, grid("b", 8), 3, 4], rambler(**backend)
+    plain = rambler(n_batch=1).generate(prompt, drafter="none", **OPTIONS).tokens
+    result = model.generate(prompt, drafter=Oracle(tokens=plain, wrong_every=3), **OPTIONS)
+    assert result.tokens == plain and result.stats.accepted < result.stats.drafted
+    assert sum(batch.tokens[:1] == [1] for batch in model.backend.batches[1:]) == 0
+
+
+def test_no_prefix_ends_in_or_right_after_a_grid():
+    model = rambler()
+    model.generate([1, grid("a", 7), 2, 3], max_tokens=1)
+    assert model.generate([1, grid("a", 7), 2, 4], max_tokens=1).stats.cached_tokens == 8
+    assert model.generate([1, grid("a", 7), 5], max_tokens=1).stats.cached_tokens == 1
+
+
+def test_a_non_causal_item_has_a_pass_of_its_own_and_others_wait_only_for_that():
+    model, passes = rambler(n_batch=8), []
+    run_batch = model.backend.run_batch
+    model.backend.run_batch = lambda batch: passes.append(batch) or run_batch(batch)
+    items = [replace(picture(key, 7, []), is_causal=False) for key in "ab"]
+    prompts = ["abc", [1, 2, 3, *items, 4]]
+    results = list(model.generate_many(prompts, drafter="none", **OPTIONS))
+    assert [each.tokens for each in results] == [rambler().generate(p, **OPTIONS).tokens for p in prompts]
+    alone = [index for index, batch in enumerate(passes) if not batch.is_causal]
+    assert [[(cell.item, cell.row) for cell in passes[index].entries] for index in alone] == [
+        [(item, row) for row in range(6)] for item in items
+    ]
+    assert alone[1] - alone[0] == 2
+    assert all(isinstance(entry, int) for batch in passes if batch.is_causal for entry in batch.entries)
+
+
+def test_a_non_causal_item_must_fit_in_a_pass():
+    with pytest.raises(OptionError, match="needs its 6 tokens in one pass: raise n_batch"):
+        rambler(n_batch=4).generate([replace(picture("a", 7, []), is_causal=False), 1])

@@ -51,6 +51,7 @@ struct llama_model_params {
     const float *tensor_split;
     bool vocab_only;
     bool load_mtp;
+    bool no_host;
     ...;
 };
 

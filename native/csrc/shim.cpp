@@ -98,12 +98,24 @@ bool cut_at(llama_context *context, int32_t slot, int32_t length) {
            can_resume(context, slot, length);
 }
 
-void place(llama_batch_ext *batch, int32_t index, llama_pos position, bool wanted) {
+void place(llama_batch_ext *batch, int32_t index, llama_pos position, bool wanted,
+           const llama_pos *coordinates = nullptr) {
     // Room for the four coordinates of M-RoPE models, of which text uses the first.
-    const llama_pos coordinates[4] = {position, position, position, 0};
-    llama_batch_ext_set_pos(batch, index, coordinates);
+    const llama_pos plain[4] = {position, position, position, 0};
+    llama_batch_ext_set_pos(batch, index, coordinates ? coordinates : plain);
     llama_batch_ext_set_output_logits(batch, index, wanted);
 }
+
+// The setting is the whole context's, so it must go back however the pass ends.
+struct Attention {
+    llama_context *changed;
+    Attention(llama_context *context, bool causal) : changed(causal ? nullptr : context) {
+        if (changed) llama_set_causal_attn(changed, false);
+    }
+    ~Attention() {
+        if (changed) llama_set_causal_attn(changed, true);
+    }
+};
 
 void add_token(llama_context *context, llama_batch_ext *batch, int32_t index, int32_t slot, llama_token token) {
     require_below("token id", token, llama_vocab_n_tokens(llama_model_get_vocab(llama_get_model(context))));
@@ -230,8 +242,12 @@ llama_batch_ext *tl_batch_new(llama_context *context) {
 
 tl_status tl_decode(llama_context *context, llama_batch_ext *batch, int32_t count, const llama_token *tokens,
                     const int32_t *slots, const int32_t *positions, const bool *wanted,
-                    const float **embeddings, int32_t width, float **rows) {
+                    const float **embeddings, int32_t width, const int32_t **coordinates, bool causal,
+                    float **rows) {
     return guarded(TL_FAILED, [&] {
+        // llama.cpp aborts on a non-causal pass that it would have to split.
+        if (!causal) require_below("the size of a non-causal pass", count, llama_n_ubatch(context) + 1);
+        const Attention attention(context, causal);
         llama_batch_ext_clear(batch);
         for (int32_t i = 0; i < count; ++i) {
             if (!embeddings || !embeddings[i]) {
@@ -239,7 +255,7 @@ tl_status tl_decode(llama_context *context, llama_batch_ext *batch, int32_t coun
             } else if (llama_batch_ext_add_embd(batch, slots[i], {embeddings[i], 1, size_t(width)}) != i) {
                 throw std::invalid_argument("the batch takes no such embedding");
             }
-            place(batch, i, positions[i], wanted[i]);
+            place(batch, i, positions[i], wanted[i], coordinates ? coordinates[i] : nullptr);
         }
         if (const tl_status status = process(context, LLAMA_PROCESS_TYPE_DECODE, batch)) return status;
         for (int32_t i = 0; i < count; ++i) {

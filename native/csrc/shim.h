@@ -43,8 +43,9 @@ struct llama_batch_ext *tl_batch_new(struct llama_context *context);
 // `embeddings` may be NULL. Where it has a row, of `width` floats, that stands in place of the token.
 enum tl_status tl_decode(struct llama_context *context, struct llama_batch_ext *batch, int32_t count,
                          const llama_token *tokens, const int32_t *slots, const int32_t *positions,
-                         const bool *wanted, const float **embeddings, int32_t width, float **rows);
-// Gives `slot` the first `length` tokens of `source`, which may be itself, and returns how many it then holds.
+                         const bool *wanted, const float **embeddings, int32_t width,
+                         const int32_t **coordinates, bool causal, float **rows);
+// Gives `slot` the first `length` positions of `source`, which may be itself, and returns how many it then holds.
 // Where the cache cannot be cut there, that is the `kept` tokens of the checkpoint `state`, or else 0.
 int32_t tl_cache_cut(struct llama_context *context, int32_t source, int32_t slot, int32_t length, int32_t kept,
                      const uint8_t *state, size_t size);

@@ -22,6 +22,7 @@ mtmd_context_params params_of(const tl_media_job &job) {
     mtmd_context_params params = mtmd_context_params_default();
     params.use_gpu = job.use_gpu;
     params.n_threads = job.n_threads;
+    if (job.most_cells > 0) params.image_max_tokens = job.most_cells;
     params.print_timings = false;
     return params;
 }
@@ -57,7 +58,10 @@ void tl_media_encode(void *opaque) {
 
 void tl_media_estimate(void *opaque) {
     tl_media_job &job = begin(opaque);
-    const auto usage = mtmd_get_memory_usage(job.path, params_of(job)).backend_mem_usage;
+    const auto found = mtmd_get_memory_usage(job.path, params_of(job));
+    const auto &usage = found.backend_mem_usage;
+    job.most_cells = found.image_max_tokens;
+    job.non_causal = found.use_non_causal;
     require(!usage.empty());
     for (const auto &[device, bytes] : usage) {
         const bool is_host = !device || ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;

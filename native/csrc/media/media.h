@@ -9,6 +9,9 @@ struct tl_media_job {
     const void *model;
     int32_t n_threads;
     bool use_gpu;
+    // The most cells of a picture, for a model that scales them. 0 or less is the model's own.
+    int32_t most_cells;
+    bool non_causal;
     struct mtmd_context *projector;
 
     // Rows of RGB bytes or, with a height of 0, `width` samples.
@@ -28,4 +31,5 @@ void tl_media_load(void *job);
 void tl_media_split(void *job);
 // Sets `embeddings`, which last until the next call.
 void tl_media_encode(void *job);
+// Sets the bytes, and `most_cells` and `non_causal` to the model's own.
 void tl_media_estimate(void *job);

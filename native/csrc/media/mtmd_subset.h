@@ -14,3 +14,8 @@ const struct mtmd_input_chunk *mtmd_input_chunks_get(const struct mtmd_input_chu
 enum mtmd_input_chunk_type mtmd_input_chunk_get_type(const struct mtmd_input_chunk *);
 const int32_t *mtmd_input_chunk_get_tokens_text(const struct mtmd_input_chunk *, size_t *);
 size_t mtmd_input_chunk_get_n_tokens(const struct mtmd_input_chunk *);
+int32_t mtmd_input_chunk_get_n_pos(const struct mtmd_input_chunk *);
+const struct mtmd_image_tokens *mtmd_input_chunk_get_tokens_image(const struct mtmd_input_chunk *);
+
+struct mtmd_decoder_pos { uint32_t t, x, y, z; };
+struct mtmd_decoder_pos mtmd_image_tokens_get_decoder_pos(const struct mtmd_image_tokens *, int32_t, size_t);

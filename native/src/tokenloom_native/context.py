@@ -80,25 +80,32 @@ class Context:
         positions: Sequence[int],
         wanted: Sequence[bool],
         embeddings: Mapping[int, NDArray[np.float32]] | None = None,
+        coordinates: Mapping[int, NDArray[np.int32]] | None = None,
+        is_causal: bool = True,
     ) -> list[NDArray[np.float32]]:
         """Runs one batch and returns the wanted logits, as views that last until the next call.
 
-        `embeddings` stand in place of the tokens at their indices.
+        `embeddings` stand in place of the tokens at their indices, and M-RoPE's four `coordinates`
+        in place of the positions.
         """
         context = self.hold()
         Threads.require(self.settings.n_threads)
         if not len(tokens) == len(slots) == len(positions) == len(wanted):
             raise NativeError("a batch needs one slot, position and flag for each token")
         rows = ffi.new("float *[]", sum(wanted))
-        inputs, width = ffi.NULL, 0
-        if embeddings:
-            matrix = np.array(list(embeddings.values()), np.float32)
-            inputs, width = ffi.new("float *[]", len(tokens)), matrix.shape[1]
-            for index, row in zip(embeddings, matrix, strict=True):
-                inputs[index] = ffi.from_buffer("float[]", row)
-        status = lib.tl_decode(
-            context, self._batch, len(tokens), tokens, slots, positions, wanted, inputs, width, rows
+        # Each array is held in its dict for as long as its pointer is in use.
+        inputs = {index: np.ascontiguousarray(row, np.float32) for index, row in (embeddings or {}).items()}
+        places = {index: np.ascontiguousarray(row, np.int32) for index, row in (coordinates or {}).items()}
+        widths = set(map(len, inputs.values())) or {0}
+        if len(widths) > 1 or any(len(place) != 4 for place in places.values()):
+            raise NativeError("a batch's embeddings need one width, and its coordinates four numbers each")
+        cells = len(tokens), tokens, slots, positions, wanted
+        given = (
+            _pointers("float", inputs, len(tokens)),
+            widths.pop(),
+            _pointers("int32_t", places, len(tokens)),
         )
+        status = lib.tl_decode(context, self._batch, *cells, *given, is_causal, rows)
         after_long_call()
         if status == lib.TL_CACHE_FULL:
             raise CacheFullError("the context is full")
@@ -132,7 +139,7 @@ class Context:
         return np.frombuffer(ffi.buffer(rows, 4 * count * width), np.float32).reshape(count, width)
 
     def truncate(self, slot: int, length: int) -> int:
-        """Keeps a slot's first `length` tokens, or none where that is impossible. Returns the count."""
+        """Keeps a slot's first `length` positions, or none where that is impossible. Returns the count."""
         return self.share(slot, slot, length)
 
     def share(
@@ -170,6 +177,13 @@ class Context:
         if pointer is None:
             raise NativeError("the model is closed")
         return pointer
+
+
+def _pointers(kind: str, rows: Mapping[int, NDArray[Any]], count: int) -> Any:
+    pointers = ffi.new(f"{kind} *[]", count) if rows else ffi.NULL
+    for index, row in rows.items():
+        pointers[index] = ffi.from_buffer(f"{kind}[]", row)
+    return pointers
 
 
 def has_layer_inputs(model: Model) -> bool:

@@ -13,37 +13,43 @@ from ._runtime import after_long_call, failure, keeping, lib
 from .context import Threads
 from .errors import NativeError
 from .model import Model, require_gguf
+from .settings import ContextSettings
 
 _extension = load_extension("_media")
 _ffi, _mtmd = _extension.ffi, _extension.lib
 
 # As in llama.cpp's llm_arch_supports_mixed_batch.
 _TOKENS_APART = {"cogvlm", "deepseek4", "deepseek41", "graniteswitch", "limite", "inkling2", "inkling2_loop"}
+_FEWEST_CELLS = 256
 
 
 class Chunk(NamedTuple):
     """A tile of a picture or a stretch of sound, ready for the encoder."""
 
     cells: int
+    positions: int
+    is_causal: bool
     pointer: Any
     owner: Any
 
 
 class Projector:
-    def __init__(self, path: Path, model: Model, *, n_threads: int, use_gpu: bool) -> None:
-        weights = model.hold()
+    def __init__(self, path: Path, model: Model, settings: ContextSettings, *, use_gpu: bool) -> None:
+        weights, n_threads = model.hold(), settings.n_threads
         free = keeping(weights, _mtmd.mtmd_free)
         Threads.require(n_threads)
-        job = _on_file("tl_media_load", path, model=weights, n_threads=n_threads, use_gpu=use_gpu)
+        fields = {"n_threads": n_threads, "use_gpu": use_gpu, "most_cells": _most_cells(path, settings)}
+        job = _on_file("tl_media_load", path, model=weights, **fields)
         self._pointer = _ffi.gc(job.projector, free)
         self._width, self._n_threads, self._lock = job.width, n_threads, threading.Lock()
-        self._architecture = architecture = model.metadata.get("general.architecture")
+        architecture = model.metadata.get("general.architecture")
         self.sees: bool = _mtmd.mtmd_support_vision(self._pointer)
         self.sample_rate: int | None = max(_mtmd.mtmd_get_audio_sample_rate(self._pointer), 0) or None
-        if _mtmd.mtmd_decode_use_mrope(self._pointer):
-            raise self._unsupported("M-RoPE positions")
         if architecture in _TOKENS_APART:
-            raise self._unsupported("passes without tokens")
+            raise NativeError(
+                f"pictures and sound for architecture {architecture!r} need passes without tokens, "
+                "which tokenloom does not support. The model still takes text"
+            )
 
     def split(self, data: NDArray[Any]) -> list[int | Chunk]:
         """RGB pixels or mono samples as the chunks, and the tokens around them, that stand in a prompt."""
@@ -58,10 +64,9 @@ class Projector:
             count = _mtmd.mtmd_input_chunk_get_n_tokens(chunk)
             if _mtmd.mtmd_input_chunk_get_type(chunk) == _mtmd.MTMD_INPUT_CHUNK_TYPE_TEXT:
                 parts.extend(_mtmd.mtmd_input_chunk_get_tokens_text(chunk, _ffi.new("size_t *"))[0:count])
-            elif _mtmd.mtmd_decode_use_non_causal(self._pointer, chunk):
-                raise self._unsupported("non-causal attention")
             elif count:
-                parts.append(Chunk(count, chunk, chunks))
+                is_causal = not _mtmd.mtmd_decode_use_non_causal(self._pointer, chunk)
+                parts.append(Chunk(count, _mtmd.mtmd_input_chunk_get_n_pos(chunk), is_causal, chunk, chunks))
         if -1 in parts:
             raise NativeError("the projector is for another model: this one lacks the tokens that it needs")
         return parts
@@ -74,17 +79,34 @@ class Projector:
             rows = _ffi.buffer(job.embeddings, 4 * chunk.cells * self._width)
             return np.frombuffer(rows, np.float32).reshape(chunk.cells, -1).copy()
 
-    def _unsupported(self, need: str) -> NativeError:
-        return NativeError(
-            f"pictures and sound for architecture {self._architecture!r} need {need}, "
-            "which tokenloom does not support. The model still takes text"
+    def coordinates(self, chunk: Chunk, start: int) -> NDArray[np.int32] | None:
+        """For M-RoPE, each cell's four, if the chunk stands at the position `start`."""
+        if not _mtmd.mtmd_decode_use_mrope(self._pointer):
+            return None
+        if not (picture := _mtmd.mtmd_input_chunk_get_tokens_image(chunk.pointer)):
+            return np.arange(start, start + chunk.cells, dtype=np.int32)[:, None].repeat(4, axis=1)
+        places = (
+            _mtmd.mtmd_image_tokens_get_decoder_pos(picture, start, cell) for cell in range(chunk.cells)
         )
+        return np.array([(place.t, place.y, place.x, place.z) for place in places], np.int32)
 
 
-def estimate_projector(path: Path, *, use_gpu: bool) -> tuple[int, int]:
+def estimate_projector(path: Path, settings: ContextSettings, *, use_gpu: bool) -> tuple[int, int]:
     """The bytes that loading would take on the host and on the GPU."""
-    job = _on_file("tl_media_estimate", path, alone=True, n_threads=1, use_gpu=use_gpu)
+    job = _estimate(path, use_gpu=use_gpu, most_cells=_most_cells(path, settings))
     return job.host_bytes, job.gpu_bytes
+
+
+def _most_cells(path: Path, settings: ContextSettings) -> int:
+    """Qwen-VL would make a photo fill a context of 4,096, and a non-causal picture must fit in a pass."""
+    own = _estimate(path)
+    room = max(settings.n_ctx // 4, _FEWEST_CELLS)
+    room = min(room, settings.n_batch) if own.non_causal else room
+    return room if own.most_cells > room else 0
+
+
+def _estimate(path: Path, **fields: Any) -> Any:
+    return _on_file("tl_media_estimate", path, alone=True, n_threads=1, **fields)
 
 
 def _on_file(function: str, file: Path, **fields: Any) -> Any:

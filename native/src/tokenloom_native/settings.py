@@ -44,6 +44,8 @@ class ModelParams:
         struct.split_mode = getattr(lib, f"LLAMA_SPLIT_MODE_{placement.split_mode.upper()}")
         struct.load_mtp = placement.load_mtp
         struct.main_gpu = placement.main_gpu
+        # A GPU's own main memory would come before our kernels'. It serves to copy layers over for a prompt.
+        struct.no_host = placement.n_gpu_layers == 0 and placement.kernels == "auto"
         load_mode = prepare_load(placement.kernels, placement.load_mode)
         struct.load_mode = getattr(lib, f"LLAMA_LOAD_MODE_{load_mode.upper()}")
         if placement.devices is not None:

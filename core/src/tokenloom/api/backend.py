@@ -27,6 +27,10 @@ class PromptItem:
     """A row for each cell. The loop does not call it for an item that the cache holds."""
     is_slow: bool = field(default=False, compare=False)
     """Whether the caller's thread calls `embeddings` first, so that other requests go on meanwhile."""
+    coordinates: Callable[[int], NDArray[np.int32]] | None = field(default=None, compare=False)
+    """For M-RoPE: from the item's first position to four coordinates for each cell."""
+    is_causal: bool = True
+    """If not, its cells all see each other, so it gets a pass of its own."""
 
 
 class Cell(NamedTuple):
@@ -48,6 +52,7 @@ class Batch:
     """All cells of an item have its first position."""
     wanted: list[bool] = field(default_factory=list)
     """Whether logits are needed."""
+    is_causal: bool = True
     padding: int = 0
     """How many of the last entries only fill the pass. The loop cuts them off again."""
     wants_hidden: bool = False
@@ -58,7 +63,7 @@ class Batch:
 
 
 class BatchBackend(Protocol):
-    """A model with a cache of `n_ctx` cells, shared by `n_slots` sequences. Lengths count cells."""
+    """A model with a cache of `n_ctx` cells, shared by `n_slots` sequences. Lengths count positions."""
 
     vocab: Vocab
     metadata: Mapping[str, str]
@@ -82,7 +87,7 @@ class BatchBackend(Protocol):
         no room, in which case nothing was changed."""
 
     def truncate(self, slot: int, length: int) -> int:
-        """Keeps a slot's first `length` cells, or fewer where that is impossible. Returns the count."""
+        """Keeps a slot's first `length` positions, or fewer where that is impossible. Returns the count."""
 
     def share(self, source: int, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
         """Like `truncate`, with the cells of `source`, which may be the same slot. Where they cannot be

@@ -1,9 +1,10 @@
 import gc
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -52,16 +53,11 @@ class LlamaBackend:
         layers = list(batch.hidden_layers or (self._hidden_layers if batch.wants_hidden else ()))
         with native_errors():
             self._context.keep_hidden(layers)
-        tokens, embeddings = cast(list[int], batch.entries), {}
-        if self.takes_items:
-            cells = [(index, cell) for index, cell in enumerate(batch.entries) if isinstance(cell, Cell)]
-            embeddings = {index: cell.item.embeddings()[cell.row] for index, cell in cells}
-            tokens = [0 if index in embeddings else token for index, token in enumerate(tokens)]
-        # Each cell of a projector's item has a position of its own.
-        positions = batch.positions.copy() if embeddings else batch.positions
-        for index in embeddings:
-            positions[index] += cast(Cell, batch.entries[index]).row
-        rows = self.decode(tokens, batch.slots, positions, batch.wanted, embeddings)
+        cells = [*enumerate(batch.entries)] if self.takes_items else []
+        if items := {index: cell for index, cell in cells if isinstance(cell, Cell)}:
+            rows = self.decode(*_with_items(batch, items), batch.is_causal)
+        else:
+            rows = self.decode(cast(list[int], batch.entries), batch.slots, batch.positions, batch.wanted)
         if layers and rows is not None:
             with native_errors():
                 kept = [self._context.hidden(layer, len(batch.entries)) for layer in layers]
@@ -91,26 +87,17 @@ class LlamaBackend:
                         "this model has no projector, so it takes no pictures or sound: "
                         "load a model that can see or hear, with mmproj if it is a file"
                     )
-                context = self._context
-                self.loaded_projector = Projector(
-                    tokenloom_native.Projector(
-                        path, context.model, n_threads=context.settings.n_threads, use_gpu=self._uses_gpu
-                    )
-                )
+                model, settings = self._context.model, self._context.settings
+                native = tokenloom_native.Projector(path, model, settings, use_gpu=self._uses_gpu)
+                self.loaded_projector = Projector(native)
                 self.takes_items = True
             return self.loaded_projector
 
-    def decode(
-        self,
-        tokens: Sequence[int],
-        slots: Sequence[int],
-        positions: Sequence[int],
-        wanted: Sequence[bool],
-        embeddings: Mapping[int, Logits] | None = None,
-    ) -> list[Logits] | None:
+    def decode(self, *batch: Any) -> list[Logits] | None:
+        """Takes what the native context's method does."""
         with native_errors():
             try:
-                return self._context.decode(tokens, slots, positions, wanted, embeddings)
+                return self._context.decode(*batch)
             except CacheFullError:
                 return None
 
@@ -134,6 +121,19 @@ class LlamaBackend:
         if vars(self).get("_is_large"):
             vars(self).clear()
             collect()
+
+
+def _with_items(batch: Batch, cells: Mapping[int, Cell]) -> tuple[Any, ...]:
+    tokens, positions = batch.entries.copy(), batch.positions.copy()
+    embeddings, coordinates = {}, {}
+    grid_of = cache(lambda item, start: item.coordinates(start))
+    for index, (item, row) in cells.items():
+        tokens[index], embeddings[index] = 0, item.embeddings()[row]
+        if item.coordinates is None:
+            positions[index] += row
+        else:
+            coordinates[index] = grid_of(item, positions[index])[row]
+    return tokens, batch.slots, positions, batch.wanted, embeddings, coordinates
 
 
 def vocab_of(path: Path) -> Vocab:

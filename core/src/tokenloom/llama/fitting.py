@@ -62,7 +62,7 @@ def estimate(path: Path, options: LoadOptions) -> list[MemoryUse]:
     header = tokenloom_native.Model(path, vocab_only=True)
     settings = context_settings(options, context_size(options, _trained_context(header)), header)
     table = memory_table(tokenloom_native.estimate_memory(path, placement_of(options), settings))
-    return _with_projector(table, *_projector_bytes(options))
+    return _with_projector(table, *_projector_bytes(options, settings))
 
 
 def fit_options(path: Path, options: LoadOptions) -> Fit:
@@ -71,7 +71,7 @@ def fit_options(path: Path, options: LoadOptions) -> Fit:
     placement, settings = placement_of(options), context_settings(options, largest, header)
     buffers = tokenloom_native.estimate_memory(path, placement, settings)
     has_gpu = any(row.is_gpu for row in buffers)
-    margin, (on_host, on_gpu) = options.fit_margin << 20, _projector_bytes(options)
+    margin, (on_host, on_gpu) = options.fit_margin << 20, _projector_bytes(options, settings)
     fitted = tokenloom_native.fit_memory(
         path,
         placement,
@@ -100,10 +100,12 @@ def fit_options(path: Path, options: LoadOptions) -> Fit:
     )
 
 
-def _projector_bytes(options: LoadOptions) -> tuple[int, int]:
+def _projector_bytes(options: LoadOptions, settings: tokenloom_native.ContextSettings) -> tuple[int, int]:
     if options.mmproj is None:
         return 0, 0
-    return tokenloom_native.estimate_projector(Path(options.mmproj), use_gpu=options.n_gpu_layers != 0)
+    return tokenloom_native.estimate_projector(
+        Path(options.mmproj), settings, use_gpu=options.n_gpu_layers != 0
+    )
 
 
 def _with_projector(table: list[MemoryUse], on_host: int, on_gpu: int) -> list[MemoryUse]:

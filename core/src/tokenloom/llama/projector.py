@@ -63,13 +63,20 @@ class Projector:
     def _item(self, key: Hashable, chunk: tokenloom_native.Chunk) -> PromptItem:
         # The item outlives its request in the cache's records, and must not keep the pixels.
         embeddings = cache(partial(self._encoded, key, [chunk]))
-        return PromptItem(key, chunk.cells, chunk.cells, embeddings, is_slow=True)
+        coordinates = None
+        if (at_start := self._native.coordinates(chunk, 0)) is not None:
+            # Some coordinates move with the item's position, and the others stay.
+            moves = np.subtract(self._native.coordinates(chunk, 1), at_start)  # type: ignore[arg-type]
+            coordinates = partial(_moved, at_start, moves)
+        return PromptItem(key, chunk.cells, chunk.positions, embeddings, True, coordinates, chunk.is_causal)
 
     def _encoded(self, key: Hashable, pending: list[tokenloom_native.Chunk]) -> NDArray[np.float32]:
+        # Another thread may finish first, and the cache may drop its rows at once.
+        chunks = pending.copy()
         if (rows := self._known(key)) is None:
             with self._encoding, native_errors():
                 if (rows := self._known(key)) is None:
-                    rows = self._native.encode(pending[0])
+                    rows = self._native.encode(chunks[0])
                     with self._lock:
                         if rows.nbytes <= _KEPT_BYTES:
                             self._kept[key] = rows
@@ -79,3 +86,7 @@ class Projector:
     def _known(self, key: Hashable) -> NDArray[np.float32] | None:
         with self._lock:
             return self._kept.get(key)
+
+
+def _moved(at_start: NDArray[np.int32], moves: NDArray[np.int32], position: int) -> NDArray[np.int32]:
+    return at_start + moves * np.int32(position)

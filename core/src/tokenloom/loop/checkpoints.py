@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from ..api.backend import Entry
+from .positions import cut_within
 
 # Each one splits the prompt's pass, which costs about as much as this many tokens.
 _LEAST_GAP = 8
@@ -16,7 +17,8 @@ def places_in(prompt: list[Entry], cached: int, parting: int, end_tokens: Collec
     """In order. `parting` is where the prompt leaves another, so a third is likely to leave it there too."""
     turns = [index + 1 for index in range(cached, len(prompt)) if prompt[index] in end_tokens]
     places: list[int] = []
-    for place in (parting, *turns[:-3:-1], *(len(prompt) - distance for distance in _BEFORE_END)):
+    for wanted in (parting, *turns[:-3:-1], *(len(prompt) - distance for distance in _BEFORE_END)):
+        place = cut_within(prompt, max(wanted, 0))
         # One just after this place is of no use to a prompt that leaves here.
         is_covered = any(0 <= place - other < _LEAST_GAP for other in (cached, *places))
         if cached < place < len(prompt) and not is_covered:

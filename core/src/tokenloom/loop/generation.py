@@ -3,6 +3,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from .chooser import Chooser
 from .drafting import NO_DRAFT, Drafting
 from .inspection import Inspector
 from .output import Output, Step, event_of
+from .positions import positions_of
 from .routing import TEXT
 from .running import Running, Shared
 
@@ -63,7 +65,7 @@ class Generation(Running):
         self.last_checkpoint = -1
         self.counts: Counter[str] = Counter()
         self.drafting: Drafting | None = None
-        self._positions = _positions(self.entries) if len(tokens) < len(prompt) else None
+        self._positions = positions_of(self.entries)[:-1] if len(tokens) < len(prompt) else None
         self._prompt_scores: dict[int, dict[str, Any]] = {}
         self.scored_from: int | None = None if options.prompt_logprobs is None else 0
         """While the prompt is being scored, the first of its entries whose logits are still needed."""
@@ -94,6 +96,14 @@ class Generation(Running):
         return self._prompt_done is not None
 
     @property
+    def whole_item(self) -> int:
+        """The cells of the item that comes next, if it needs a pass of its own, or else 0."""
+        if self._positions is None or self.cached >= self.n_prompt:
+            return 0
+        entry = self.entries[self.cached]
+        return entry.item.cells if isinstance(entry, Cell) and not entry.item.is_causal else 0
+
+    @property
     def needed_from(self) -> int | None:
         """The first entry that must go through the model even if the cache has it."""
         return self.scored_from
@@ -101,6 +111,15 @@ class Generation(Running):
     def take_hidden(self, start: int, rows: Logits | None) -> None:
         if self.drafting is not None:
             self.drafting.give_hidden(start, rows)
+
+    def pending(self, stop: int) -> list[Entry]:
+        """What the next pass can take of the entries before `stop` that the cache lacks."""
+        if cells := self.whole_item:
+            return self.entries[self.cached : self.cached + cells]
+        entries = self.entries[self.cached : stop]
+        if self._positions is None:
+            return entries
+        return list(takewhile(lambda entry: not isinstance(entry, Cell) or entry.item.is_causal, entries))
 
     def positions(self, count: int) -> Sequence[int]:
         """Of the next `count` cells after those in the cache."""
@@ -355,14 +374,3 @@ class Generation(Running):
 
 def _with_value(parse: Callable[[str], Any], result: Result) -> Result:
     return result.model_copy(update={"value": parse(result.text)}) if result.complete else result
-
-
-def _positions(prompt: Sequence[Entry]) -> list[int]:
-    positions, position = [], 0
-    for entry in prompt:
-        positions.append(position)
-        if not isinstance(entry, Cell):
-            position += 1
-        elif entry.row == entry.item.cells - 1:
-            position += entry.item.positions
-    return positions

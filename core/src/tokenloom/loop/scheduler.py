@@ -52,7 +52,7 @@ class Scheduler:
         self._slots = Slots(shared.backend)
         self._keeps_checkpoints = shared.backend.rollback_depth is not None and shared.backend.has_checkpoints
         self._drafted_at: dict[int, int] = {}
-        self._is_full = self._is_readers_turn = self.is_in_pass = False
+        self._is_full = self._is_turn_alone = self.is_in_pass = False
         """Whether an exception would cost the sequences only their cache."""
         self._serials = count(1)
 
@@ -183,7 +183,7 @@ class Scheduler:
             stop = min(
                 sequence.cached + room, sequence.checkpoints[0] if sequence.checkpoints else sys.maxsize
             )
-            if entries := sequence.entries[sequence.cached : stop]:
+            if entries := sequence.pending(stop):
                 ready = sequence.cached + len(entries) == len(sequence.entries)
                 feeds.append(Feed(sequence, self._running[sequence], entries, ready))
                 room -= len(entries)
@@ -196,11 +196,12 @@ class Scheduler:
         return feeds
 
     def _due(self) -> list[Generation]:
-        """llama.cpp may reorder the states of several sequences, so a reader of them takes turns alone."""
+        """llama.cpp may reorder the states of several sequences, and attention is causal for all or none.
+        So a reader of states, or a non-causal item, takes turns alone with the others."""
         active = [each for each in self._running if each.outcome is None and not each.is_paused]
-        others = [each for each in active if not each.hidden_layers]
-        self._is_readers_turn = len(others) < len(active) and not (others and self._is_readers_turn)
-        return [each for each in active if each.hidden_layers][:1] if self._is_readers_turn else others
+        others = [each for each in active if not (each.hidden_layers or each.whole_item)]
+        self._is_turn_alone = len(others) < len(active) and not (others and self._is_turn_alone)
+        return [each for each in active if each not in others][:1] if self._is_turn_alone else others
 
     def _propose(self, feed: Feed, room: DraftRoom) -> Draft:
         return feed.sequence.propose(room)
@@ -228,7 +229,8 @@ class Scheduler:
         return Draft(draft.tokens[:undoable], [index for index in draft.forced if index < undoable])
 
     def _batch(self, feeds: list[Feed]) -> Batch:
-        batch, width = Batch(hidden_layers=feeds[0].sequence.hidden_layers), 0
+        first = feeds[0].sequence
+        batch, width = Batch(hidden_layers=first.hidden_layers, is_causal=not first.whole_item), 0
         for sequence, slot, pending, ready, draft in feeds:
             batch.entries += pending
             batch.wanted += [is_scored := sequence.scored_from is not None] * (len(pending) - 1)

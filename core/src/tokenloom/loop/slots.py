@@ -2,6 +2,7 @@ from collections.abc import Collection
 
 from ..api.backend import BatchBackend, Entry, Logits
 from ..api.tokens import common_prefix
+from .positions import cut_within, positions_of
 from .prefixes import SavedPrefixes
 
 # Fewer tokens are quicker to compute again than their slot is to copy.
@@ -33,7 +34,9 @@ class Slots:
 
     def checkpoint(self, slot: int, *, is_passing: bool = False) -> bool:
         """One that `is_passing` replaces the slot's last such one."""
-        return self._saved.checkpoint(slot, self.entries[slot], (slot,) if is_passing else None)
+        held = self.entries[slot]
+        is_whole = cut_within(held, len(held)) == len(held)
+        return is_whole and self._saved.checkpoint(slot, held, (slot,) if is_passing else None)
 
     def take(self, entries: list[Entry], *, saves: bool, awaited: Collection[int]) -> int:
         """Claims an idle slot, holding as much of the start of `entries` as is known.
@@ -108,9 +111,14 @@ class Slots:
         self._saved.clear()
 
     def _go_back(self, source: int, slot: int, length: int) -> int:
-        found = self._saved.checkpoint_within(self.entries[source], length)
-        checkpoint = (len(found.entries), self._saved.used(found).state) if found else None
-        return self._backend.share(source, slot, length, checkpoint)
+        held = self.entries[source]
+        length = cut_within(held, length)
+        found = self._saved.checkpoint_within(held, length)
+        kept = len(found.entries) if found else 0
+        at = positions_of(held) if self._backend.takes_items else range(length + 1)
+        checkpoint = (at[kept], self._saved.used(found).state) if found else None
+        reached = self._backend.share(source, slot, at[length], checkpoint)
+        return length if reached == at[length] else kept if reached else 0
 
     def _save(self, slot: int, kept: int) -> None:
         """Called before a slot is dropped, of which `kept` tokens stay known anyway."""

@@ -47,5 +47,10 @@ def _entries(items: Iterable[Any], backend: BatchBackend) -> Iterable[Entry]:
             raise OptionError("this model takes only tokens", option="prompt")
         elif not 0 < item.positions <= item.cells:
             raise OptionError("an item takes from one position to as many as it has cells", option="prompt")
+        elif not item.is_causal and item.cells > backend.n_batch:
+            reason = (
+                f"a picture of this model needs its {item.cells} tokens in one pass: raise n_batch to that"
+            )
+            raise OptionError(reason, option="prompt")
         else:
             yield from (Cell(item, row) for row in range(item.cells))

@@ -1,6 +1,9 @@
+import copy
+import weakref
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -21,6 +24,17 @@ class Batch(NamedTuple):
     tokens: list[int]
     slots: list[int]
     wanted: list[bool]
+
+
+@dataclass(eq=False, slots=True)
+class _Cell:
+    position: int
+    span: int = 0
+    """The positions of its item, if it is part of one."""
+
+    @property
+    def end(self) -> int:
+        return self.position + (self.span or 1)
 
 
 class ScriptedBackend:
@@ -60,28 +74,31 @@ class ScriptedBackend:
         self.n_spare_slots = 0 if trim_obstacle else max(64 - n_slots, 0)
         n_slots += self.n_spare_slots
         self._removable = [0] * n_slots
-        self._has_items = False
         self._held: list[list[int]] = [[] for _ in range(n_slots)]
-        self._cells: list[list[object]] = [[] for _ in range(n_slots)]
+        self._saved_cells: dict[int, list[_Cell]] = {}
+        self._cells: list[list[_Cell]] = [[] for _ in range(n_slots)]
 
     @property
     def rollback_depth(self) -> int | None:
         return self._depth if self.trim_obstacle else None
 
     def run_batch(self, batch: backend.Batch) -> list[Logits] | None:
-        self.last_batch, positions, tokens = batch, batch.positions, cast(list[int], batch.entries)
-        self._has_items = self._has_items or Cell in map(type, tokens)
-        if self._has_items:
+        self.last_batch, tokens = batch, cast(list[int], batch.entries)
+        spans = [entry.item.positions if isinstance(entry, Cell) else 0 for entry in batch.entries]
+        if any(spans):
             tokens = [e if isinstance(e, int) else int(e.item.embeddings()[e.row, 0]) for e in batch.entries]
-            cells = [count(len(held)) for held in self._held]
-            positions = [next(cells[slot]) for slot in batch.slots]
         if batch.wants_hidden or batch.hidden_layers:
             states = np.array(list(map(self._state, tokens, batch.positions)), np.float32)
             batch.hidden = np.tile(states, len(batch.hidden_layers) or 1)
-        return self.decode(tokens, batch.slots, positions, batch.wanted)
+        return self.decode(tokens, batch.slots, batch.positions, batch.wanted, spans)
 
     def decode(
-        self, tokens: Sequence[int], slots: Sequence[int], positions: Sequence[int], wanted: Sequence[bool]
+        self,
+        tokens: Sequence[int],
+        slots: Sequence[int],
+        positions: Sequence[int],
+        wanted: Sequence[bool],
+        spans: Sequence[int] = (),
     ) -> list[Logits] | None:
         if not 0 < len(tokens) <= self.n_batch:
             raise ModelError(f"a batch of {len(tokens)} tokens, with n_batch {self.n_batch}")
@@ -89,12 +106,14 @@ class ScriptedBackend:
             return None
         self.batches.append(Batch(list(tokens), list(slots), list(wanted)))
         rows = []
-        for token, slot, position, flag in zip(tokens, slots, positions, wanted, strict=True):
-            held = self._held[slot]
-            if position != len(held):
-                raise ModelError(f"position {position} does not continue slot {slot} at {len(held)}")
+        each = zip(tokens, slots, positions, wanted, spans or [0] * len(tokens), strict=True)
+        for token, slot, position, flag, span in each:
+            held, cells = self._held[slot], self._cells[slot]
+            last = cells[-1] if cells else _Cell(-1)
+            if position != last.end and not (span and last.span and position == last.position):
+                raise ModelError(f"position {position} does not continue slot {slot} at {last.end}")
             held.append(token)
-            self._cells[slot].append(object())
+            cells.append(_Cell(position, span))
             if flag:
                 rows.append(np.array(self.script(held), np.float32))
         for slot, fed in Counter(slots).items() if self._depth else ():
@@ -105,18 +124,26 @@ class ScriptedBackend:
         return self.share(slot, slot, length)
 
     def share(self, source: int, slot: int, length: int, checkpoint: Checkpoint | None = None) -> int:
-        held, (kept, state) = self._held[source], checkpoint or (0, self._digest([]))
+        (kept, state), held, cells = (
+            checkpoint or (0, self._digest([])),
+            self._held[source],
+            self._cells[source],
+        )
+        length, kept = (bisect_left(cells, at, key=lambda cell: cell.position) for at in (length, kept))
         if kept > length or not np.array_equal(state, self._digest(held[:kept])):
             raise ModelError(f"a checkpoint of other tokens was given for slot {slot}")
         removable, self._removable[slot] = self._removable[slot] * (slot == source), 0
         if self.trim_obstacle and not 0 <= len(held) - length <= removable:
             length = kept
-        self._held[slot], self._cells[slot] = held[:length], self._cells[source][:length]
-        return len(self._held[slot])
+        self._held[slot], self._cells[slot] = held[:length], cells[:length]
+        return cells[length - 1].end if length else 0
 
     def save(self, slot: int, most_bytes: int, *, checkpoint: bool = False) -> SlotState | None:
         held = self._held[slot]
         state = self._digest(held) if checkpoint else np.array(held, np.int32).view(np.uint8)
+        if not checkpoint:
+            self._saved_cells[id(state)] = self._cells[slot].copy()
+            weakref.finalize(state, self._saved_cells.pop, id(state))
         return state if len(state) <= most_bytes else None
 
     @staticmethod
@@ -127,7 +154,7 @@ class ScriptedBackend:
         self.truncate(slot, 0)
         tokens = state.view(np.int32).tolist()
         if self._has_room(len(tokens)):
-            self._held[slot], self._cells[slot] = tokens, [object() for _ in tokens]
+            self._held[slot], self._cells[slot] = tokens, list(map(copy.copy, self._saved_cells[id(state)]))
         return bool(self._held[slot])
 
     def _has_room(self, count: int) -> bool:
@@ -135,7 +162,7 @@ class ScriptedBackend:
         return unshared or len(set[object]().union(*self._cells)) + count <= self.n_ctx
 
     def close(self) -> None:
-        self._held = [[] for _ in self._held]
+        self._held, self._cells = [[] for _ in self._held], [[] for _ in self._held]
 
 
 def scripted_model(
