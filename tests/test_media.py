@@ -6,6 +6,7 @@ import io
 import json
 import threading
 from datetime import date
+from typing import Literal
 
 import numpy as np
 import pytest
@@ -104,13 +105,24 @@ def test_a_second_question_encodes_nothing_and_another_picture_shares_no_cell(lo
     assert other.result.stats.cached_tokens == before and scores(other) != scores(first)
 
 
-@pytest.mark.parametrize("kind", ["llama", "lfm2"])
+@pytest.mark.parametrize(
+    ("kind", "projector"), [("llama", "idefics3"), ("lfm2", "idefics3"), ("llama", "gemma3")]
+)
 @pytest.mark.parametrize("options", [{}, {"grammar": 'root ::= ("ab" [0-9])+'}, {"search": "beam:2"}])
-def test_batches_and_drafts_change_no_token(load, kind, options):
+def test_batches_and_drafts_change_no_token(load, kind, projector, options):
     conversations = [asking(noise(seed), noise(9), text="ab1ab1ab1") for seed in range(3)]
     options = {"temperature": 0, "max_tokens": 12, **options}
-    exact = {"model": kind, "cache_type_k": "f32", "cache_type_v": "f32", "flash_attn": False}
-    alone = [load(n_batch=7, **exact).chat(each, drafter="none", **options) for each in conversations]
+    exact = {
+        "model": kind,
+        "projector": projector,
+        "cache_type_k": "f32",
+        "cache_type_v": "f32",
+        "flash_attn": False,
+    }
+    alone = [
+        load(n_batch=7 if projector == "idefics3" else 17, **exact).chat(each, drafter="none", **options)
+        for each in conversations
+    ]
     together = load(**exact).chat_many(conversations, **options)
     assert [each.result.tokens for each in together] == [each.result.tokens for each in alone]
 
@@ -192,7 +204,6 @@ def test_pictures_as_users_save_them():
         ("idefics3", asking(tone(440), kind="audio"), "takes no sound"),
         ("qwen2a", asking(noise(0)), "takes no pictures"),
         ("qwen2a", asking(b"no sound", kind="audio"), "sound is broken"),
-        ("gemma3", asking(noise(0)), "'llama' need non-causal attention"),
         (None, asking(noise(0)), "no projector"),
     ],
 )
@@ -227,6 +238,43 @@ def test_fitting_counts_the_projector(files, fit):
         for projector in (None, files["idefics3"])
     )
     assert seeing - without > files["idefics3"].stat().st_size // 2
+
+
+def test_fitting_counts_the_projector_of_a_name_and_loads_it_only_for_a_picture(files):
+    class Source:
+        @tokenloom.hookimpl
+        def tokenloom_model_sources(self):
+            return {"own": lambda name: files["llama"]}
+
+        @tokenloom.hookimpl
+        def tokenloom_projector_sources(self):
+            return {"own": files.get}
+
+    (registry := tokenloom.Registry.discover()).register(Source(), "own")
+    names = {"own:idefics3": None, "own:blind": files["idefics3"]}
+    named, given = (tokenloom.fit(name, registry=registry, mmproj=names[name]).memory for name in names)
+    assert named[0].total == given[0].total > tokenloom.fit("own:blind", registry=registry).memory[0].total
+    assert tokenloom.memory_use("own:idefics3", registry=registry, fit=True)[0].total == named[0].total
+    assert tokenloom.load("own:idefics3", registry=registry, fit=True).backend.loaded_projector is None
+
+
+@pytest.mark.parametrize("projector", ["idefics3", "gemma3"])
+def test_a_grammar_a_call_and_a_budget_follow_a_picture(load, projector):
+    model, messages = load(projector), asking(noise(0))
+    options = {"seed": 1, "max_tokens": 200}
+    assert model.chat(messages, grammar={"enum": ["cat", "dog"]}, **options).value in ("cat", "dog")
+
+    def name(kind: Literal["cat", "dog"]):
+        """Names the animal."""
+
+    (call,) = model.chat(
+        messages, tools=[name], tool_choice="name", parallel_tool_calls=False, **options
+    ).tool_calls
+    assert call.arguments["kind"] in ("cat", "dog")
+    thinking = {"reasoning_budget": 5, "reasoning_prefilled": True, "grammar": 'root ::= "cat" | "dog"'}
+    result = model.generate(model.chat_prompt(messages), **thinking, **options)
+    assert result.text in ("cat", "dog") and result.channels["reasoning"]
+    assert result.notes["reasoning_budget"]["blocks"][0]["ended_by"] == "budget"
 
 
 def test_each_route_takes_its_own_notation(load):

@@ -1,5 +1,6 @@
 """From a model's name to a loaded model, its vocabulary, or its need of memory."""
 
+import logging
 import os
 import re
 from functools import partial
@@ -31,7 +32,7 @@ def load(model: str | os.PathLike[str], *, registry: Registry | None = None, **o
     path = model_path(model, registry)
     with native_errors():
         if checked.fit:
-            fitted = fit_options(path, checked)
+            fitted = fit_options(path, _with_named_projector(checked, model, registry))
             if fitted.problem:
                 raise ModelError(f"{path} does not fit: {fitted.problem}")
             checked = checked.model_copy(update=fitted.options)
@@ -45,9 +46,9 @@ def load(model: str | os.PathLike[str], *, registry: Registry | None = None, **o
 
 def fit(model: str | os.PathLike[str], *, registry: Registry | None = None, **options: Any) -> Fit:
     """What `load(model, fit=True, **options)` would choose and allocate. No weights are read."""
-    checked = _checked(options, registry)
+    checked, path = _checked(options, registry), model_path(model, registry)
     with native_errors():
-        return fit_options(model_path(model, registry), checked)
+        return fit_options(path, _with_named_projector(checked, model, registry))
 
 
 def memory_use(
@@ -56,6 +57,7 @@ def memory_use(
     """For each device, what a loaded model holds, or what `load(model, **options)` would allocate."""
     if not isinstance(model, Model):
         checked, path = _checked(options, registry), model_path(model, registry)
+        checked = _with_named_projector(checked, model, registry)
         with native_errors():
             return fit_options(path, checked).memory if checked.fit else estimate(path, checked)
     if options:
@@ -103,6 +105,18 @@ def _named_projector(model: str | os.PathLike[str], registry: Registry) -> Path 
     source = _source_of(model)
     fetch = source and registry.all("projector_sources").get(source[1].lower())
     return fetch(source[2]) if source and fetch else None
+
+
+def _with_named_projector(
+    options: LoadOptions, model: str | os.PathLike[str], registry: Registry | None
+) -> LoadOptions:
+    """For estimates, which must leave room for the projector that the first picture will load."""
+    try:
+        path = options.mmproj or _named_projector(model, registry or Registry.discover())
+    except ModelError as error:
+        logging.getLogger("tokenloom").warning("the projector is not counted, as it cannot be had: %s", error)
+        return options
+    return options.model_copy(update={"mmproj": path})
 
 
 def _checked(options: dict[str, Any], registry: Registry | None) -> LoadOptions:
