@@ -16,7 +16,7 @@ class Strays:
     """Takes them out of one turn. If `follow` gets the turn's tokens, a name spelled as text stays."""
 
     def __init__(self, vocab: tokenloom.Vocab | None, source: str, form: Format) -> None:
-        self._vocab = vocab
+        self._vocab, self._source = vocab, source
         self._controls = (
             Controls(dict.fromkeys(_USUAL_NAME.findall(source), -1)) if vocab is None else controls_of(vocab)
         )
@@ -40,7 +40,7 @@ class Strays:
         runs, start = [], 0
         for found in self._controls.finder.finditer(text):
             name = found[0]
-            if name not in self._quotable and (not self._written or (name, self._seen[name]) in self._real):
+            if self._is_stray(name) and (not self._written or (name, self._seen[name]) in self._real):
                 runs.append(text[start : found.start()])
                 start = found.end()
             self._seen[name] += 1
@@ -48,3 +48,14 @@ class Strays:
         starts = range(max(len(last) - controls.longest, 0), len(last))
         cut = next((index for index in starts if last[index:] in controls.beginnings), len(last))
         return [*runs, last[:cut]], last[cut:]
+
+    def _is_stray(self, name: str) -> bool:
+        """Whether it shapes a conversation. Others are the answer's own markup, as for a page or a box."""
+        if name in self._quotable:
+            return False
+        tokens, vocab = self._controls.tokens, self._vocab
+        if name in self._source or vocab is None or tokens[name] in (vocab.bos, *vocab.end_tokens):
+            return True
+        twin = name.replace("start", "end") if "start" in name else name.replace("end", "start")
+        is_paired = twin != name and twin in tokens and tokens[twin] not in vocab.end_tokens
+        return bool(_USUAL_NAME.fullmatch(name)) and not is_paired
