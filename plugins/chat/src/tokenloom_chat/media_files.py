@@ -28,7 +28,7 @@ def pixels_of(source: Any) -> NDArray[np.uint8]:
 
         from tokenloom_documents import decode_picture, picture_size
 
-    picture = source if isinstance(source, Image) else _bytes_of(source)
+    picture = source if isinstance(source, Image) else bytes_of(source)
     width, height, pages = (*picture.size, 1) if isinstance(picture, Image) else picture_size(picture)
     _check_size(width, height)
     if pages > 1:
@@ -46,7 +46,7 @@ def samples_of(source: Any, rate: int) -> NDArray[np.float32]:
         import soxr  # type: ignore[import-untyped]
 
     try:
-        with soundfile.SoundFile(io.BytesIO(_bytes_of(source))) as file:
+        with soundfile.SoundFile(io.BytesIO(bytes_of(source))) as file:
             if file.frames > MAX_SECONDS * file.samplerate or file.frames * file.channels > _MAX_SAMPLES:
                 raise ValueError(f"the sound is longer than the limit of {MAX_SECONDS // 60} minutes")
             mono = file.read(dtype="float32", always_2d=True).mean(axis=1)
@@ -69,7 +69,7 @@ def _check_size(width: int, height: int) -> None:
         )
 
 
-def _bytes_of(source: Any) -> bytes:
+def bytes_of(source: Any) -> bytes:
     """Text never names a file, so that JSON from a client can be passed on as it is."""
     if isinstance(source, os.PathLike):
         try:

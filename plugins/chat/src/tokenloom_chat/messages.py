@@ -20,7 +20,7 @@ SYSTEM_ROLES = ("system", "developer")
 ROLES = (*SYSTEM_ROLES, "user", "assistant", "tool")
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "tool_plan")
 _MEDIA_KEYS = ("image", "images", "audio", "video", "attachments", "files")
-MEDIA_AS_PARTS = "not supported; give pictures and sound as parts of a message's content"
+MEDIA_AS_PARTS = "not supported; give pictures, sound and files as parts of a message's content"
 _ROLE = re.compile(r"\w{1,64}")
 
 
@@ -120,7 +120,14 @@ def _part(part: Mapping[str, Any]) -> Message:
             return {"type": "audio", "audio": source}
         case {"type": "audio_url", "audio_url": {"url": source}}:
             return {"type": "audio", "audio": source}
-        case {"type": "image_url" | "image" | "input_audio" | "audio_url" | "audio" as kind}:
+        case {"type": "file", "file": {"file_data": str(data)} as file}:
+            source = data if data.startswith("data:") else f"data:;base64,{data}"
+            return {"type": "file", "file": source, "filename": file.get("filename")}
+        case {"type": "file", "file": Mapping()}:
+            raise ValueError("a part of type 'file' needs its file_data: no files are stored or fetched")
+        case {"type": "file", "file": source}:
+            return {"type": "file", "file": source, "filename": part.get("filename")}
+        case {"type": "file" | "image_url" | "image" | "input_audio" | "audio_url" | "audio" as kind}:
             raise ValueError(f"a part of type {kind!r} needs its data under {kind!r}")
     raise ValueError(f"a part of type {part.get('type')!r:.40} is not supported")
 

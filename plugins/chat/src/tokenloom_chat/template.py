@@ -12,6 +12,7 @@ from cachetools import LRUCache, cached
 import tokenloom
 
 from .applied import Applied
+from .attachments import with_files_read
 from .detect import detect, ends_thoughts_on_new_line
 from .formats import Format
 from .habits import QUESTION, USER
@@ -61,7 +62,7 @@ class ChatTemplate(Renderer):
         choice, callable_tools = turn.choose(tools)
         shield, form = self._shield, self.format
         try:
-            media = Media(checked_messages(messages))
+            media = Media(with_files_read(checked_messages(messages), model))
             conversation = [
                 shield.cover(message, markers=_only_quotes_markers(message, form))
                 for message in media.messages

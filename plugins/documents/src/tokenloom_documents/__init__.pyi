@@ -11,5 +11,6 @@ from .errors import NeedsOcrError as NeedsOcrError
 from .excel import sheets_of as sheets_of
 from .formats import READ_FORMATS as READ_FORMATS
 from .formats import format_of as format_of
+from .parts import read_parts as read_parts
 from .reading import read_document as read_document
 from .text import codec_for as codec_for

@@ -32,14 +32,18 @@ class Ocr:
         self._pages = 0
 
     def words(self, picture: Image, page: int, pixels_per_unit: float = 1.0) -> list[Piece]:
-        shades = [shade for shade, count in enumerate(picture.convert("L").histogram()) if count]
-        if not shades or shades[-1] - shades[0] < _BLANK_CONTRAST:
+        if is_blank(picture):
             return []
         if not is_installed():
             raise NeedsOcrError(page)
         self._pages += 1
         limits.check(self._pages, limits.MAX_OCR_PAGES, "scanned pages")
         return _words(picture, pixels_per_unit)
+
+
+def is_blank(picture: Image) -> bool:
+    shades = [shade for shade, count in enumerate(picture.convert("L").histogram()) if count]
+    return not shades or shades[-1] - shades[0] < _BLANK_CONTRAST
 
 
 def is_installed() -> bool:

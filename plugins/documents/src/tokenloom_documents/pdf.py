@@ -31,10 +31,10 @@ class Page(NamedTuple):
 
 def read_pdf(data: bytes, ocr: Ocr) -> Document:
     with closing(pdf_pages(data)) as pages:
-        return joined(page_document(_words(page, n, ocr), n) for n, page in enumerate(pages, 1))
+        return joined(page_document(words_on(page, n, ocr), n) for n, page in enumerate(pages, 1))
 
 
-def _words(page: Page, number: int, ocr: Ocr) -> list[Piece]:
+def words_on(page: Page, number: int, ocr: Ocr) -> list[Piece]:
     if page.scan is None:
         return page.words
     seen = ocr.words(page.scan, number, page.pixels_per_point)

@@ -17,7 +17,9 @@ def decoded(data: bytes, encoding: str) -> str:
     except LookupError:
         raise DocumentError(f"there is no text encoding {encoding!r}") from None
     except UnicodeError as error:
-        raise DocumentError(f"it is not {encoding} text ({error}): give its encoding") from None
+        raise DocumentError(
+            f"it is not {encoding} text ({error}): save it as UTF-8, or give its encoding"
+        ) from None
     if "\0" in text:
         raise DocumentError(f"it is binary, or is not {encoding} text: it holds a zero byte")
     return text

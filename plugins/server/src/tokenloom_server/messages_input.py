@@ -65,13 +65,25 @@ def _text_part(block: Any) -> Json:
     raise ValueError(f"expected a block with a type (got {block!r:.80})")
 
 
-def _part(block: Any) -> Json:
+def _parts(block: Any) -> list[Json]:
     match block:
         case {"type": "image", "source": {"type": "base64", "data": str(data)}}:
-            return {"type": "image", "image": f"data:;base64,{data}"}
-        case {"type": "image"}:
-            raise ValueError("a block of type 'image' needs a base64 source: no URL is fetched")
-    return _text_part(block)
+            return [{"type": "image", "image": f"data:;base64,{data}"}]
+        case {"type": "document", "source": {"type": "base64", "data": str(data)}}:
+            file = {"type": "file", "file": {"file_data": data, "filename": block.get("title")}}
+            return [*_notes(block, "context"), file]
+        case {"type": "document", "source": {"type": "content", "content": content}}:
+            inner = (part for each in _blocks(content) for part in _parts(each))
+            return [*_notes(block, "title", "context"), *inner]
+        case {"type": "image" | "document" as kind, "source": {"type": "url" | "file"}} | {
+            "type": "image" as kind
+        }:
+            raise ValueError(f"a block of type {kind!r} needs a base64 source: no URL is fetched")
+    return [_text_part(block)]
+
+
+def _notes(block: Json, *names: str) -> list[Json]:
+    return [{"type": "text", "text": str(block[name])} for name in names if block.get(name)]
 
 
 def _turn(given: Any) -> list[Json]:
@@ -103,11 +115,13 @@ def _others(role: str, blocks: list[Any]) -> list[Json]:
     for block in blocks:
         match block:
             case {"type": "tool_result", "tool_use_id": str(call_id)}:
-                result = content_of(map(_part, _blocks(block.get("content") or "")))
+                result = content_of(
+                    part for each in _blocks(block.get("content") or "") for part in _parts(each)
+                )
                 result = labelled("Error: " if block.get("is_error") else "", result)
                 results.append({"role": "tool", "tool_call_id": call_id, "content": result})
             case _:
-                parts.append(_part(block))
+                parts += _parts(block)
     return [*results, {"role": role, "content": content_of(parts)}] if parts or not results else results
 
 

@@ -182,6 +182,12 @@ def _part(part: Any) -> Json:
             return {"type": "image", "image": url}
         case {"type": "input_image"}:
             raise ValueError("a part of type 'input_image' needs a data URL as its image_url")
+        case {"type": "input_file", "file_data": str(data)}:
+            return {"type": "file", "file": {"file_data": data, "filename": part.get("filename")}}
+        case {"type": "input_file"}:
+            raise ValueError(
+                "a part of type 'input_file' needs its file_data: no files are stored or fetched"
+            )
         case {"type": "input_audio", "input_audio": dict(sound)}:
             return {"type": "input_audio", "input_audio": sound}
         case {"type": "input_audio", "format": {"type": "audio/pcm"}}:
