@@ -29,7 +29,7 @@ else
 REPAIR := $(UV) tool run -q --with patchelf auditwheel repair --exclude 'libcuda.so*' --exclude 'libvulkan.so*'
 endif
 
-.PHONY: install demo test test-models test-arm lint bench dist dist-pure independence installations constraints signatures
+.PHONY: install demo test test-models test-arm test-vulkan lint bench dist dist-pure independence installations constraints signatures
 
 install: $(INSTALLED)
 
@@ -41,10 +41,18 @@ test: install
 	OMP_WAIT_POLICY=passive $(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist loadfile
 
 test-models: $(CONVERT)
+	$(BIN)/python -m pip install -q --constraint constraints.txt xllamacpp
 	TOKENLOOM_TEST_MODELS=1 $(BIN)/pytest -q tests/models $(ARGS)
 
 test-arm: install
 	$(BIN)/python .ci/arm.py $(UV) build/arm
+
+# In an environment of its own. ggml takes Mesa's software driver only if it is named.
+test-vulkan: | $(UV)
+	$(UV) venv -q --allow-existing --python $(PYTHON) build/vulkan
+	CMAKE_ARGS='-DGGML_VULKAN=ON $(CMAKE_ARGS)' $(UV) pip install -q --python build/vulkan --reinstall . pytest
+	GGML_VK_VISIBLE_DEVICES=$(or $(GGML_VK_VISIBLE_DEVICES),0) TOKENLOOM_TEST_GPU=1 \
+		build/vulkan/bin/pytest -q core/tests/test_gpu.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,16 +1,44 @@
 """These run only where llama.cpp was built for a GPU and finds one."""
 
+import os
+
 import pytest
 
 import tokenloom
+from tokenloom.cli.main import main
+from tokenloom_native import cpu_kernels
 
 GPUS = [device.name for device in tokenloom.list_devices() if device.kind == "gpu"]
-pytestmark = pytest.mark.skipif(not GPUS, reason="no GPU")
+pytestmark = pytest.mark.skipif(not (GPUS or os.environ.get("TOKENLOOM_TEST_GPU")), reason="no GPU")
 COUNTING = {"prompt": "1, 2, 3, 4, 5,", "max_tokens": 12, "samplers": "greedy"}
 
 
 def gpu_bytes(model):
     return sum(row.model for row in tokenloom.memory_use(model) if row.device in GPUS)
+
+
+def test_the_device_list_has_a_gpu_with_its_memory(capsys):
+    assert main(["devices"]) == 0
+    assert f"{GPUS[0]}: " in capsys.readouterr().out
+    assert all(0 < each.free_bytes <= each.total_bytes for each in tokenloom.list_devices())
+
+
+@pytest.mark.parametrize("n_gpu_layers", [0, 10, -1])
+def test_a_grammar_with_drafts_gives_the_cpus_value(model_file, n_gpu_layers):
+    prompt = (
+        'Ada Byron is 36 years old and lives in London. As JSON: {"name": "Ada Byron", "age": 36}. Again:'
+    )
+    schema = {
+        "properties": {"name": {"type": "string"}, "age": {"type": "integer"}},
+        "required": ["name", "age"],
+    }
+    options = {"grammar": schema | {"type": "object"}, "drafter": "longest_match", "temperature": 0}
+    with tokenloom.load(model_file, n_ctx=512, n_gpu_layers=n_gpu_layers) as model:
+        result = model.generate(prompt, **options)
+        kernels = model.backend.describe_kernels()
+    assert result.value == {"name": "Ada Byron", "age": 36}
+    assert result.stats.accepted > 0 and result.stats.forced > 0
+    assert kernels.startswith("tokenloom's" if n_gpu_layers == 0 and cpu_kernels() else "ggml")
 
 
 def test_offloading_moves_the_weights_and_keeps_the_text(model_file):

@@ -31,6 +31,8 @@ def describe_kernels(context: "tokenloom_native.Context | None" = None) -> str:
         return "ggml: ours are turned off, or the model is larger than the free memory"
     buffers = tokenloom_native.measure_memory(context)
     packed = sum(row.model for row in buffers if row.name == "CPU_TOKENLOOM")
+    if not packed and any(row.is_gpu and row.model for row in buffers):
+        return "ggml: beside a GPU, llama.cpp keeps the CPU's layers where the GPU can take them for a prompt"
     if not packed:
         return "ggml: no weights on the CPU have a type that ours take"
     return f"tokenloom's, for {build}, on {packed / sum(row.model for row in buffers):.0%} of the weights"
