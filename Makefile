@@ -19,6 +19,8 @@ PROJECTS := pyproject.toml $(wildcard core/pyproject.toml native/pyproject.toml 
 NATIVE_SOURCES := $(wildcard native/*.py native/llama_build/*.* native/csrc/*.* native/csrc/*/* plugins/*/*.py plugins/*/csrc/*)
 INSTALLED := .venv/.installed-$(firstword $(shell echo '$(CMAKE_ARGS)|$(PREBUILT)|$(TOKENLOOM_LLAMA_CPP)' | cksum))
 CONVERT := .venv/.convert
+# mkdocstrings lays out signatures with the ruff that it finds on the path.
+SITE := PATH="$(CURDIR)/$(BIN):$$PATH" mkdocs build --strict
 
 COMPILED := tokenloom_native tokenloom_gbnf
 BUILD := $(UV) build -q --python $(PYTHON)
@@ -29,7 +31,7 @@ else
 REPAIR := $(UV) tool run -q --with patchelf auditwheel repair --exclude 'libcuda.so*' --exclude 'libvulkan.so*'
 endif
 
-.PHONY: install demo test test-models test-arm test-vulkan lint bench dist dist-pure independence installations constraints signatures
+.PHONY: install demo test test-models test-arm test-vulkan lint bench dist dist-pure independence installations constraints signatures docs docs-check
 
 install: $(INSTALLED)
 
@@ -64,6 +66,14 @@ lint: install
 signatures: install
 	$(BIN)/python .ci/signatures.py
 
+docs: install
+	$(BIN)/python .ci/reference
+	$(SITE)
+
+docs-check: install
+	$(BIN)/python .ci/reference --check
+	$(SITE)
+
 # pip, because it keeps the wheel that it builds of a peer.
 bench: $(CONVERT)
 	$(BIN)/python -m pip install -q --constraint constraints.txt --group bench
@@ -91,7 +101,7 @@ installations: install dist
 
 constraints: | $(UV)
 	UV_CONSTRAINT= $(UV) pip compile -q --upgrade --universal --no-header --no-annotate pyproject.toml \
-		--all-extras --group dev --group bench --group release | grep -v '^-e ' > constraints.new
+		--all-extras --group dev --group docs --group bench --group release | grep -v '^-e ' > constraints.new
 	mv constraints.new constraints.txt
 
 -include fuzz/targets.mk plugins/*/targets.mk
@@ -105,7 +115,7 @@ $(INSTALLED): $(PROJECTS) $(NATIVE_SOURCES) constraints.txt | $(UV)
 	@echo "Installing. The first time builds llama.cpp, which takes about five minutes on two cores."
 	$(UV) venv -q --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install -q --python .venv --compile-bytecode --reinstall-package tokenloom-native \
-		--editable '.[mcp,media,ocr,ray,server]' --group dev
+		--editable '.[mcp,media,ocr,ray,server]' --group dev --group docs
 	rm -f .venv/.installed-*
 	touch $@
 
