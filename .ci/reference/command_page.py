@@ -1,4 +1,4 @@
-"""`commands.md`, from each command's parser. Not by `format_help`, which differs between Python's versions."""
+"""`commands.md`, from each command's parser. `format_help` differs between Python's versions."""
 
 import importlib
 from argparse import SUPPRESS, Action, ArgumentParser

@@ -27,7 +27,7 @@ Bodies are JSON. Each table has a body's own fields. A route that generates also
 
 
 def _models(function: Callable[..., Any]) -> Iterator[type[BaseModel]]:
-    """Those that a function names, itself or through its module's functions. Routes parse their own bodies."""
+    """Routes parse their own bodies: these are the models that one names, or its module's helpers do."""
     for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
         named = function.__globals__.get(node.id) if isinstance(node, ast.Name) else None
         named = getattr(named, "body_type", named)
