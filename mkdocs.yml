@@ -37,6 +37,7 @@ plugins:
           options:
             extensions: [.ci/site_objects.py]
             allow_inspection: false
+            preload_modules: [tokenloom, tokenloom_native]
             docstring_style: null
             filters: ["!^_", "!^model_config$", "!^model_post_init$", "^__(call|iter|aiter|getitem)__$"]
             members_order: source

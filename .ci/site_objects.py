@@ -51,8 +51,15 @@ class AsCalled(griffe.Extension):
                 typed.lineno = member.lineno
                 model.set_member(name, typed)
 
-    def on_attribute_instance(self, *, attr: griffe.Attribute, **_: Any) -> None:
+    def on_attribute(self, *, attr: griffe.Attribute, **_: Any) -> None:
+        attr.labels -= {"class-attribute", "instance-attribute", "module-attribute"}
+
+    def on_attribute_instance(self, *, attr: griffe.Attribute, agent: griffe.Visitor, **_: Any) -> None:
         call, owner = attr.value, attr.parent
+        if isinstance(agent.current, griffe.Function):
+            # What `__init__` assigns is no default.
+            attr.value = None
+            return
         if not (owner.is_class and isinstance(call, griffe.ExprCall)):
             return
         if str(call.function).rpartition(".")[2] in ("option", "Field") and owner.parent.is_module:

@@ -60,12 +60,16 @@ def test_the_tutorial_is_the_example_plugin():
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    names = re.findall(r"^::: (.*)", page.read_text(), re.MULTILINE)
+    return {*names, *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+LINKING = [*PAGES, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/reference/**/*.md"))]
+
+
+@pytest.mark.parametrize("page", LINKING, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\(([\w./-]+\.(?:md|png|py)|(?=#))#?([\w-]*)\)", page.read_text()):
+    for file, anchor in re.findall(r"\]\(([\w./-]+\.(?:md|png|py)|(?=#))#?([\w.-]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)

@@ -4,14 +4,14 @@ from argparse import ArgumentParser
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from markup import code, prose, table
+from markup import code, number, prose, table
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from tokenloom import Options
 from tokenloom.cli.arguments import add_options
 
-BOUNDS = {"ge": "≥ {:,}", "gt": "> {:,}", "le": "≤ {:,}", "lt": "< {:,}", "max_length": "length ≤ {:,}"}
+BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<", "max_length": "length ≤"}
 
 
 def spelled(kind: Any) -> str:
@@ -38,8 +38,8 @@ def flags_of(group: type[Options]) -> dict[str, list[str]]:
 
 def _type(field: FieldInfo) -> str:
     bounds = [
-        prose(form.format(bound))
-        for name, form in BOUNDS.items()
+        prose(f"{sign} {number(bound)}")
+        for name, sign in BOUNDS.items()
         for mark in field.metadata
         if (bound := getattr(mark, name, None)) is not None
     ]

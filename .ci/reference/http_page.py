@@ -21,15 +21,16 @@ from tokenloom_server.bodies import JobBody
 HEAD = """\
 # HTTP routes
 
-Bodies are JSON. Each table has a body's own fields. A route that generates also takes the
-[options](options.md) that are not local, and the names that its API has for them: see
+Bodies are JSON. Each table has a body's own fields. A route that generates or extracts also takes those of
+its [options](options.md) that are not local, and the names that its API has for them: see
 [the server](../server.md)."""
 
 
 def _models(function: Callable[..., Any]) -> Iterator[type[BaseModel]]:
-    """Routes parse their own bodies: these are the models that one names, or its module's helpers do."""
+    """Routes parse their own bodies: these are the models that one makes, or its module's helpers do."""
     for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))):
-        named = function.__globals__.get(node.id) if isinstance(node, ast.Name) else None
+        called = ast.unparse(node.func).removesuffix(".model_validate") if isinstance(node, ast.Call) else ""
+        named = function.__globals__.get(called)
         named = getattr(named, "body_type", named)
         if inspect.isclass(named) and issubclass(named, BaseModel):
             yield named
@@ -37,13 +38,13 @@ def _models(function: Callable[..., Any]) -> Iterator[type[BaseModel]]:
             yield from _models(named)
 
 
-def _with_parts(model: type[BaseModel], name: str = "") -> Iterator[str]:
-    yield f"{code(name)} has:" if name else ""
+def _with_parts(model: type[BaseModel], name: str) -> Iterator[str]:
+    yield f"{name} has:"
     yield field_table(model)
     for key, field in model.model_fields.items():
         for part in (field.annotation, *get_args(field.annotation)):
             if inspect.isclass(part) and issubclass(part, BaseModel) and part is not model:
-                yield from _with_parts(part, key)
+                yield from _with_parts(part, code(key))
 
 
 def _routes(app: FastAPI) -> Iterator[str]:
@@ -58,15 +59,12 @@ def _routes(app: FastAPI) -> Iterator[str]:
         yield f"### {path}"
         yield f"Also {', '.join(map(code, others))}." if others else ""
         yield docstring(endpoint)
-        groups = {group: title for title, group in GROUPS.items()}
-        for model in sorted(dict.fromkeys(_models(endpoint)), key=groups.__contains__):
-            if model in groups:
-                yield f"It takes the options of {link(groups[model], 'options.md')}."
-            elif model in shown:
+        for model in dict.fromkeys(model for model in _models(endpoint) if model not in GROUPS.values()):
+            if model in shown:
                 yield f"Its body is that of {link(shown[model], '')}."
             else:
                 shown[model] = path
-                yield from _with_parts(model)
+                yield from _with_parts(model, "The query" if path.startswith("GET") else "The body")
                 if issubclass(model, JobBody) and model.harmless:
                     yield f"These are accepted and change nothing: {', '.join(map(code, model.harmless))}."
 

@@ -8,16 +8,16 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from markup import code, prose, table
+from markup import code, number, prose, table
 from sources import PACKAGES, modules
 
 HEAD = """\
 # Limits
 
 Input past a limit is refused with an error that names it. The model and its other requests go on.
-Each package's first table has those messages, with the module that gives them; a word in italics stands for a
-part that varies. Its second table has the bounds that no message names. The ranges of options are
-[with the options](options.md)."""
+Here are those messages, with the module that gives each; a word in italics stands for a part that varies.
+After a package's messages come its other bounds, some of which shorten the work with no error. The ranges of
+options are [with the options](options.md)."""
 
 _LIMIT = re.compile(r"_?(MAX|MOST)_[A-Z_]+|[A-Z_]+_(LIMIT|LIMIT_MB|SECONDS)")
 
@@ -40,7 +40,7 @@ def _globals(module: str, tree: ast.Module) -> dict[str, Any]:
 
 
 def _number(node: ast.expr, known: dict[str, Any]) -> str:
-    return f"**{eval(ast.unparse(node), known):,}**"
+    return f"**{number(eval(ast.unparse(node), known))}**"
 
 
 def _is_number(node: ast.expr) -> bool:
@@ -110,6 +110,10 @@ def _constants(tree: ast.Module) -> Iterator[tuple[str, str]]:
                     yield name, meaning
 
 
+def _subject(name: str) -> str:
+    return re.sub("^(MAX|MOST|TG)_|_LIMIT.*", "", name.strip("_")).replace("_", " ").lower()
+
+
 def _package(package: Path) -> Iterator[str]:
     messages, constants, named = {}, [], set()
     for module, tree in modules(package):
@@ -118,18 +122,19 @@ def _package(package: Path) -> Iterator[str]:
         place, known = code(module.partition(".")[2] or module), _globals(module, tree)
         for scope in _scopes(tree):
             for message, names in _messages(scope, known):
-                messages.setdefault(message, place)
+                subject = ", ".join(map(_subject, sorted(names)))
+                messages.setdefault(message, (place, subject, message))
                 named |= {(name, known.get(name)) for name in names}
         constants += [(place, name, known[name], meaning) for name, meaning in _constants(tree)]
     # The value is None where a module reaches a limit through another, as in `limits.MAX_PAGES`.
     rows = [
-        (place, code(name), f"{value:,}", prose(meaning))
+        (place, code(name), number(value), prose(meaning))
         for place, name, value, meaning in constants
         if not named & {(name, value), (name, None)}
     ]
     if messages or rows:
         yield f"## {package.name}"
-        yield table(("Module", "Refusal"), [(place, message) for message, place in messages.items()])
+        yield table(("Module", "Limit on", "Message"), messages.values())
         yield table(("Module", "Bound", "Value", "Meaning"), rows)
 
 

@@ -23,6 +23,13 @@ def _escaped(text: str) -> str:
     return re.sub(r"[\\*\[]|\b_", r"\\\g<0>", html.escape(text, quote=False)).replace("|", "&#124;")
 
 
+def number(value: float) -> str:
+    if value != int(value):
+        return str(value)
+    whole = int(value)
+    return f"2^{whole.bit_length() - 1}" if whole > 2**32 and whole.bit_count() == 1 else f"{whole:,}"
+
+
 def docstring(thing: object) -> str:
     """Its own, and not one that it inherits."""
     return inspect.cleandoc(thing.__doc__ or "")

@@ -24,7 +24,8 @@ _KINDS = {"samplers": "samplers", "drafters": "drafter", "searches": "search"}
 HEAD = """\
 # Options
 
-An option is a keyword in Python, a flag on the command line, and a field of an HTTP request's body.
+An option is a keyword in Python, and most have a flag on the command line. Request, chat and extraction
+options are also fields of an HTTP request's body.
 
 | Groups | Taken by |
 |---|---|

@@ -44,15 +44,21 @@ def public_names() -> dict[griffe.Module, list[str]]:
 
 
 def _summary(thing: griffe.Object | griffe.Alias) -> str:
-    return prose(thing.docstring.value.partition("\n\n")[0]) if thing.docstring else ""
+    paragraph = thing.docstring.value.partition("\n\n")[0] if thing.docstring else ""
+    # A docstring is Markdown, so its asterisks are emphasis.
+    return prose(paragraph).replace("\\*", "*")
+
+
+def _has_fields(base: griffe.Object) -> bool:
+    return any(each.annotation and "instance-attribute" in each.labels for each in base.attributes.values())
 
 
 def _page(module: griffe.Module, names: list[str], public: set[str]) -> Iterator[str]:
     yield from (f"# {module.path}", _summary(module))
     for name in names:
         bases = module[name].resolved_bases if module[name].is_class else ()
-        # What it inherits from a class that has no entry would stand nowhere.
-        inherits = any(base.canonical_path not in public for base in bases)
+        # Inherited fields are shown, and all that comes from a class with no entry of its own.
+        inherits = any(base.canonical_path not in public or _has_fields(base) for base in bases)
         yield f"::: {module.path}.{name}" + "\n    options:\n      inherited_members: true" * inherits
 
 
