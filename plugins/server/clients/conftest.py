@@ -90,7 +90,7 @@ def loop():
 
 @pytest.fixture(autouse=True)
 def environment(url, monkeypatch):
-    """The variables of docs/clients.md."""
+    """The variables of docs/server.md."""
     monkeypatch.setenv("OPENAI_BASE_URL", f"{url}/v1")
     monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
     for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):

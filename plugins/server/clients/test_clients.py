@@ -21,7 +21,7 @@ FACT = "Extract the person: Alice is 30 years old."
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 FUNCTION = {"name": "get_weather", "description": "Get the current weather in a city.", "parameters": SCHEMA}
 TOOL = {"type": "function", "function": FUNCTION}
-MANUAL = Path(__file__).parents[3] / "docs" / "clients.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "server.md"
 
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 
@@ -227,8 +227,16 @@ def test_litellm(stream):
     assert Person.model_validate_json(ask(user(FACT), response_format=Person).content) == ALICE
 
 
+def manuals_examples():
+    """Its blocks, and then each row of its table of clients as a program."""
+    page = MANUAL.read_text()
+    blocks = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    rows = re.findall(r"^\| `(\w+)` \| (`.*`) \|$", page, re.MULTILINE)
+    return blocks + ["\n".join([f"import {name}", *re.findall("`(.*?)`", calls)]) for name, calls in rows]
+
+
 def test_the_manuals_examples_run():
-    examples, names = re.findall(r"^```py\n(.*?)^```", MANUAL.read_text(), re.DOTALL | re.MULTILINE), {}
-    assert len(examples) > 7
+    examples, names = manuals_examples(), {}
+    assert len(examples) > 10
     for example in examples:
         exec(example, names)

@@ -38,7 +38,9 @@ class Applied:
     lazy: bool
     """Whether the grammar sleeps until one of the triggers."""
     parallel: bool
+    """Whether a turn may have several calls."""
     engine: Engine | None
+    """The `tool_engine`, if one was asked for."""
     layout: tokenloom.kit.Layout
     key_order: tokenloom.kit.KeyOrder
     thinking: bool
@@ -48,14 +50,17 @@ class Applied:
 
     @property
     def prompt_tokens(self) -> int:
+        """The prompt's length in the KV cache, with its pictures and sounds."""
         return cells_of(self.tokens)
 
     @cached_property
     def calls(self) -> Calls | None:
+        """The format's syntax for calls of these tools, or None without tools."""
         return self.format.calls(self.tools) if self.tools else None
 
     @property
     def triggers(self) -> list[str]:
+        """The texts that wake the tool grammar. Empty unless it is lazy."""
         return list(self.calls.triggers) if self.calls and self.lazy else []
 
     @property
@@ -85,6 +90,7 @@ class Applied:
         return Reader(pattern, self.tools, strays=strays, calls=self.calls, parallel=self.parallel)
 
     def parse(self, text: str) -> Turn:
+        """Splits a whole output into thoughts, content and calls."""
         reader = self.reader()
         reader.feed(text)
         reader.close()

@@ -24,14 +24,18 @@ End a line with \\ to go on in the next. Ctrl-C stops an answer."""
 
 
 def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
-    parser.epilog = "With piped input, exits with 1 if a call, or an answer under a grammar, was cut off."
+    parser.epilog = (
+        "Answers go to stdout, and thoughts and calls to stderr. /help lists the commands: /clear, /undo, "
+        "/image FILE, /audio FILE and /exit. "
+        "With piped input, exits with 1 if a call, or an answer under a grammar, was cut off."
+    )
     parser.add_argument("-sys", "--system-prompt", metavar="TEXT", help="a system turn")
     parser.add_argument(
         "--mcp",
         action="append",
         default=[],
         metavar="COMMAND",
-        help="a stdio MCP server whose tools may be run",
+        help="a stdio MCP server, whose tools the model runs without asking; may be repeated",
     )
     parser.add_argument(
         "--mcp-env",

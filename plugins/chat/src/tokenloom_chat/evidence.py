@@ -18,7 +18,14 @@ _known: WeakKeyDictionary[tokenloom.Model, WeakKeyDictionary[ChatTemplate, tuple
 
 
 def reasoning_evidence(model: tokenloom.Model) -> tuple[bool, str]:
-    """Whether the model reasons, and a sentence that says why. It may generate two tokens, once."""
+    """Whether the model reasons, and a sentence that says why. It may generate two tokens, once.
+
+    It does if its template has a place for thoughts. If only its vocabulary has the markers, it is asked a
+    test question, and counts if it begins the start marker with a probability of 1% or more.
+
+    For other models `chat` applies a grammar from the first token. Thoughts stay possible if the request
+    asks for them, sets a reasoning option or has the start marker in its prompt.
+    """
     return evidence(model, template_of(model))
 
 

@@ -24,6 +24,8 @@ _Grammar: TypeAlias = tokenloom.Grammar[Value] | str | Mapping[str, Any] | None
 
 
 class ToolRun(NamedTuple, Generic[Value]):
+    """What `run_tools` returns. `turns` counts the model's replies."""
+
     reply: Reply[Value]
     """The last one. If it has calls, a limit ended the loop and they were not run."""
     messages: list[Any]
@@ -72,8 +74,14 @@ def run_tools(
 ) -> ToolRun:
     """Chats until a reply has no call, or for `max_turns` replies. Other keywords are `model.chat`'s.
 
-    A tool's exception goes to the model as its result. A `tool_choice` holds for the first turn only.
-    With a `grammar`, the last turn must answer, and so must the one after calls that brought nothing new.
+    Each tool is a function, which may be async and gets arguments of its annotated types, or a `Tool` with
+    `run`. Calls run one after another, in the model's order, and those of the last turn are not run. A
+    result that is not text goes to the model as JSON, and an exception as `Error: ...`. `on_delta` gets
+    each piece of a reply, and `on_result` each call with its result.
+
+    A `tool_choice` holds for the first turn only. With a `grammar`, the last turn must answer, and so must
+    the one after calls that only repeated earlier calls and results, which is how a small model gets
+    stuck.
     """
     talk = _Conversation(messages, tools, max_turns, options)
     while True:

@@ -25,7 +25,11 @@ def mcp_tools(
 ) -> Iterator[list[Tool]]:
     """Runs a stdio server for as long as the block lasts. `timeout` is in seconds, for each request.
 
-    Of this process's variables the server gets only the SDK's few, such as PATH and HOME. `env` adds more.
+    Of this process's variables the server gets only the SDK's few: on POSIX, HOME, LOGNAME, PATH, SHELL,
+    TERM and USER. `env` adds more, and `env=os.environ` passes all.
+
+    The model reads a result's text and its resource links, or its structured content if it has no text.
+    Images and other binary parts are replaced by a line that says so.
     """
     try:
         import mcp

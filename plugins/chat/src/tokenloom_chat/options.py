@@ -17,6 +17,11 @@ def _from_json(value: Any) -> Any:
 
 
 class TemplateOptions(tokenloom.Options):
+    """Which chat template is rendered, and with what variables.
+
+    By default it is the GGUF's `tool_use` template if there are tools, else its unnamed one, else ChatML.
+    """
+
     chat_template: str | None = option(
         None, "Jinja text, chatml, or the name of one of the model's templates", local=True
     )
@@ -24,13 +29,18 @@ class TemplateOptions(tokenloom.Options):
     chat_template_kwargs: Annotated[dict[str, Any], BeforeValidator(_from_json)] | None = option(
         None, "variables for the template, as a JSON object"
     )
-    enable_thinking: bool | None = option(None, "ask the template for thoughts, or for none")
+    enable_thinking: bool | None = option(
+        None, "ask the template for thoughts; false turns them off even if it ignores that"
+    )
     reasoning_effort: str | None = option(
-        None, "a level for a template that reads one, such as low; none turns thoughts off", max_length=64
+        None,
+        "a level such as low; none turns thoughts off. If the template has no levels, the notes say so",
+        max_length=64,
     )
 
     @property
     def variables(self) -> dict[str, Any]:
+        """What the template gets: `chat_template_kwargs`, and the options about thoughts."""
         names = () if self.enable_thinking is None else ("enable_thinking", "thinking")
         variables = {**dict.fromkeys(names, self.enable_thinking), **(self.chat_template_kwargs or {})}
         if self.reasoning_effort:
@@ -50,10 +60,18 @@ class TemplateOptions(tokenloom.Options):
 
 
 class TurnOptions(tokenloom.Options):
+    """The tools of the model's next turn, and how that turn begins."""
+
     tools: Any = option(None, "OpenAI dicts, pydantic classes, typed functions or Tool objects", flags=[])
-    tool_choice: Any = option(None, "auto, required, none, or a tool's name")
+    tool_choice: Any = option(
+        None,
+        "auto, required, none (which leaves the tools out of the prompt), or a tool's name. "
+        "In Python and HTTP also OpenAI's dicts; allowed_tools shows all tools, and allows some (auto)",
+    )
     parallel_tool_calls: bool | None = option(None, "allow several calls in one turn")
-    tool_engine: Literal["llg", "gbnf"] | None = option(None, "llg or gbnf, for the tool grammar")
+    tool_engine: Literal["llg", "gbnf"] | None = option(
+        None, "llg or gbnf, for the tool grammar (the first installed one that takes the schemas)"
+    )
     add_generation_prompt: bool = option(True, "end the prompt with the start of an answer", flags=[])
     continue_final_message: bool = option(False, "go on with the last assistant message", flags=[])
 
@@ -100,13 +118,19 @@ def _named(choice: Any, tools: Sequence[Tool], *others: str) -> Tool:
 
 
 class AnswerOptions(tokenloom.Options):
+    """How a conversation gets an answer that fits a schema or a type."""
+
     retries: int = option(0, "how often to ask again when a validator refuses the answer", ge=0, le=100)
     describe_fields: bool | None = option(
-        None, "list the schema's fields and their descriptions in the prompt (on, where there are any)"
+        None,
+        "list the schema's fields and their descriptions in the prompt, up to 1,000 and 8 steps deep "
+        "(on, where there are any)",
     )
 
 
 class Chat:
+    """For commands and servers that offer chat's options as flags or fields."""
+
     option_groups: ClassVar[dict[str, type[tokenloom.Options]]] = {
         "template": TemplateOptions,
         "tools": TurnOptions,

@@ -157,6 +157,7 @@ class Reader:
         return [Delta(reasoning=new)] if new else []
 
     def close(self, *, cut_short: bool = False) -> list[Delta]:
+        """Ends the turn, and gives the deltas that were held back."""
         deltas = [] if self._in_doubt else self._deltas(self._parser.close())
         if rest := self._reasoning.release():
             deltas.append(Delta(reasoning=rest))

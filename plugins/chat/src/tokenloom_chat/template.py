@@ -55,7 +55,19 @@ class ChatTemplate(Renderer):
     ) -> Applied:
         """The prompt, the tool grammar and the format. It takes `model.chat`'s keywords for tools.
 
-        Pictures and sound need the `model`.
+        Pictures and sound need the `model`. Results are put in the order of their calls, since many
+        templates print no ids. Beyond that, a conversation is rewritten only where the template would lose
+        or refuse a part:
+
+        - Opening system messages are joined, as are two messages in a row from one speaker. A later system
+          message opens the next user turn.
+        - Where turns must alternate, one goes between: `OK.` for the assistant, `...` for the user.
+        - Parallel calls get a turn each, and text beside calls gets a turn before them.
+        - Calls and results that the template cannot show become text, and so does a `null` argument.
+        - Tools that it cannot show are described in the system message.
+
+        A part that is still missing raises `TemplateError`. The template may drop past thoughts and a
+        message's `name`.
         """
         turn = TurnOptions(**options)
         tools = as_tools(turn.tools)

@@ -26,6 +26,8 @@ class ToolError(tokenloom.Error):
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool given by its JSON Schema. Functions, pydantic classes and OpenAI dicts are turned into these."""
+
     name: str
     description: str = ""
     parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
@@ -45,6 +47,7 @@ class Tool:
         self._form  # noqa: B018 (a bad schema is refused before any token is generated)
 
     def as_openai(self) -> dict[str, Any]:
+        """The dict that OpenAI's `tools` takes, which is also what a template sees."""
         parameters = dict(self.parameters)
         parameters.setdefault("type", "object")
         parameters.setdefault("properties", {})

@@ -18,11 +18,18 @@ _SENTENCE_END = re.compile(r"""(?:(?<!\d)\.|[!?\n]|。|！|？)["')*\s]*\Z""".en
 
 
 class State(StrEnum):
+    """Where a request is in its thoughts."""
+
     IDLE = "idle"
+    """No block of thoughts has opened."""
     COUNTING = "counting"
+    """Inside a block, or in its grace."""
     WAITING_UTF8 = "waiting_utf8"
+    """Due to end once the last character is whole, in at most three more tokens."""
     FORCING = "forcing"
+    """Writing the message and the end marker."""
     DONE = "done"
+    """A block has closed. Another start marker leads to `counting` again."""
 
 
 class Block(NamedTuple):

@@ -28,6 +28,7 @@ class ReasoningControl:
 
     @property
     def state(self) -> State:
+        """It shows a `force()` at once, before the loop has acted on it."""
         meter = self._meter
         if self._asked and meter.state is State.COUNTING:
             return State.WAITING_UTF8 if meter.unfinished else State.FORCING

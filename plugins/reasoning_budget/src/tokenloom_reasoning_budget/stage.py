@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, Field, PlainValidator
+from pydantic import AfterValidator, PlainValidator
 
 import tokenloom
 
@@ -71,22 +71,54 @@ _Limit = Annotated[int, AfterValidator(_count_or_unlimited)]
 
 
 class ReasoningBudget(tokenloom.Sampler):
-    """Keeps thoughts out of the text and away from the grammar, and ends them at a budget."""
+    """Keeps thoughts out of the text and away from the grammar, and ends them at a budget.
+
+    Markers, the message and the forced end are each text or a list of token ids. A marker is recognised
+    however the model tokenizes it, and no sampler can ban the message or the forced end.
+    """
 
     layer: ClassVar[int] = tokenloom.Phase.THOUGHTS
 
-    budget: _Limit = -1
-    start_marker: _Marker = "<think>"
-    end_marker: _Marker = "</think>"
-    message: _Tokens = ""
-    forced: _Tokens = ""
-    total: _Limit = -1
-    grace: int = Field(0, ge=0)
-    max_repeats: Annotated[int, AfterValidator(_off_or_several)] = 0
-    reserve: int | None = Field(None, ge=0)
-    prefilled: bool | None = None
-    opens: Opens = "anywhere"
-    end_on_new_line: bool = False
+    budget: _Limit = tokenloom.option(-1, "tokens for each block; 0 closes it at once, and -1 is unlimited")
+    start_marker: _Marker = tokenloom.option("<think>", "opens a block, with a fresh budget")
+    end_marker: _Marker = tokenloom.option("</think>", "closes a block")
+    message: _Tokens = tokenloom.option(
+        "", "added to thoughts that are cut short; never read as control tokens"
+    )
+    forced: _Tokens = tokenloom.option(
+        "", "closes a block after the message; the end marker is added if missing"
+    )
+    total: _Limit = tokenloom.option(-1, "tokens for all blocks together; -1 is unlimited")
+    grace: int = tokenloom.option(
+        0,
+        "tokens past the budget or total to finish a sentence or line; "
+        "in their last half, at most 4, the end of a word will do",
+        ge=0,
+    )
+    max_repeats: Annotated[int, AfterValidator(_off_or_several)] = tokenloom.option(
+        0, "end thoughts that repeat a passage of 8 to 2,048 bytes this often in a row; 0 is off"
+    )
+    reserve: int | None = tokenloom.option(
+        None,
+        "tokens of max_tokens, or of the free context, kept for the answer; "
+        "0 is off (a quarter, at most 512)",
+        ge=0,
+    )
+    prefilled: bool | None = tokenloom.option(
+        None,
+        "whether the prompt ends inside a block (it does if neither an end marker nor a control token "
+        "follows its last start marker)",
+    )
+    opens: Opens = tokenloom.option(
+        "anywhere",
+        "where a block may open: anywhere, first (before the answer) or never, "
+        "which closes at once a block that opens anyway",
+    )
+    end_on_new_line: bool = tokenloom.option(
+        False,
+        "end cut thoughts with a line break, unless forced is given; "
+        "without one, SmolLM3 often starts a new turn in place of its answer",
+    )
 
     def start(self, context: tokenloom.SequenceContext) -> Any:
         control = context.controls[NAME]

@@ -101,6 +101,7 @@ def _add_page(app: FastAPI, folder: Path) -> None:
 
     @app.api_route("/", methods=["GET", "HEAD"])
     async def page(request: Request) -> Response:
+        """The playground, or a plugin's own page. It needs no API key."""
         return await files.get_response("index.html", request.scope)
 
 

@@ -21,18 +21,60 @@ router = APIRouter()
 @router.post("/v1/chat/completions")
 @router.post("/chat/completions")
 async def chat_completions(request: Request) -> Response:
+    """OpenAI's chat completions, with streaming, `n`, `logprobs`, `response_format` and tools.
+
+    A message's parts may be `image_url`, `input_audio` and `file`, with their data in base64. Every option
+    of `generate` and `chat` that is not local is a field, here and on the other routes that generate.
+    These are translated:
+
+    - `max_completion_tokens` and `n_predict` are `max_tokens`. If several are given, the smallest counts.
+    - `json_schema` and `response_format` are `grammar`; give only one of the three. `json_schema: {}`, or
+      a JSON `response_format` without a schema, means any object.
+    - `samplers` is a chain as text, a list of names, or llama.cpp's letters such as `kpt`.
+    - `grammar_triggers` are words, or llama-server's `{type, value, token}` with `grammar_lazy: true`.
+    - `reasoning_budget_tokens` and `thinking_budget_tokens` are `reasoning_budget`.
+      `reasoning_budget_start_tag` and `reasoning_budget_end_tags` (one tag) set the markers.
+    - Thoughts come in `reasoning_content`. `reasoning_format: "none"` leaves them in `content`, between
+      their markers, and `deepseek-legacy` does so only in a stream.
+    - As in llama-server, a `temperature` below 0 is greedy, a `dry_base` below 1 is the default, and an
+      empty stop string is skipped. `stop: []` clears the server's stop strings.
+    - As in llama-server, `mirostat` turns off llama.cpp's other samplers and penalties, except
+      `temperature` and `logit_bias`. To combine them, write `samplers` as a chain in text.
+    - Of `n` choices, choice `i` uses `seed + i`.
+    - `return_events` and `trace` add `events` to each choice or chunk: one for each token, with its text
+      as `piece`. `prompt_logprobs` adds the prompt's events.
+
+    A field that is null or cannot change the output, such as `user`, `store` or `cache_prompt`, is
+    ignored. An unknown field is a 400. So is an unsupported one, unless its value asks for nothing: these
+    include audio output, `lora`, `suffix`, `functions`, `n_indent` and `t_max_predict_ms`. If a plugin has
+    an option of such a name, the field goes to the plugin.
+
+    In the reply:
+
+    - A finished choice, and a stream's last chunk, also have `complete`, `seed`, `stats` and `notes`.
+    - A chunk holds all the tokens of one forward pass. A waiting stream gets a comment every 15 seconds.
+    - A token that the grammar forced has the log-probability 0, and itself as the only alternative. Other
+      tokens have the model's own, before the grammar and the samplers.
+    - A call that the token limit cuts off ends with `finish_reason: "length"`. Without streaming it is in
+      the choice's `unfinished_call`, and not in `tool_calls`.
+    - `usage` does not count the end token.
+    """
     return await ChatJob(request).respond()
 
 
 @router.post("/apply-template")
 async def apply_template(request: Request) -> Response:
+    """Gives the `prompt` that the body of a chat completion renders to, and generates nothing."""
     job = await ChatJob(request).admitted()
     return json_response({"prompt": (await job.applied()).prompt})
 
 
 @router.post("/v1/chat/completions/control")
 async def control(request: Request) -> Response:
-    """Ends the thoughts of a running stream."""
+    """Ends the thoughts of a running chat stream, given `{"id": ..., "action": "reasoning_end"}`.
+
+    The reply's `success` is false if no stream with that id is thinking.
+    """
     body = ControlBody(**parse_body(request.state.body))
     streams = service_of(request).streams.get(body.id.removeprefix(ChatJob.id_prefix), [])
     controls = [each for stream in streams for each in stream.controls.values()]

@@ -28,6 +28,10 @@ class _GrammarJob(Job[JobBody]):
 
 @router.post("/grammar/check")
 async def check_grammar(request: Request) -> Response:
+    """Compiles a `grammar`, `json_schema` or `response_format`.
+
+    It gives `{"ok": true}` with any `warnings`, or a 400 with the mistake's place.
+    """
     job = await _GrammarJob(request).admitted()
     warnings = await _grammar_warnings(job.model, job.keywords)
     return json_response({"ok": True, **({"warnings": warnings} if warnings else {})})
@@ -35,7 +39,10 @@ async def check_grammar(request: Request) -> Response:
 
 @router.post("/chat/check")
 async def check_chat(request: Request) -> Response:
-    """Refuses what `/v1/chat/completions` would refuse: the request is opened, and cancelled at once."""
+    """Refuses what `/v1/chat/completions` would refuse: the request is opened, and cancelled at once.
+
+    Otherwise it gives `{"ok": true}`, the grammar's `warnings` and the names of the `options` in force.
+    """
     job = await ChatJob(request).admitted()
     keywords = dict(job.keywords)
     if not job.body.stream:

@@ -1,3 +1,10 @@
+"""`tokenloom serve`.
+
+Environment:
+    TOKENLOOM_API_KEY: Keys that requests to `tokenloom serve` must bring, separated by whitespace, beside
+        those of `--api-key`. The code that the playground writes reads its key from here too.
+"""
+
 import asyncio
 import gc
 import ipaddress
@@ -38,8 +45,10 @@ _SWITCH_SECONDS = 0.0002
 
 class _Listening(tokenloom.Options):
     host: str = option("127.0.0.1", "the address to listen on", min_length=1)
-    port: int = option(8080, "0 picks a free one", ge=0, le=65535)
-    drain_seconds: int = option(60, "how long running requests get to finish after SIGTERM", ge=1)
+    port: int = option(8080, "0 picks a free one; the address is printed on stderr", ge=0, le=65535)
+    drain_seconds: int = option(
+        60, "how long running requests get after SIGTERM closes the port; the rest get a 503", ge=1
+    )
 
 
 def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
@@ -50,12 +59,19 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
         required=True,
         help="a GGUF file, or hf:owner/repo[@revision][:quant]; may be repeated",
     )
-    parser.add_argument("-a", "--alias", action="append", help="the model's name in the API; one for each -m")
+    parser.add_argument(
+        "-a",
+        "--alias",
+        action="append",
+        help="the model's name in the API, one for each -m (its file's or hf: name)",
+    )
     parser.add_argument(
         "-v", "--verbose", action="store_true", help="log each request, and llama.cpp's messages"
     )
     parser.add_argument(
-        "--api-key-file", metavar="F", help=f"keys, one a line; {KEY_VARIABLE} may hold one too"
+        "--api-key-file",
+        metavar="F",
+        help=f"keys, one a line, and # comments; {KEY_VARIABLE} may hold one too",
     )
     shared.add_options(parser, "address", _Listening)
     shared.add_options(parser, "server", ServerOptions)

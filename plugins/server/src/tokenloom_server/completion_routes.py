@@ -23,12 +23,27 @@ router = APIRouter()
 
 @router.post("/v1/completions")
 async def completions(request: Request) -> Response:
+    """OpenAI's raw completion. `prompt` is text, token ids, or a list of those.
+
+    It takes the sampling and grammar fields of `/v1/chat/completions`, and refuses a `best_of` other than
+    1 or `n`.
+
+    With `echo: true` and `logprobs` it scores the prompt; add `max_tokens: 0` to generate nothing. The
+    prompt's tokens then come first in each list, and the first token's values are null. If the model ends
+    at once, one empty token with null values stands for the output, because evaluation harnesses cut off
+    the last entry. A streamed choice comes as one chunk, when it is finished.
+    """
     return await _TextJob(request).respond()
 
 
 @router.post("/completion")
 @router.post("/completions")
 async def llama_completion(request: Request) -> Response:
+    """llama-server's raw completion, with `n_probs`, `post_sampling_probs` and `return_tokens`.
+
+    It takes the fields of `/v1/completions`, but refuses `echo`. `response_fields` selects parts of the
+    reply by paths such as `timings/predicted_n`.
+    """
     return await _LlamaJob(request).respond()
 
 

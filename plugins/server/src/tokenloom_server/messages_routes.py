@@ -27,11 +27,30 @@ _DELTAS = {
 
 @router.post("/v1/messages")
 async def create_message(request: Request) -> Response:
+    """Anthropic's Messages API. It also takes the options that `/v1/chat/completions` takes.
+
+    - Blocks may be text, images with a `base64` source, documents with a `base64`, `text` or `content`
+      source, thinking, tool use and tool results. Others, URLs and file ids are refused. A result with
+      `is_error` reaches the model as `Error: ...`.
+    - A last assistant message is continued, unless `continue_final_message` is false.
+    - Tools need an `input_schema`. Anthropic's own tool types are refused.
+    - `thinking.budget_tokens` is the reasoning budget. Thoughts are off unless the request or the server's
+      flags ask for them, and `between_tools` does not. They are always shown, with an empty signature.
+    - In `output_config`, `format` is the grammar and `effort` is `reasoning_effort`.
+    - `max_tokens: 0` caches the prompt, and gives no output.
+    - `cache_control` and `context_management` are ignored. Prefixes are always cached, and counted in
+      `cache_read_input_tokens`.
+    - `thread` is refused, with a code that makes the SDK's tool runner send the whole conversation.
+
+    A reply that ends with an unfinished call of its own accord stops with `max_tokens`, so that clients do
+    not run it. Errors have Anthropic's shape.
+    """
     return await _MessagesJob(request).respond()
 
 
 @router.post("/v1/messages/count_tokens")
 async def count_tokens(request: Request) -> Response:
+    """Counts the prompt of a Messages request. One that is many times longer than the context is refused."""
     job = await _MessagesJob(request).admitted()
     return json_response({"input_tokens": (await job.applied()).prompt_tokens})
 

@@ -26,11 +26,35 @@ _EVENT_NAMES = {"thoughts": "reasoning_text", "text": "output_text", "call": "fu
 @router.post("/v1/responses")
 @router.post("/responses")
 async def create_response(request: Request) -> Response:
+    """OpenAI's Responses API. It also takes the options that `/v1/chat/completions` takes.
+
+    - `input` is text, or a list of messages and of `function_call`, `function_call_output`, `reasoning`
+      and `item_reference` items. Parts may be `input_image`, `input_audio` and `input_file`, with their
+      data in base64. Other items, URLs, file ids and raw PCM are refused. A result with the `status`
+      `failed` reaches the model as `Error: ...`, and an `incomplete` one as `Incomplete: ...`.
+    - Function tools are always held to their schemas. Other types, such as `web_search`, are refused.
+    - `text.format`, `reasoning.effort` and `max_output_tokens` are `response_format`, `reasoning_effort`
+      and `max_tokens`.
+    - `top_logprobs`, and `message.output_text.logprobs` in `include`, give the log-probabilities of a
+      text's own tokens. The rest of `include` is ignored.
+    - Unless `store` is false, a response is kept in memory with its whole conversation. Past 64 MB in all,
+      the least recently used are dropped. Only the API key that made one can read, continue or delete it.
+    - `previous_response_id` does not carry earlier `instructions` over. An unknown id is a 400 with the
+      code `previous_response_not_found`.
+    - `prompt_cache_options.prewarm` caches the prompt, and gives no output.
+    - `truncation` and `context_management` are ignored: a prompt that does not fit is a 400.
+    - `background`, `conversation`, `prompt`, a `reasoning.mode` other than `standard`, `n`,
+      `reasoning_format` and `return_events` are refused.
+
+    Thoughts come in full, as the `reasoning_text` of a reasoning item, with no summary. A stream that
+    fails ends with `response.failed`.
+    """
     return await _ResponsesJob(request).respond()
 
 
 @router.post("/v1/responses/input_tokens")
 async def count_tokens(request: Request) -> Response:
+    """Counts the prompt of a Responses request, and generates nothing."""
     job = await _ResponsesJob(request).admitted()
     length = (await job.applied()).prompt_tokens
     return json_response({"object": "response.input_tokens", "input_tokens": length})
@@ -38,6 +62,7 @@ async def count_tokens(request: Request) -> Response:
 
 @router.get("/v1/responses/{response_id}")
 async def retrieve_response(request: Request, response_id: str) -> Response:
+    """A stored response. It cannot be streamed again."""
     if request.query_params.get("stream") == "true":
         raise tokenloom.OptionError("a stored response cannot be streamed again", option="stream")
     return json_response(responses_of(request).response(response_id))
@@ -45,6 +70,7 @@ async def retrieve_response(request: Request, response_id: str) -> Response:
 
 @router.get("/v1/responses/{response_id}/input_items")
 async def list_input_items(request: Request, response_id: str) -> Response:
+    """The conversation that led to a stored response, in pages: it takes `after`, `limit` and `order`."""
     page = ItemPage(**ItemPage.take_from(dict(request.query_params)))
     items = responses_of(request).input_items(response_id)[:: 1 if page.order == "asc" else -1]
     ids = [None, *(item["id"] for item in items)]
@@ -66,6 +92,7 @@ async def list_input_items(request: Request, response_id: str) -> Response:
 
 @router.delete("/v1/responses/{response_id}")
 async def delete_response(request: Request, response_id: str) -> Response:
+    """Forgets a stored response. Those that continued it keep their whole conversation."""
     responses_of(request).delete(response_id)
     return json_response({"id": response_id, "object": "response", "deleted": True})
 

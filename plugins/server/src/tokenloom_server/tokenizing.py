@@ -20,6 +20,11 @@ MAX_CHARACTERS = 2**19
 
 @router.post("/tokenize")
 async def tokenize(request: Request) -> Response:
+    """The `tokens` of `content`, which is text, or a list of texts and ids.
+
+    As in llama-server, `add_special` adds the start token, `parse_special: false` keeps the names of
+    control tokens as text, and `with_pieces` gives each token's text beside its id.
+    """
     body = TokenizeBody(**parse_body(request.state.body))
     vocab = (await model_for(request, body.model)).vocab
 
@@ -37,6 +42,7 @@ async def tokenize(request: Request) -> Response:
 
 @router.post("/detokenize")
 async def detokenize(request: Request) -> Response:
+    """The `content` that `tokens` spell. Bytes that are not UTF-8 become U+FFFD."""
     body = DetokenizeBody(**parse_body(request.state.body))
     vocab = (await model_for(request, body.model)).vocab
     data = await asyncio.to_thread(vocab.detokenize, body.tokens)
