@@ -1,4 +1,4 @@
-"""Holds the tables of docs/migrating.md against the product, and against llama-cpp-python's source."""
+"""Holds the names in docs/migrating.md against the product, and against llama-cpp-python's source."""
 
 import argparse
 import ast
@@ -18,10 +18,17 @@ from tokenloom_chat.options import TemplateOptions, TurnOptions
 from tokenloom_server import create_app
 
 PAGE = (Path(__file__).parent.parent / "docs" / "migrating.md").read_text()
-TABLES = re.findall(r"^\| Theirs \| Ours \| Notes \|\n.*\n((?:\|.*\n)+)", PAGE, re.MULTILINE)
-ROWS = [
-    [cell.strip() for cell in line[2:].split(" |")[:3]] for table in TABLES for line in table.splitlines()
-]
+
+
+def rows_in(text):
+    """Theirs, ours and a note, from the tables and from the lists of the same and the missing names."""
+    tables = re.findall(r"^\| Theirs \| Ours \|\n.*\n((?:\|.*\n)+)", text, re.MULTILINE)
+    lists = re.findall(r"^\*\*(Same|Missing):\*\* (.*?`)\.(.*)", text, re.MULTILINE)
+    rows = [(*line[2:-2].split(" | "), "") for table in tables for line in table.splitlines()]
+    return rows + [(names, kind.lower(), note) for kind, names, note in lists]
+
+
+ROWS = rows_in(PAGE)
 
 
 def names_in(cell):
@@ -54,6 +61,8 @@ class Product:
 
     def has(self, name):
         """Raises for a keyword whose example value is wrong."""
+        if name.startswith("--drafter "):
+            self._check("drafter", name.split()[1])
         if name.startswith("-"):
             return name.split()[0] in self.flags
         if name.startswith("/"):
@@ -82,12 +91,14 @@ def product():
 
 @pytest.mark.parametrize(("theirs", "ours", "note"), ROWS, ids=[names_in(row[0])[0] for row in ROWS])
 def test_a_row_is_true_of_the_product(product, theirs, ours, note):
-    if ours == "none":
+    if ours == "missing":
         assert [name for name in names_in(theirs) if product.has(name)] == []
     else:
         names = names_in(theirs if ours == "same" else ours)
         assert names and [name for name in names if not product.has(name)] == []
-    mentioned = [name for name in names_in(note) if re.match(r"-|(tokenloom|model|result|event)\b", name)]
+    mentioned = [
+        name for name in names_in(note) if re.match(r"-|\w+=|(tokenloom|model|result|event)\b", name)
+    ]
     assert [name for name in mentioned if not product.has(name)] == []
 
 
@@ -105,14 +116,14 @@ def test_every_keyword_of_llama_cpp_python_has_a_row(their_source, method):
     assert keywords - {name for theirs, _, _ in ROWS for name in names_in(theirs)} == set()
 
 
-UNCHANGED = {"prompt", "messages", "n_batch", "split_mode", "logprobs", "grammar_triggers"}
+UNCHANGED = {"prompt", "messages", "split_mode", "logprobs", "grammar_triggers"}
 KEYWORD_PART = (
     PAGE[PAGE.index("### `Llama(") : PAGE.index("### Classes")] + PAGE[PAGE.index("the following fields") :]
 )
 RENAMED = [
     (name, ours)
-    for theirs, ours, _ in ROWS
-    if ours != "same" and f"| {theirs} | {ours} |" in KEYWORD_PART
+    for theirs, ours, _ in rows_in(KEYWORD_PART)
+    if ours != "same"
     for name in names_in(theirs)
     if name.isidentifier() and name not in UNCHANGED
 ]

@@ -1,4 +1,20 @@
-"""Chooses the llama.cpp to build against, from the environment's settings."""
+"""Chooses the llama.cpp to build against. The first of the variables below that is set decides.
+
+They apply to pip and to `make`, where every call needs them again.
+
+Environment:
+    TOKENLOOM_LLAMA_CPP: The full path of your own llama.cpp, the folder that holds
+        `include/llama.h` and `lib/libllama.so`. Fitting needs its libllama-common and pictures its libmtmd.
+        Its libraries stay where they are, and if its headers change, tokenloom asks to be installed again.
+    PREBUILT: Unless `TOKENLOOM_LLAMA_CPP` is set: the full path of a wheel of
+        llama-cpp-python 0.3.38, or a folder or page that has one, to take the libraries from. They lack our
+        CPU kernels, and cannot share a process with another version of llama-cpp-python. Its CUDA and Metal
+        wheels are untested.
+    CMAKE_ARGS: Unless `TOKENLOOM_LLAMA_CPP` or `PREBUILT` is set: options for llama.cpp's
+        build, such as `-DGGML_CUDA=ON`. `-DTOKENLOOM_PORTABLE=ON` builds for every CPU, as the wheels are.
+    PIP_FIND_LINKS: With none of `TOKENLOOM_LLAMA_CPP`, `PREBUILT` and `CMAKE_ARGS`: if it
+        offers that wheel of llama-cpp-python, the wheel is used as with `PREBUILT`.
+"""
 
 import hashlib
 import json

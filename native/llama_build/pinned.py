@@ -1,4 +1,11 @@
-"""The pinned llama.cpp, built from source or taken from a prebuilt wheel, and cached either way."""
+"""The pinned llama.cpp, built from source or taken from a prebuilt wheel, and cached either way.
+
+Environment:
+    XDG_CACHE_HOME: Builds of llama.cpp are kept in its `tokenloom/llama.cpp/`, one for each
+        set of options, compiler and CPU. The default is `~/.cache`.
+    CXX: The C++ compiler. `CC`, `CFLAGS`, `CXXFLAGS`, `LDFLAGS`, `CUDACXX` and
+        `MACOSX_DEPLOYMENT_TARGET` apply as usual too, and a change to any of them builds llama.cpp anew.
+"""
 
 import hashlib
 import os

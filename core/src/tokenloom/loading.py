@@ -24,7 +24,11 @@ _SOURCE = re.compile(r"([A-Za-z][\w-]+):(.*)", re.DOTALL)
 
 
 def load(model: str | os.PathLike[str], *, registry: Registry | None = None, **options: Any) -> Model:
-    """Loads a GGUF file, or a model by a plugin's prefix such as `hf:`. See `LoadOptions`."""
+    """Loads a GGUF file, or a model by a plugin's prefix such as `hf:`.
+
+    The keywords are the fields of `LoadOptions`. For a model in several files, give the first.
+    A file that cannot be had or loaded, or that does not fit with `fit=True`, raises `ModelError`.
+    """
     registry = registry or Registry.discover()
     checked = _checked(options, registry)
     if not checked.fit and (ignored := {"fit_margin", "fit_min_ctx"} & options.keys()):
@@ -45,7 +49,10 @@ def load(model: str | os.PathLike[str], *, registry: Registry | None = None, **o
 
 
 def fit(model: str | os.PathLike[str], *, registry: Registry | None = None, **options: Any) -> Fit:
-    """What `load(model, fit=True, **options)` would choose and allocate. No weights are read."""
+    """What `load(model, fit=True, **options)` would choose and allocate. No weights are read.
+
+    Fitting swaps llama.cpp's global logger, so other models in the process pause until it ends.
+    """
     checked, path = _checked(options, registry), model_path(model, registry)
     with native_errors():
         return fit_options(path, _with_named_projector(checked, model, registry))
@@ -54,7 +61,10 @@ def fit(model: str | os.PathLike[str], *, registry: Registry | None = None, **op
 def memory_use(
     model: Model | str | os.PathLike[str], *, registry: Registry | None = None, **options: Any
 ) -> list[MemoryUse]:
-    """For each device, what a loaded model holds, or what `load(model, **options)` would allocate."""
+    """For each device, what a loaded model holds, or what `load(model, **options)` would allocate.
+
+    It counts llama.cpp's buffers, and not the tokenizer, grammars, a draft model or a GPU's libraries.
+    """
     if not isinstance(model, Model):
         checked, path = _checked(options, registry), model_path(model, registry)
         checked = _with_named_projector(checked, model, registry)
@@ -68,7 +78,7 @@ def memory_use(
 
 
 def load_vocab(model: str | os.PathLike[str], *, registry: Registry | None = None) -> Vocab:
-    """Loads a model's tokenizer without its weights."""
+    """Loads a model's tokenizer without its weights. An `hf:` name still fetches the whole file."""
     return vocab_of(model_path(model, registry))
 
 

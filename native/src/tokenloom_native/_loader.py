@@ -49,7 +49,10 @@ def load_extension(name: str) -> ModuleType:
 
 
 def back_end_modules() -> list[Path]:
-    """For a llama.cpp that loads its back ends at run time. Its own search includes the working directory."""
+    """For a llama.cpp that loads its back ends at run time.
+
+    Its own search includes the working directory and `GGML_BACKEND_PATH`, and ours takes neither.
+    """
     variants = sorted(MODULES.glob("lib*ggml-cpu-*.so"))
     others = [path for path in sorted(MODULES.glob("lib*ggml-*.so")) if path not in variants]
     scores = {path: score for path in variants if (score := open_library(path).ggml_backend_score())}

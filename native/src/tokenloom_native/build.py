@@ -7,6 +7,8 @@ from ._runtime import lib, llama_version, text_of
 
 
 class Build(NamedTuple):
+    """The llama.cpp in use."""
+
     version: str
     commit: str
     carrier: str

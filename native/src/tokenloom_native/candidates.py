@@ -56,11 +56,12 @@ class Candidates:
 
     @property
     def ids(self) -> NDArray[np.int32]:
+        """The token ids, read-only."""
         return self._ids[: len(self)]
 
     @property
     def logits(self) -> NDArray[np.float32]:
-        """Writable."""
+        """The scores, in the order of `ids`. Write to them to reweigh tokens."""
         array = self.llama_array()
         array.sorted = False
         return self._logits[: array.size]
@@ -115,6 +116,7 @@ class Candidates:
         self.keep_top_k(self.n_vocab)
 
     def divide_logits(self, divisor: float) -> None:
+        """Applies a temperature, which must be positive."""
         if not divisor > 0:
             raise ValueError("the divisor must be positive")
         lib.tl_candidates_divide(self._pointer, divisor)

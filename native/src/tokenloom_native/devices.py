@@ -14,9 +14,13 @@ _KINDS = {
 
 @dataclass(frozen=True)
 class Device:
+    """Something that llama.cpp can compute on."""
+
     name: str
+    """As the load option `devices` takes it."""
     description: str
     kind: str
+    """`cpu`, `gpu` or `accelerator`."""
     free_bytes: int
     total_bytes: int
 

@@ -24,6 +24,7 @@ class LlamaGrammar:
             after_long_call()
 
     def mask(self) -> NDArray[np.uint32]:
+        """One bit for each token, set if it may come next."""
         _held, n_vocab = self._model.hold(), self._model.n_vocab
         words = np.zeros((n_vocab + 31) // 32, np.uint32)
         if not lib.tl_grammar_mask(self._pointer, n_vocab, ffi.from_buffer("uint32_t[]", words)):
@@ -34,6 +35,7 @@ class LlamaGrammar:
         return self._try(token, consume=False)
 
     def consume(self, token: int) -> bool:
+        """Returns False for a token that the grammar refuses."""
         return self._try(token, consume=True)
 
     def copy(self) -> Self:

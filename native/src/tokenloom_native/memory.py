@@ -36,6 +36,7 @@ def estimate_memory(path: Path, placement: Placement, settings: ContextSettings)
 
 
 def measure_memory(context: Context) -> list[Buffers]:
+    """What a loaded context and its model hold."""
     job = _extension.ffi.new("struct tl_fit_job *", {"loaded_context": (_held := context.hold())})
     if not _run("tl_measure_loaded", job):
         raise failure("measure the context")

@@ -15,6 +15,8 @@ from .settings import ModelParams, Placement
 
 @dataclass(frozen=True)
 class TokenTable:
+    """A vocabulary's pieces by token id, and its special tokens."""
+
     pieces: list[bytes]
     control_tokens: list[int]
     end_tokens: list[int]

@@ -34,6 +34,8 @@ class Chunk(NamedTuple):
 
 
 class Projector:
+    """libmtmd's encoder, which turns pictures and sound into a model's input embeddings."""
+
     def __init__(self, path: Path, model: Model, settings: ContextSettings, *, use_gpu: bool) -> None:
         weights, n_threads = model.hold(), settings.n_threads
         free = keeping(weights, _mtmd.mtmd_free)

@@ -46,6 +46,8 @@ _FALLBACK_LINE = re.compile(r"warning: (\S+) +- ncols .*\(required for type +(\w
 
 @dataclass(frozen=True)
 class PlannedTensor:
+    """What the quantizer would do with one tensor."""
+
     name: str
     shape: tuple[int, ...]
     """Columns, rows, then matrices."""
@@ -71,6 +73,8 @@ class PlannedTensor:
 
 @dataclass(frozen=True)
 class Quantizer:
+    """A job for llama.cpp's quantizer. It runs in a child process, so an abort is an ordinary error."""
+
     FILE_TYPES: ClassVar = tuple(_FILE_TYPES)
     TENSOR_TYPES: ClassVar = (*_WEIGHTED, *_UNWEIGHTED)
 

@@ -18,6 +18,8 @@ _PLAIN = frozenset(
 
 
 class LlamaSampler:
+    """One of llama.cpp's samplers. The class methods make them."""
+
     def __init__(self, pointer: Any, n_vocab: int, model: Model | None = None) -> None:
         self._pointer = owned(pointer, lib.llama_sampler_free, "create a sampler")
         self._n_vocab = n_vocab

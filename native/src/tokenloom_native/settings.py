@@ -83,6 +83,8 @@ def _override(text: str) -> tuple[Any, Any]:
 
 @dataclass(frozen=True)
 class ContextSettings:
+    """The sizes and cache types of a `Context`."""
+
     n_ctx: int
     """0 is the model's own."""
     n_slots: int

@@ -56,6 +56,7 @@ def _holds_many(annotation: Any) -> bool:
 
 
 def given_options(arguments: Namespace, *groups: type[Options]) -> dict[str, Any]:
+    """The flags of these groups that the user gave, as keywords."""
     names = {name for group in groups for name in group.model_fields}
     return {name: value for name, value in vars(arguments).items() if name in names}
 
@@ -94,9 +95,13 @@ def _read_prompt(path: str) -> str:
 
 
 def add_grammar_arguments(parser: ArgumentParser, *, required: bool = False) -> None:
+    """The flags for a grammar or a JSON Schema, which `grammar_from` reads."""
     group = parser.add_mutually_exclusive_group(required=required)
     group.add_argument(
-        "--grammar", dest="grammar_text", metavar="G", help="GBNF, or a prefix such as llg:regex:"
+        "--grammar",
+        dest="grammar_text",
+        metavar="G",
+        help="GBNF, or another grammar after a prefix such as llg:regex:",
     )
     group.add_argument("--grammar-file", metavar="F", help="the same, from a file")
     group.add_argument("-j", "--json-schema", metavar="SCHEMA", help="a JSON Schema")
@@ -104,6 +109,7 @@ def add_grammar_arguments(parser: ArgumentParser, *, required: bool = False) -> 
 
 
 def grammar_from(arguments: Namespace) -> Any:
+    """The value for the keyword `grammar`: a text, a schema or None."""
     if arguments.grammar_file is not None:
         # The blanks and line ends that editors leave must not become part of a regex.
         return _read_content(arguments.grammar_file).rstrip(" \t\n")
@@ -118,6 +124,7 @@ def grammar_from(arguments: Namespace) -> Any:
 
 
 def add_model_arguments(parser: ArgumentParser, *, required: bool = True) -> None:
+    """`-m`, `-v` and the load options, which `model_from` reads."""
     parser.add_argument(
         "-m", "--model", required=required, help="a GGUF file, or hf:owner/repo[@revision][:quant]"
     )
@@ -126,6 +133,7 @@ def add_model_arguments(parser: ArgumentParser, *, required: bool = True) -> Non
 
 
 def model_from(arguments: Namespace, registry: Registry) -> Model:
+    """Loads the model. The caller closes it."""
     if arguments.verbose:
         logging.getLogger("tokenloom.llama").setLevel(logging.INFO)
     return load(arguments.model, registry=registry, **given_options(arguments, LoadOptions))
@@ -140,14 +148,21 @@ def add_request_arguments(parser: ArgumentParser, registry: Registry) -> None:
 
 
 def request_from(arguments: Namespace, registry: Registry) -> dict[str, Any]:
+    """The keywords for `generate` or `chat`, from the flags of `add_request_arguments`."""
     options = given_options(arguments, GenerateOptions, *option_groups(registry).values())
     return {**options, "grammar": grammar_from(arguments)}
 
 
 def add_prompt_arguments(parser: ArgumentParser) -> None:
+    """The flags for a prompt, a system turn and media, which `prompt_from` and `messages_from` read."""
     group = parser.add_mutually_exclusive_group(required=True)
     group.add_argument("-p", "--prompt", metavar="TEXT", help="the prompt")
-    group.add_argument("-f", "--file", metavar="F", help="the prompt from a file, or - for stdin")
+    group.add_argument(
+        "-f",
+        "--file",
+        metavar="F",
+        help="the prompt from a UTF-8 file, or - for stdin, less blanks at line ends and blank outer lines",
+    )
     group.add_argument(
         "-bf",
         "--binary-file",
@@ -174,6 +189,7 @@ def add_media_arguments(parser: ArgumentParser, before: str) -> None:
 
 
 def media_part(kind: str, file: str) -> dict[str, Any]:
+    """A part of a message, for the kind `image` or `audio`."""
     return {"type": kind, kind: Path(file)}
 
 
@@ -187,6 +203,7 @@ def messages_from(arguments: Namespace) -> list[dict[str, Any]]:
 
 
 def prompt_from(arguments: Namespace, model: Model) -> Prompt:
+    """The text as it is, or in the model's chat template with `--chat`, a system turn or media."""
     messages = messages_from(arguments)
     text = messages[0]["content"]
     is_plain = isinstance(text, str) and len(messages) == 1 and not arguments.chat

@@ -11,7 +11,11 @@ from ..request.registry import KINDS, Registry
 
 
 def add_arguments(parser: ArgumentParser, registry: Registry) -> None:
-    parser.epilog = "Exits with 1 if it finds a problem."
+    parser.epilog = (
+        "With -m, it says which kernels the model runs on, whether it reasons, how it writes tool calls, "
+        "whether speculative decoding and prefix caching are on, and what came of a typed request and a "
+        "tool call. Exits with 1 if it finds a problem."
+    )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     # This import starts llama.cpp. If that fails, the report must still say why.
     try:

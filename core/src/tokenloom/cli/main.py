@@ -40,7 +40,9 @@ def _run(words: list[str]) -> int:
         # Unlike argparse, the registry can say which plugin has a missing command.
         registry.get("commands", words[0])
     parser = argparse.ArgumentParser(
-        prog="tokenloom", description="Decides which token a local model may write next."
+        prog="tokenloom",
+        description="Decides which token a local model may write next.",
+        epilog=f"Bad input exits with {BAD_INPUT}.",
     )
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, (claim, *_) in registry.claims("commands").items():

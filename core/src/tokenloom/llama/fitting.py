@@ -18,12 +18,15 @@ HOST = "Host"
 
 @dataclass(frozen=True)
 class MemoryUse:
-    """Bytes on one GPU, or on the `Host`."""
+    """Bytes on one GPU, or on the `Host`, which is main memory."""
 
     device: str
     model: int
+    """The weights."""
     context: int
+    """The KV cache and any recurrent states."""
     compute: int
+    """The working memory of a forward pass."""
     free: int
     """What the device has free at this moment."""
 
@@ -34,6 +37,8 @@ class MemoryUse:
 
 @dataclass(frozen=True)
 class Fit:
+    """The load options that fitting chose, and the memory that they take."""
+
     status: Literal["fits", "does_not_fit"]
     n_ctx: int
     n_gpu_layers: int
@@ -42,8 +47,11 @@ class Fit:
     override_tensor: tuple[str, ...] | None
     """The experts that stay in main memory."""
     cache_ram: int
+    """MiB for prefix caching: the given value, or else what main memory can spare."""
     memory: list[MemoryUse]
+    """The estimate for each GPU, and last for the `Host`."""
     problem: str | None = None
+    """If it does not fit: the figures, and what to change."""
 
     @property
     def options(self) -> dict[str, Any]:

@@ -36,4 +36,5 @@ class DraftHead:
                 return None
 
     def clear(self, slot: int) -> None:
+        """Empties the head's KV cache for that slot."""
         self._native.clear(slot)

@@ -9,6 +9,7 @@ from .kernels import describe_kernels
 
 
 def list_devices() -> "list[tokenloom_native.Device]":
+    """The CPU and the GPUs that this llama.cpp can use, each with its `name`, `kind` and `free_bytes`."""
     with native_errors():
         return tokenloom_native.list_devices()
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 import tokenloom
 import tokenloom_native as native
@@ -38,8 +38,8 @@ Biases = Annotated[tuple[tuple[int | str, float | None], ...], BeforeValidator(_
 class LogitBias(tokenloom.Sampler):
     """Adds to the logits of token ids, or of each token of a text. False or -inf bans."""
 
-    biases: Biases = ()
-    ignore_eos: bool = False
+    biases: Biases = Field((), description="what to add, by token id or text")
+    ignore_eos: bool = Field(False, description="ban the end tokens")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         vocab = context.vocab

@@ -21,13 +21,17 @@ _KEPT_BYTES = 2**28
 
 
 class Projector:
-    """Nothing is encoded until a request needs it, and recent embeddings are kept by their content."""
+    """Turns pictures and sound into parts of a prompt. `load_projector` gives a model's.
+
+    Nothing is encoded until a request needs it, and 256 MiB of recent embeddings are kept by their content.
+    """
 
     def __init__(self, native: tokenloom_native.Projector) -> None:
         self._native = native
         self._kept: LRUCache[Hashable, NDArray[np.float32]] = LRUCache(_KEPT_BYTES, lambda rows: rows.nbytes)
         self._lock, self._encoding = threading.Lock(), threading.Lock()
         self.sees = native.sees
+        """Whether it takes pictures."""
         self.sample_rate = native.sample_rate
         """None if it takes no sound."""
 
@@ -48,6 +52,7 @@ class Projector:
         return self._items(samples.astype(np.float32))
 
     def forget(self) -> None:
+        """Drops the kept embeddings."""
         with self._lock:
             self._kept.clear()
 

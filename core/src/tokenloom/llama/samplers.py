@@ -46,9 +46,9 @@ class _Counting(_Replayable):
 class Temperature(tokenloom.Sampler):
     """Divides the logits; 0 is greedy. With a range, the temperature follows the entropy."""
 
-    temperature: Amount = 0.8
-    range: Amount = 0.0
-    exponent: Amount = 1.0
+    temperature: Amount = Field(0.8, description="higher is more random")
+    range: Amount = Field(0.0, description="how far it may move, either way")
+    exponent: Amount = Field(1.0, description="the power of the entropy")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         if self.range:
@@ -66,8 +66,8 @@ class Temperature(tokenloom.Sampler):
 class Typical(tokenloom.Sampler):
     """Keeps the tokens whose surprise is nearest the entropy, up to a mass of p; 1 is off."""
 
-    p: Probability = 1.0
-    min_keep: Count = 0
+    p: Probability = Field(1.0, description="the probability mass to keep")
+    min_keep: Count = Field(0, description="the fewest tokens to leave")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         return None if self.p == 1 else _TypicalStage(_named("typical", context, self.p, self.min_keep))
@@ -86,7 +86,7 @@ class _TypicalStage:
 class TopNSigma(tokenloom.Sampler):
     """Keeps the logits within n standard deviations of the largest; 0 or less is off."""
 
-    n: Offset = -1.0
+    n: Offset = Field(-1.0, description="standard deviations")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         return _Replayable(_named("top_n_sigma", context, self.n)) if self.n > 0 else None
@@ -95,9 +95,9 @@ class TopNSigma(tokenloom.Sampler):
 class Xtc(tokenloom.Sampler):
     """With some probability, drops all tokens above a threshold except the least likely of them."""
 
-    probability: Probability = 0.0
-    threshold: Probability = 0.1
-    min_keep: Count = 0
+    probability: Probability = Field(0.0, description="how often it acts; 0 is off")
+    threshold: Probability = Field(0.1, description="the probability from which a token is a top choice")
+    min_keep: Count = Field(0, description="the fewest tokens to leave")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         if not self.probability:
@@ -108,11 +108,13 @@ class Xtc(tokenloom.Sampler):
 class Penalties(tokenloom.Sampler):
     """Penalizes the tokens among the last `last_n` of the output, and with `prompt` of the prompt too."""
 
-    repeat: float = Field(1.0, ge=1e-6, le=1e6)
-    frequency: Offset = 0.0
-    presence: Offset = 0.0
-    last_n: Count = 64
-    prompt: bool = True
+    repeat: float = Field(
+        1.0, ge=1e-6, le=1e6, description="the factor against a repeated token's logit; 1 is off"
+    )
+    frequency: Offset = Field(0.0, description="taken from the logit for each repeat")
+    presence: Offset = Field(0.0, description="taken from the logit once")
+    last_n: Count = Field(64, description="tokens to look back; 0 is off")
+    prompt: bool = Field(True, description="count the prompt too")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         if not self.last_n or (self.repeat, self.frequency, self.presence) == (1, 0, 0):
@@ -126,12 +128,14 @@ class Penalties(tokenloom.Sampler):
 class Dry(tokenloom.Sampler):
     """Penalizes a token that would extend a repeat, the more the longer the repeat; 0 is off."""
 
-    multiplier: Amount = 0.0
-    base: float = Field(1.75, ge=1, le=1e6)
-    allowed_length: Count = 2
-    last_n: Count = 64
-    breakers: tokenloom.Texts = Field(("\n", ":", '"', "*"), max_length=64)
-    prompt: bool = True
+    multiplier: Amount = Field(0.0, description="the penalty for the shortest repeat")
+    base: float = Field(1.75, ge=1, le=1e6, description="its growth with each further token")
+    allowed_length: Count = Field(2, description="the longest repeat that is left alone")
+    last_n: Count = Field(64, description="tokens to look back; 0 is off")
+    breakers: tokenloom.Texts = Field(
+        ("\n", ":", '"', "*"), max_length=64, description="texts that end a repeat"
+    )
+    prompt: bool = Field(True, description="count the prompt too")
 
     @field_validator("breakers")
     @classmethod
@@ -155,8 +159,8 @@ class MirostatV2(tokenloom.Sampler):
     """Picks the token, steering the surprise toward tau bits at the learning rate eta."""
 
     selects: ClassVar[bool] = True
-    tau: Amount = 5.0
-    eta: Amount = 0.1
+    tau: Amount = Field(5.0, description="the surprise to aim at, in bits")
+    eta: Amount = Field(0.1, description="the learning rate")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         return _named("mirostat_v2", context, _seed(context), self.tau, self.eta)
@@ -165,7 +169,7 @@ class MirostatV2(tokenloom.Sampler):
 class Mirostat(MirostatV2):
     """The first Mirostat, which fits a Zipf law to the m likeliest tokens."""
 
-    m: int = Field(100, ge=2, le=2**20)
+    m: int = Field(100, ge=2, le=2**20, description="tokens for the fit")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         return _named("mirostat", context, context.vocab.size, _seed(context), self.tau, self.eta, self.m)
@@ -175,8 +179,8 @@ class AdaptiveP(tokenloom.Sampler):
     """Picks tokens whose probability is near a target, on average; a negative target is off."""
 
     selects: ClassVar[bool] = True
-    target: float = Field(-1.0, ge=-1, le=1)
-    decay: float = Field(0.9, ge=0, le=0.99)
+    target: float = Field(-1.0, ge=-1, le=1, description="the probability to aim at")
+    decay: float = Field(0.9, ge=0, le=0.99, description="how slowly earlier choices are forgotten")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage | None:
         if self.target < 0:
@@ -213,7 +217,10 @@ class _AdaptiveStage:
 
 
 class Infill(tokenloom.Sampler):
-    """For fill-in-the-middle: merges tokens that share a prefix, and ends when none stands out."""
+    """For fill-in-the-middle: merges tokens that share a prefix, and ends when none stands out.
+
+    It compares all pairs of candidates, so it needs a `top_k` before it.
+    """
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         return _InfillStage(native.LlamaSampler.infill(context.vocab.native), context.vocab)

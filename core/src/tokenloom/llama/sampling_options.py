@@ -65,39 +65,72 @@ class DefaultChain(Sampler):
 
 
 class SamplingOptions(tokenloom.RequestOptions):
-    """Each option fills in its stage in the chain, and adds the stage if the chain lacks it."""
+    """Each option fills in its stage in the chain, and adds the stage if the chain lacks it.
+
+    One that is absent comes from the GGUF's `general.sampling.*` metadata, or else is llama.cpp's default.
+    """
 
     order: ClassVar[int] = -100
 
-    temperature: float | None = option(None, "0 is greedy (0.8)", flags=["--temp", "--temperature"])
-    dynatemp_range: float | None = option(None, "how far the temperature may move (0)")
-    dynatemp_exponent: float | None = option(None, "(1)", flags=["--dynatemp-exp"])
-    top_k: int | None = option(None, "0 is off (40)")
-    top_p: float | None = option(None, "1 is off (0.95)")
-    min_p: float | None = option(None, "0 is off (0.05)")
-    typical_p: float | None = option(None, "1 is off (1)", flags=["--typical", "--typical-p"])
-    top_n_sigma: float | None = option(None, "-1 is off (-1)", flags=["--top-n-sigma", "--top-nsigma"])
+    temperature: float | None = option(
+        None, "divides the logits; 0 is greedy (0.8)", flags=["--temp", "--temperature"]
+    )
+    dynatemp_range: float | None = option(
+        None, "how far the temperature may follow the entropy, either way (0)"
+    )
+    dynatemp_exponent: float | None = option(
+        None, "the power of the entropy in dynamic temperature (1)", flags=["--dynatemp-exp"]
+    )
+    top_k: int | None = option(None, "keep this many of the likeliest tokens; 0 is off (40)")
+    top_p: float | None = option(
+        None, "keep the fewest tokens whose probabilities reach this sum; 1 is off (0.95)"
+    )
+    min_p: float | None = option(
+        None, "keep tokens at least this share as likely as the best; 0 is off (0.05)"
+    )
+    typical_p: float | None = option(
+        None,
+        "the probability mass that locally typical sampling keeps; 1 is off (1)",
+        flags=["--typical", "--typical-p"],
+    )
+    top_n_sigma: float | None = option(
+        None,
+        "keep logits within this many standard deviations of the best; -1 is off (-1)",
+        flags=["--top-n-sigma", "--top-nsigma"],
+    )
     min_keep: int | None = option(None, "the fewest tokens that a cut leaves", ge=0)
-    xtc_probability: float | None = option(None, "0 is off (0)")
-    xtc_threshold: float | None = option(None, "(0.1)")
-    repeat_last_n: int | None = option(None, "the penalties' window (64)")
-    repeat_penalty: float | None = option(None, "1 is off (1)")
-    presence_penalty: float | None = option(None, "0 is off (0)")
-    frequency_penalty: float | None = option(None, "0 is off (0)")
+    xtc_probability: float | None = option(None, "how often XTC drops the top choices; 0 is off (0)")
+    xtc_threshold: float | None = option(
+        None, "the probability from which XTC counts a token as a top choice (0.1)"
+    )
+    repeat_last_n: int | None = option(None, "how many of the last tokens the penalties count (64)")
+    repeat_penalty: float | None = option(None, "the factor against a repeated token's logit; 1 is off (1)")
+    presence_penalty: float | None = option(None, "taken once from a repeated token's logit; 0 is off (0)")
+    frequency_penalty: float | None = option(None, "taken from a token's logit for each repeat; 0 is off (0)")
     penalize_prompt: bool | None = option(None, "whether penalties and DRY count the prompt (they do)")
-    dry_multiplier: float | None = option(None, "0 is off (0)")
-    dry_base: float | None = option(None, "(1.75)")
-    dry_allowed_length: int | None = option(None, "(2)")
-    dry_penalty_last_n: int | None = option(None, "(64)")
+    dry_multiplier: float | None = option(
+        None, "the strength of DRY, which penalizes repeated passages; 0 is off (0)"
+    )
+    dry_base: float | None = option(None, "the factor by which DRY's penalty grows with each token (1.75)")
+    dry_allowed_length: int | None = option(None, "the longest repeat that DRY leaves alone (2)")
+    dry_penalty_last_n: int | None = option(None, "how many of the last tokens DRY searches (64)")
     dry_sequence_breakers: tokenloom.Texts | None = option(
         None, "text that ends a repeat", flags=["--dry-sequence-breaker"]
     )
     mirostat: int | None = option(None, "Mirostat's version, or 0 for none (0)", ge=0, le=2)
-    mirostat_tau: float | None = option(None, "(5)", flags=["--mirostat-ent"])
-    mirostat_eta: float | None = option(None, "(0.1)", flags=["--mirostat-lr"])
-    adaptive_target: float | None = option(None, "negative is off (-1)")
-    adaptive_decay: float | None = option(None, "(0.9)")
-    logit_bias: Biases | None = option(None, "TOKEN+BIAS or TOKEN-BIAS", flags=["-l", "--logit-bias"])
+    mirostat_tau: float | None = option(
+        None, "the surprise that Mirostat aims at, in bits (5)", flags=["--mirostat-ent"]
+    )
+    mirostat_eta: float | None = option(None, "Mirostat's learning rate (0.1)", flags=["--mirostat-lr"])
+    adaptive_target: float | None = option(
+        None, "the probability that adaptive-p aims at; negative is off (-1)"
+    )
+    adaptive_decay: float | None = option(None, "how slowly adaptive-p forgets its earlier choices (0.9)")
+    logit_bias: Biases | None = option(
+        None,
+        "added to logits: TOKEN+BIAS or TOKEN-BIAS, or a mapping by token id or text, where False bans",
+        flags=["-l", "--logit-bias"],
+    )
     ignore_eos: bool | None = option(None, "ban the end tokens")
     sampler_seq: str | None = option(
         None, "the chain as letters, such as edskypmxt", flags=["--sampler-seq", "--sampling-seq"],

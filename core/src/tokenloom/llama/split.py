@@ -16,4 +16,5 @@ class SplitGguf(NamedTuple):
 
     @property
     def files(self) -> list[str]:
+        """The names of all parts, in order."""
         return [f"{self.stem}-{part + 1:05}-of-{self.n_parts:05}.gguf" for part in range(self.n_parts)]

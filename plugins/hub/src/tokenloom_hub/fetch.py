@@ -1,4 +1,15 @@
-"""From `owner/repo[@revision][:quant]` to a local GGUF. A name that was resolved once needs no network."""
+"""From `owner/repo[@revision][:quant]` to a local GGUF. A name that was resolved once needs no network.
+
+Environment:
+    HF_HOME: Hugging Face's folder, by default `~/.cache/huggingface`. Downloads go to its `hub/`, and
+        converted models and resolved names to its `assets/tokenloom/`.
+    HF_HUB_CACHE: Replaces `HF_HOME/hub`.
+    HF_ASSETS_CACHE: Replaces `HF_HOME/assets`.
+    HF_TOKEN: The access token for gated and private repositories.
+    HF_ENDPOINT: The address of a mirror of the Hub.
+    HF_HUB_OFFLINE: With `1`, an `hf:` name is resolved among the cached files. That also happens with no
+        connection, and when the Hub answers 408, 429 or 5xx.
+"""
 
 import json
 import re

@@ -13,7 +13,10 @@ Floats = NDArray[np.float32]
 
 @dataclass(frozen=True, eq=False)
 class ImportanceEntry:
-    """What reached one tensor. It has one matrix, or one for each expert."""
+    """What reached one tensor. It has one matrix, or one for each expert.
+
+    A legacy file has all of a tensor's experts in one row. Arrays that were loaded are read-only.
+    """
 
     sums: Floats
     """The squared inputs of each column, summed: matrices by columns."""
@@ -49,10 +52,15 @@ class ImportanceEntry:
 
 @dataclass(frozen=True, eq=False)
 class ImportanceMatrix:
+    """How large each weight's inputs were while a model read a calibration text."""
+
     entries: Mapping[str, ImportanceEntry] = field(repr=False)
     """By the name of the model's tensor."""
     datasets: tuple[str, ...] = ()
+    """The names of the calibration texts."""
     chunk_count: int | None = None
+    """How many pieces of text were read, if the file says."""
     chunk_size: int | None = None
+    """Tokens in each piece, if the file says."""
     format: Literal["gguf", "legacy"] | None = None
     path: Path | None = None

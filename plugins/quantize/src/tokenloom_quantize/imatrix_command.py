@@ -12,6 +12,10 @@ from .imatrix import ImportanceEntry
 
 
 def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
+    parser.epilog = (
+        "A row shows how many weight matrices are of a kind (one for each layer and expert), "
+        "how many of them saw no input, and their mean and largest importance."
+    )
     parser.add_argument("file", metavar="FILE", help="what llama-imatrix wrote, GGUF or legacy")
     parser.add_argument("--tensors", action="store_true", help="a row for each tensor, not for each kind")
     parser.add_argument("--json", action="store_true", help="print one JSON object, with every tensor")

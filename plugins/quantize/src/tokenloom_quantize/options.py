@@ -59,17 +59,23 @@ class QuantizeOptions(tokenloom.Options):
     include_weights: tokenloom.Texts = option((), "use only the matrix's entries whose name has this text")
     exclude_weights: tokenloom.Texts = option((), "leave out the matrix's entries whose name has this text")
     tensor_types: Annotated[tuple[tuple[Pattern, TensorType], ...], BeforeValidator(_pairs)] = option(
-        (), "PATTERN=TYPE for the tensors that a regular expression finds", flags=["--tensor-type"]
+        (),
+        "PATTERN=TYPE for the tensors that a regular expression finds; the first match wins",
+        flags=["--tensor-type"],
     )
     output_tensor_type: TensorType | None = option(None, "the type of output.weight")
     token_embedding_type: TensorType | None = option(None, "the type of the token embeddings")
     leave_output_tensor: bool = option(False, "keep output.weight as it is")
     pure: bool = option(False, "one type for all tensors, in place of llama.cpp's mixture")
     allow_requantize: bool = option(False, "take quantized weights as input, at a loss of quality")
-    keep_split: bool = option(False, "write as many parts as the input has")
+    keep_split: bool = option(
+        False, "write as many parts as the input has, as OUTPUT-00001-of-0000N.gguf, in place of one file"
+    )
     overwrite: bool = option(False, "replace an output that exists")
     dry_run: bool = option(False, "check everything and give the size, but write nothing")
-    n_threads: int | None = option(None, "one a CPU if absent", flags=["-t", "--threads"], ge=1, le=512)
+    n_threads: int | None = option(
+        None, "threads; one for each CPU if absent", flags=["-t", "--threads"], ge=1, le=512
+    )
     max_buffer_size: int | None = option(
         None, "MiB of one tensor to hold at a time; 8192 if absent", ge=1, le=2**24
     )

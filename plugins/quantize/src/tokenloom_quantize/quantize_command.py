@@ -17,12 +17,13 @@ from .quantizing import quantize
 
 
 def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
+    parser.epilog = "Prints the output's path, and its size and any notes on stderr."
     parser.add_argument("model", metavar="MODEL", help="an F16, BF16 or F32 GGUF, or hf:owner/repo")
     parser.add_argument("output", metavar="OUTPUT", help="the file to write")
     parser.add_argument("type", metavar="TYPE", help=", ".join(sorted(Quantizer.FILE_TYPES)))
     parser.add_argument("--imatrix", metavar="F", help="an importance matrix, GGUF or legacy")
     parser.add_argument(
-        "--tensor-type-file", metavar="F", help="PATTERN=TYPE entries, apart by blanks or lines"
+        "--tensor-type-file", metavar="F", help="PATTERN=TYPE entries, separated by blanks or lines"
     )
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
     parser.add_argument("-v", "--verbose", action="store_true", help="show llama.cpp's log")

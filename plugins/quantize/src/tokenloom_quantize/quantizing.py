@@ -21,15 +21,20 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Quantized:
+    """What `quantize` wrote, or would write."""
+
     paths: list[Path]
     """The output, or its parts in order. After a dry run they are not written."""
     type: str
     tensor_types: dict[str, str] = field(repr=False)
+    """The type that each tensor got, by its name."""
     source_size: int
+    """Bytes of weights in the input."""
     size: int
     """Bytes of weights. The file also has its metadata."""
     bits_per_weight: float
     notes: list[str]
+    """What may surprise: tensors that got another type, or a matrix that is unused or incomplete."""
 
 
 def quantize(
@@ -42,7 +47,16 @@ def quantize(
     registry: tokenloom.Registry | None = None,
     **options: Any,
 ) -> Quantized:
-    """Writes `model` to `output` in a type such as Q4_K_M. The keywords are the flags of the command."""
+    """Writes `model` to `output` in a type such as Q4_K_M.
+
+    `model` is an F16, BF16 or F32 GGUF, or an `hf:` name, which here means its unquantized weights.
+    `progress` shows a bar at a terminal. The other keywords are the flags of `tokenloom quantize`, such as
+    `dry_run=True`; `--tensor-type` is `tensor_types={"attn_v": "Q8_0"}`, and `-t` is `n_threads`.
+
+    These raise `OptionError` or `ModelError` before any weight is quantized: a corrupt matrix or another
+    model's, a tensor that needs a matrix and has no entry, quantized input, a pattern with no effect,
+    and an output that exists, is an input, or has no room on the disk.
+    """
     checked, file_type = QuantizeOptions(**options), file_type_named(type)
     if not isinstance(output, str | os.PathLike) or not Path(output).name or "\0" in os.fspath(output):
         raise tokenloom.OptionError(f"output: expected a file's path, got {output!r:.80}")
