@@ -1,4 +1,4 @@
-"""Right answers against time on GSM8K, for each search. It writes docs/search.png."""
+"""Right answers against time on GSM8K, for each search."""
 
 import argparse
 import json
@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=float("inf"), help="start no row after this long")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--model", default=GRANITE)
-    parser.add_argument("--plot", type=Path, default=Path(__file__).parent.parent / "docs" / "search.png")
+    parser.add_argument("--plot", type=Path, help="a picture file to draw the results in")
     arguments = parser.parse_args()
     lines = (corpus() / "answers" / "gsm8k.jsonl").read_text().splitlines()[arguments.skip :]
     threads = {"n_threads": arguments.threads} if arguments.threads else {}
@@ -87,7 +87,8 @@ def main() -> None:
         ["Method", f"Right of {rows}", "Seconds for a problem"],
         [(method, count, f"{each:.2f}") for method, (each, count) in points.items()],
     )
-    plot(points, rows, arguments.plot)
+    if arguments.plot:
+        plot(points, rows, arguments.plot)
 
 
 if __name__ == "__main__":

@@ -60,14 +60,19 @@ class Model:
         self.registry = registry or Registry.discover()
         self.vocab = backend.vocab
         self.metadata = backend.metadata
+        """The GGUF's keys and values."""
         self.n_ctx = backend.n_ctx
+        """How many tokens the KV cache holds, for all sequences together."""
         self._shared = Shared(backend, Candidates(backend.vocab.size))
         self._scheduler = Scheduler(self._shared)
         self._driver = Driver(self._scheduler)
 
     @typed_as(signatures.generate)
     def generate(self, prompt: Prompt, **options: Any) -> Result:
-        """Continues `prompt`. The keywords are `GenerateOptions` and those that plugins add."""
+        """Continues `prompt`, with no chat template. The keywords are the request options.
+
+        A type's validators run in the caller's thread, so a slow one holds up no other request.
+        """
         return result_of(self._complete(self._submit(self._plan(options), prompt)))
 
     @typed_as(signatures.stream)
@@ -105,8 +110,10 @@ class Model:
     def hidden_states(self, prompt: Prompt, layers: Sequence[int], *, start: int = 0) -> NDArray[np.float32]:
         """The states of the prompt's tokens from `start` on, by token, layer and dimension.
 
-        Layer N is what N blocks have made, from 1 to `n_layers - 1`. Tokens before `start` may come from
-        the cache, and the prompt stays there for the next request.
+        Layer N is what N blocks have made, from 1 to `n_layers - 1`. Tokens before `start` may come from the
+        cache, and the prompt stays there for the next request.
+
+        An architecture whose graph does not name its layers' outputs raises `OptionError`.
         """
         if not layers or not all(isinstance(each, int) and 0 < each < self.n_layers for each in layers):
             reason = f"expected some of 1 to {self.n_layers - 1} (got {layers!r:.80})"
@@ -129,6 +136,7 @@ class Model:
 
     @property
     def activity(self) -> Activity:
+        """How many sequences are `running`, and how many are `waiting` for a slot."""
         return self._scheduler.activity()
 
     def clear_cache(self) -> None:
@@ -140,6 +148,7 @@ class Model:
             projector.forget()
 
     def close(self) -> None:
+        """Frees the model, as dropping the last reference does. Later requests raise `ModelError`."""
         self._driver.close()
 
     if not TYPE_CHECKING:

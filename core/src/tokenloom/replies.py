@@ -21,7 +21,10 @@ class ToolCall(Record):
 
 
 class CallDelta(Record):
+    """A piece of a tool call, as it is streamed."""
+
     index: int
+    """Which of the reply's calls it belongs to."""
     id: str
     name: str
     arguments: str = ""
@@ -42,11 +45,14 @@ class Turn(Record):
     """What an assistant's text says."""
 
     content: str
+    """The answer, without thoughts and calls."""
     reasoning: str
+    """The thoughts of a reasoning model."""
     tool_calls: list[ToolCall]
     unfinished_call: CallDelta | None
     """A call that was cut off, with its arguments so far."""
     complete: bool
+    """False if the output was cut short."""
 
     @property
     def message(self) -> dict[str, Any]:
@@ -70,8 +76,10 @@ class Turn(Record):
 
 
 class Reply(Turn, Generic[Value]):
+    """What `chat` returns: the model's turn, parsed. Append its `message` to go on with the conversation."""
+
     value: Value | None = None
-    """For a schema or a type, and only when the content is complete."""
+    """The parsed content, for a schema or a type, and only when it is complete."""
     finish_reason: Literal["stop", "length", "tool_calls"]
     prompt: str
     """The text that the model was given."""
@@ -80,6 +88,7 @@ class Reply(Turn, Generic[Value]):
 
     @property
     def stats(self) -> Stats:
+        """The request's counts and times."""
         return self.result.stats
 
 
@@ -96,28 +105,41 @@ class _ReplyStream(Protocol):
     def cached_tokens(self) -> int | None:
         """As on a `Stream`."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Cancels the request."""
 
 
 class ChatStream(_ReplyStream, Protocol[Value]):
+    """The deltas of `chat(stream=True)`. Closing it cancels the request."""
+
     def __iter__(self) -> Iterator[Delta]: ...
     def __next__(self) -> Delta: ...
     @property
-    def reply(self) -> Reply[Value]: ...
+    def reply(self) -> Reply[Value]:
+        """The whole reply, after generating what is left of it."""
+
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...
 
 
 class AsyncChatStream(_ReplyStream, Protocol[Value]):
+    """The deltas of `achat(stream=True)`. It runs ahead of its reader."""
+
     def __aiter__(self) -> AsyncIterator[Delta]: ...
     async def __anext__(self) -> Delta: ...
-    async def read(self) -> tuple[list[Event], list[Delta]]: ...
-    async def reply(self) -> Reply[Value]: ...
+    async def read(self) -> tuple[list[Event], list[Delta]]:
+        """The events that are ready, and their deltas."""
+
+    async def reply(self) -> Reply[Value]:
+        """The whole reply, once it has ended."""
+
     async def __aenter__(self) -> Self: ...
     async def __aexit__(self, *exception: object) -> None: ...
 
 
 class Scores(BaseModel, Generic[Label]):
+    """What `score` and `choose` return: how likely the model finds each label."""
+
     probabilities: dict[Label, float]
     """They sum to 1, in the order given."""
     logprobs: dict[Label, float]
@@ -127,4 +149,5 @@ class Scores(BaseModel, Generic[Label]):
 
     @property
     def best(self) -> Label:
+        """The likeliest label."""
         return max(self.logprobs, key=self.logprobs.__getitem__)

@@ -75,7 +75,10 @@ def chat(
     tools: Any = ...,
     **options: Unpack[ChatKeywords],
 ) -> Reply[Value]:
-    """Answers a conversation."""
+    """Answers a conversation of messages in OpenAI's form, through the model's chat template.
+
+    It takes the chat options and every keyword of `generate`. With `stream=True`, it returns a `ChatStream`.
+    """
 
 @overload
 def chat(

@@ -22,6 +22,7 @@ class _Events:
         return self._request.cached_tokens
 
     def close(self) -> None:
+        """Cancels the request."""
         self._closed = True
         self._request.cancel()
         self._driver.tidy()
@@ -77,6 +78,8 @@ class AsyncStream(_Events, AsyncIterator[Event], Generic[Value]):
         return [self._events.popleft() for _ in range(len(self._events))] if self._has_event() else []
 
     async def result(self) -> Result[Value]:
+        """The whole result, once the request has ended."""
+
         await self._wait(for_events=False)
         return result_of(self._request.settle())
 

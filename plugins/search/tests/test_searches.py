@@ -41,7 +41,7 @@ class TestTutorial(SearchSuite):
 
     def test_it_is_short_and_in_the_manual(self):
         assert len(EXAMPLE.read_text().splitlines()) <= 30
-        assert EXAMPLE.read_text() in (ROOT / "docs" / "search.md").read_text()
+        assert EXAMPLE.read_text() in (ROOT / "docs" / "plugins.md").read_text()
 
 
 def letters(tokens):

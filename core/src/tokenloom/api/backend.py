@@ -34,6 +34,8 @@ class PromptItem:
 
 
 class Cell(NamedTuple):
+    """One of the cells of the KV cache that a `PromptItem` fills."""
+
     item: PromptItem
     row: int
 
@@ -47,7 +49,9 @@ class Batch:
     """One pass. The four lists have an element for each cell."""
 
     entries: list[Entry] = field(default_factory=list)
+    """Token ids, or the cells of an item."""
     slots: list[int] = field(default_factory=list)
+    """The sequence that each belongs to."""
     positions: list[int] = field(default_factory=list)
     """All cells of an item have its first position."""
     wanted: list[bool] = field(default_factory=list)
@@ -69,6 +73,7 @@ class BatchBackend(Protocol):
     metadata: Mapping[str, str]
     n_ctx: int
     n_batch: int
+    """The most cells in one forward pass."""
     n_slots: int
     n_spare_slots: int
     """Further ones, in which a search's branches keep their cells while others have their turn."""
@@ -77,6 +82,7 @@ class BatchBackend(Protocol):
     takes_items: bool
     """Whether a batch may hold the cells of a `PromptItem`."""
     has_checkpoints: bool
+    """Whether it can save and restore the part of a state that cannot be cut."""
 
     @property
     def rollback_depth(self) -> int | None:

@@ -13,6 +13,8 @@ from .sampler import SequenceContext
 
 
 class Draft(NamedTuple):
+    """A guess of the next tokens. A drafter may also return plain token ids."""
+
     tokens: Sequence[int]
     forced: Collection[int] = ()
     """Indices of the tokens that the grammar will force, for which no logits are computed."""
@@ -21,6 +23,8 @@ class Draft(NamedTuple):
 
 
 class DraftRoom(NamedTuple):
+    """What the coming forward pass has room for."""
+
     limit: int
     """The most tokens that fit."""
     batch_tokens: int
@@ -35,6 +39,7 @@ class PassReport(NamedTuple):
 
     tokens: int
     outputs: int
+    """How many of its tokens needed logits."""
     seconds: float
     confirmed: int
     serial: int = 0
@@ -43,6 +48,8 @@ class PassReport(NamedTuple):
 
 @dataclass(frozen=True)
 class DraftContext:
+    """What a drafter gets for one sequence."""
+
     model: ModelView
     sequence: SequenceContext
     lookahead: Callable[[], TrackedMatcher] | None
@@ -68,6 +75,12 @@ class DraftState(Protocol):
 
 
 class Drafter(Options):
+    """Guesses tokens for speculative decoding. Its fields are its options.
+
+    A draft changes only the speed. A drafter that raises or proposes a bad token id is switched off with a
+    warning, and `notes["drafter"]` of the result says why.
+    """
+
     def start(self, context: DraftContext) -> DraftState:
         """An `OptionError` from here fails the request; any other error only switches drafts off."""
         raise NotImplementedError(f"{type(self).__name__} does not define start()")

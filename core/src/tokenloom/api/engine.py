@@ -11,13 +11,18 @@ from .matcher import Grammar
 from .vocab import Vocab
 
 Layout = Literal["auto", "line", "indent", "compact", "free"]
+"""The whitespace of JSON output."""
 KeyOrder = Literal["auto", "any", "schema"]
+"""The order in which a JSON object's keys may be written."""
 
 JSON_SCHEMA = "json_schema"
+"""The `GrammarSource.kind` of every JSON Schema."""
 
 
 @dataclass(frozen=True)
 class GrammarSource:
+    """A grammar on its way to an engine, with its prefix taken apart."""
+
     engine: str
     kind: str
     """The second part of the prefix, such as `regex`. Every JSON Schema has the kind `json_schema`."""
@@ -26,6 +31,7 @@ class GrammarSource:
     layout: Layout = "free"
     """For JSON Schema. An engine never sees `auto`, and may treat `indent` as `line`."""
     root: str | None = None
+    """The rule to start from, if the request names one."""
     python_type: Any = None
     """The type that the schema was made from, if any."""
     key_order: KeyOrder = "schema"
@@ -51,6 +57,8 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 class GrammarEngine(ABC):
+    """Compiles the grammars that have its prefix. For a costly table of tokens, use `Vocab.memo`."""
+
     kinds: Sequence[str] = ("",)
     """What may follow the engine's prefix. The empty kind is the prefix alone."""
     unbounded_kinds: Sequence[str] = ()

@@ -64,12 +64,13 @@ class GrammarError(Error):
 
     @classmethod
     def at_offset(cls, reason: str, text: str, offset: int) -> "GrammarError":
+        """An error with the line and column of `text[offset]`."""
         line, column = line_and_column(text, offset)
         return cls(reason, line=line, column=column)
 
 
 class InvalidValueError(Error):
-    """The output fits the grammar, but the requested type refuses it."""
+    """The output `text` fits the grammar, but the requested type refuses it at the JSON `pointer`."""
 
     def __init__(self, reason: str, *, text: str, pointer: str) -> None:
         self.reason, self.text, self.pointer = reason, text, pointer
@@ -81,6 +82,7 @@ def line_and_column(text: str, offset: int) -> tuple[int, int]:
 
 
 def json_pointer(path: Iterable[str | int]) -> str:
+    """A path of keys and indices as RFC 6901 writes it, such as `/items/0/price`."""
     return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
 
 

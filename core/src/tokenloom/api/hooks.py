@@ -17,10 +17,16 @@ if TYPE_CHECKING:
     from .search import Search
 
 hookimpl = pluggy.HookimplMarker("tokenloom")
+"""Marks a plugin's function as a hook. Its name says which, such as `tokenloom_samplers`.
+
+pluggy's hook wrappers are refused, since each name must be traced to the plugin that gave it.
+"""
 hookspec = pluggy.HookspecMarker("tokenloom")
 
 
 class Command(NamedTuple):
+    """A subcommand of `tokenloom`, with its line in `--help`."""
+
     summary: str
     module: str
     """Imported only when the command runs. It has `add_arguments(parser, registry)` and
@@ -61,7 +67,7 @@ class Hooks(Protocol):
 
     @hookspec
     def tokenloom_routes(self) -> Mapping[str, Any]:
-        """HTTP routes by name, in the form that the server documents."""
+        """`fastapi.APIRouter` objects for the server, by name."""
 
     @hookspec
     def tokenloom_request_options(self) -> Mapping[str, type[RequestOptions]]:
@@ -77,7 +83,7 @@ class Hooks(Protocol):
 
     @hookspec
     def tokenloom_chat_formats(self) -> Mapping[str, Any]:
-        """Output formats by name, in the form that the chat provider documents."""
+        """Functions from a `ChatTemplate` to a `Format`, or to None if it is not theirs, by name."""
 
     @hookspec
     def tokenloom_model_methods(self) -> Mapping[str, Callable[..., Any]]:

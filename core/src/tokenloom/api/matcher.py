@@ -49,6 +49,7 @@ class Matcher(ABC):
         raise NotImplementedError
 
     def copy(self) -> Matcher:
+        """A matcher at the same place that shares no changing state with this one."""
         raise NotImplementedError
 
     def held(self) -> int:
@@ -88,7 +89,9 @@ class TrackedMatcher(Matcher):
     def __init__(self, vocab: Vocab, new_matcher: Callable[[], Matcher]) -> None:
         self.vocab = vocab
         self.inner = new_matcher()
+        """The engine's or wrapper's own matcher."""
         self.tokens: list[int] = []
+        """Those consumed so far."""
         self._new_matcher = new_matcher
         self._ended = False
         self._mask: Mask | None = None
@@ -235,10 +238,12 @@ class Grammar(Generic[Value]):
     parse: Callable[[str], Value] | None = None
     """Turns complete output into `Result.value`."""
     warnings: tuple[str, ...] = ()
+    """What the engine has to say about the grammar, short of an error."""
     python_type: Any = field(default=None, kw_only=True, compare=False)
     """The type that it was made from, if any."""
 
     def matcher(self) -> TrackedMatcher:
+        """A new matcher at the grammar's start."""
         return TrackedMatcher(self.vocab, self.new_matcher)
 
     def accepts(self, text: str | bytes) -> bool:

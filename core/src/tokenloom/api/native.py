@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def native_errors() -> Iterator[None]:
+    """Turns an error of `tokenloom_native` into a `ModelError`."""
     try:
         yield
     except tokenloom_native.NativeError as error:

@@ -58,6 +58,7 @@ class Options(BaseModel):
 
     @classmethod
     def fields_serving(cls, keyword: str) -> set[str]:
+        """The fields that `option(serves=...)` ties to this keyword."""
         return {name for name, field in cls.model_fields.items() if _mark(field, "serves") == keyword}
 
 

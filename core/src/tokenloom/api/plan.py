@@ -20,7 +20,11 @@ S = TypeVar("S", bound=Sampler)
 
 
 class RequestOptions(Options):
-    """Each field is a keyword of `generate` and a flag of the command line."""
+    """A plugin's group of keywords, which edits each request's `Plan`.
+
+    Each field is a keyword of `generate`, a flag of the command line and, unless it is local, an HTTP field.
+    A plugin that calls `generate` itself can pass further groups as `edits=`.
+    """
 
     order: ClassVar[int] = 0
     """Groups configure a request from the lowest order up."""
@@ -31,6 +35,8 @@ class RequestOptions(Options):
 
 
 class GenerateOptions(Options):
+    """The keywords of `generate` that core itself reads."""
+
     grammar: Any = option(None, "grammar text, a JSON Schema dict, a type or a Grammar", flags=[])
     grammar_root: str | None = option(None, "the rule that a GBNF grammar starts from", serves="grammar")
     layout: Layout = option("auto", "the whitespace of JSON output")
@@ -38,33 +44,50 @@ class GenerateOptions(Options):
     wrappers: tuple[Wrapper, ...] = option((), "grammars around the request's own", flags=[], local=True)
     edits: tuple[RequestOptions, ...] = option((), "further groups that edit the plan", flags=[], local=True)
     samplers: Any = option(None, "the chain, such as top_k:40,temperature:0.8")
-    drafter: Any = option("auto", "auto, none, or a drafter with its options")
+    drafter: Any = option("auto", "for speculative decoding: auto, none, or a drafter with its options")
     search: Any = option(None, "a search with its options, such as beam:4")
-    seed: int | None = option(None, "random if absent or -1", flags=["-s", "--seed"], ge=-1, lt=2**64)
+    seed: int | None = option(
+        None, "makes a run repeatable; random if absent or -1", flags=["-s", "--seed"], ge=-1, lt=2**64
+    )
     max_tokens: int | None = option(
-        None, "until the context is full if absent or -1", flags=["-n", "--n-predict", "--max-tokens"], ge=-1
+        None,
+        "the most tokens to generate; until the context is full if absent or -1",
+        flags=["-n", "--n-predict", "--max-tokens"],
+        ge=-1,
     )
     stop: Texts | None = option(None, "text that ends the output and is cut from it", max_length=256)
     logprobs: int | None = option(
         None, "report log-probabilities, with this many alternatives", ge=0, le=1000
     )
-    prompt_logprobs: int | None = option(None, "the same for the prompt's tokens", ge=0, le=100)
+    prompt_logprobs: int | None = option(
+        None, "like logprobs, for the prompt, which then skips prefix caching", ge=0, le=100
+    )
     trace: bool = option(False, "record what the grammar and each stage removed", flags=[])
-    fuse: bool = option(True, "let the chain's first cut read the logits directly", flags=[])
+    fuse: bool = option(
+        True, "let the chain's first cut read the logits directly; off is for tests", flags=[]
+    )
 
 
 @dataclass
 class Plan:
-    """`RequestOptions.configure` may replace or edit its fields."""
+    """What a request will run: its keywords, checked and resolved, without a prompt.
+
+    `Model.plan` returns one. A plugin's `RequestOptions.configure` may replace or edit its fields.
+    """
 
     model: ModelView
     options: GenerateOptions
+    """Core's own keywords, as they were given."""
     samplers: list[Sampler]
+    """The chain, in order."""
     grammar: Grammar | None
+    """Compiled. From `Model.plan`, it is inside its `wrappers` already."""
     drafter: Drafter | None
+    """None turns speculative decoding off."""
     finishers: list[Callable[[Result], Result]] = field(default_factory=list)
     """Each gets the result on the caller's side, and returns it or a changed copy."""
     wrappers: list[Wrapper] = field(default_factory=list)
+    """Grammars to put around `grammar`, nested by their layers."""
     search: Search | None = None
     has_calls: bool = False
     """Whether the output may hold calls, whose arguments are data as a schema's output is."""

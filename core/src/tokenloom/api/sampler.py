@@ -40,8 +40,8 @@ class SequenceContext:
 class Rewind:
     """Returned from `accept` to take back the last `count` tokens and ban the first of them there.
 
-    It stops short of tokens that were released. Where the token had no alternative, the ban moves
-    to the nearest one that had.
+    Only the newest token and those that the stage's `held` counts can be taken back. Where the token had no
+    alternative, the ban moves to the nearest one that had.
     """
 
     count: int
@@ -53,7 +53,10 @@ class Rewind:
 
 @dataclass(frozen=True)
 class Stop:
-    """Returned from `accept` to end the output with this token. The result is not complete."""
+    """Returned from `accept` to end the output with this token, even inside thoughts or a grammar.
+
+    The result is not complete, and its `notes["stopped"]` has the stage and the reason.
+    """
 
     reason: str = ""
 
@@ -114,6 +117,7 @@ class Sampler(Options):
     """Where it stands if it has `wrap` or `route`: a `Phase`, or a number between two."""
 
     def apply(self, candidates: Candidates) -> None:
+        """Removes or reweighs candidates, each time that a token is sampled."""
         raise NotImplementedError(f"{type(self).__name__} defines neither apply() nor start()")
 
     def start(self, context: SequenceContext) -> Stage | Watcher | None:
@@ -128,6 +132,7 @@ class Sampler(Options):
         return matcher
 
     def route(self, context: SequenceContext) -> Router | None:
+        """What sorts this sequence's output into channels such as `reasoning`, if anything."""
         return None
 
     def imposes(self, token: int, context: SequenceContext) -> bool:

@@ -11,6 +11,8 @@ from .sampler import SequenceContext
 
 
 class Choice(NamedTuple):
+    """A token that a paused branch could write next."""
+
     token: int
     logprob: float
     """The model's own. An end token stands for all of them, as they give the same text."""
@@ -22,6 +24,7 @@ class Branch(Protocol):
     """A sequence that pauses at each choice. It is *settled* while it is paused or has an outcome."""
 
     context: SequenceContext
+    """What its samplers see."""
     outcome: Result | Error | None
     """Its result has no `value` yet: validators run for the winner, on the caller's side."""
     finishers: list[Callable[[Result], Result]]
@@ -57,7 +60,8 @@ class Branch(Protocol):
     def run_on(self) -> None:
         """From now on it draws by itself, with drafts, to its end."""
 
-    def drop(self) -> None: ...
+    def drop(self) -> None:
+        """Frees it. A branch that is not dropped holds a stream back."""
 
     def start(self, prompt: Sequence[int] | None = None, *, aside: bool = False, **changes: Any) -> Self:
         """A branch from another prompt, or anew from its own. `changes` replace fields of the `Plan` or
@@ -74,9 +78,16 @@ class Branch(Protocol):
 Ranking = Sequence[tuple[Branch, float]]
 """Ended branches with their scores. The winner is the first whose value its validators accept."""
 SearchSteps = Generator[Iterable[Branch], None, Ranking]
+"""What `Search.run` is: it yields the branches to wait for, and returns their `Ranking`."""
 
 
 class Search(Options):
+    """Steers several branches of one request, and ranks them. Its fields are its options.
+
+    The request gets the winner's result. Its `notes["search"]` has the `score`, and the `candidates`, each
+    with `text`, `complete` and `score`. A stream's `controls` do not reach the branches.
+    """
+
     scores: ClassVar[bool] = True
     """Whether forced tokens count in `Branch.logprob`. They then need logits, which takes some time."""
     feeds_stages: ClassVar[bool] = False

@@ -30,7 +30,9 @@ class Vocab:
         """Each token's bytes, which may be part of a character. A control token has its name."""
         self.size = len(table.pieces)
         self.end_tokens = frozenset(table.end_tokens)
+        """Those with which the model ends its output."""
         self.control_tokens = frozenset(table.control_tokens) | self.end_tokens
+        """Those that mark structure and are no text, the end tokens among them."""
         self.suppressed_tokens = frozenset(table.suppressed_tokens)
         self.bos, self.eos, self.add_bos = table.bos, table.eos, table.add_bos
         self.end_mask: Mask = read_only(mask_of(self.end_tokens, self.size))
@@ -74,6 +76,7 @@ class Vocab:
             length *= 2
 
     def detokenize(self, tokens: Iterable[int]) -> bytes:
+        """The tokens' pieces, joined. The bytes may end within a character."""
         return b"".join(self.pieces[self.check(token)] for token in tokens)
 
     def check(self, token: int) -> int:

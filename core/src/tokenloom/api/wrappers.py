@@ -27,7 +27,10 @@ class Phase(IntEnum):
 
 
 class Wrapper(NamedTuple):
-    """A grammar around a request's own. One that needs the sequence's context is a `Sampler.wrap`."""
+    """A grammar around a request's own. One that needs the sequence's context is a `Sampler.wrap`.
+
+    Pass it in `wrappers=`, or append it to `Plan.wrappers`. Its `layer` is a `Phase`.
+    """
 
     layer: int
     wrap: Callable[[Grammar], Grammar]

@@ -15,9 +15,15 @@ import tokenloom
 class LogitsProcessor(tokenloom.Sampler):
     """A stage made of a function `(token_ids, logits) -> logits`, which sees every position.
 
-    `token_ids` is the prompt and the output so far. `logits` spans the vocabulary, with -inf for
-    tokens that are already out; the function cannot bring those back. Both are NumPy arrays, but a
-    processor that is written for transformers gets a batch of one, as torch tensors.
+    `token_ids` is the prompt and the output so far. `logits` spans the vocabulary, with -inf for tokens that
+    are already out; the function cannot bring those back. Both are NumPy arrays, but a processor that is
+    written for transformers gets a batch of one, as torch tensors.
+
+    Such a processor is known by a base class from transformers, or by annotations that name tensors, and only
+    then is torch imported.
+
+    Where a grammar forces a token that the function bans, the text is spelt with other tokens. The function
+    sees no drafts, but it sees a position again after a redraw or a rewind. All sequences share it.
     """
 
     function: Callable[..., Any]

@@ -8,6 +8,7 @@ from ..api.backend import BatchBackend, Cell, Entry, PromptItem
 from ..api.errors import OptionError, PromptTooLongError
 
 Prompt = str | Sequence[int | PromptItem]
+"""Text or token ids. In text, the name of a control token becomes that token."""
 
 
 def entries_of(prompt: Any, backend: BatchBackend) -> list[Entry]:

@@ -31,7 +31,11 @@ class Claim:
 
 
 class Registry:
-    """Plugins, and what they provide by kind: a hook's name without `tokenloom_`."""
+    """Plugins, and what they provide by kind: a hook's name without `tokenloom_`.
+
+    To use a plugin by name without installing it, `register` it in `Registry.discover()`, and pass that to
+    `load` as `registry`.
+    """
 
     def __init__(self) -> None:
         self._manager = pluggy.PluginManager("tokenloom")
@@ -57,9 +61,11 @@ class Registry:
 
     @property
     def plugins(self) -> list[Plugin]:
+        """Each with its `name`, `distribution` and `version`, and its `problem` if it is broken."""
         return list(self._plugins.values())
 
     def claims(self, kind: str) -> dict[str, list[Claim]]:
+        """For each name of this kind, the plugins that give it, with their values."""
         if kind not in self._claims:
             claims: dict[str, list[Claim]] = {}
             for implementation in getattr(self._manager.hook, f"tokenloom_{kind}").get_hookimpls():
@@ -75,6 +81,7 @@ class Registry:
         return self._claims[kind]
 
     def get(self, kind: str, name: str) -> Any:
+        """Raises `PluginError` unless exactly one plugin gives the name."""
         claims = self.claims(kind).get(name)
         if not claims:
             raise PluginError(self._explain_absence(kind, name))
@@ -84,6 +91,7 @@ class Registry:
         return claims[0].value
 
     def all(self, kind: str) -> dict[str, Any]:
+        """Every value of this kind, in order of name."""
         return {name: self.get(kind, name) for name in sorted(self.claims(kind))}
 
     def name_of(self, kind: str, value: type) -> str:

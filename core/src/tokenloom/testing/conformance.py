@@ -107,6 +107,10 @@ def _expect_same(first: Result, second: Result, when: str, mend: str) -> None:
 
 
 class SamplerSuite(_Suite):
+    """Tests a sampler. It also finds candidates that are indexed by position in place of id, state that
+    `apply` changes with no `copy`, and a shallow `copy`.
+    """
+
     sampler: Sampler | str
     """A stage, or a chain that holds it."""
 
@@ -163,6 +167,8 @@ class _FussyMatcher(Matcher):
 
 
 class DrafterSuite(_Suite):
+    """Tests that a drafter drafts something, never raises, and changes no token."""
+
     drafter: Drafter | str
     text: str | None = None
     """Output that the drafter can guess a part of. Without it, the model repeats its prompt."""
@@ -202,6 +208,12 @@ class DrafterSuite(_Suite):
 
 
 class EngineSuite(_Suite):
+    """Tests an engine on a `grammar`, with `valid` and `invalid` texts.
+
+    It finds a mask that leaves out valid text or holds a token that `consume` refuses, wrong forced tokens, a
+    shallow `copy`, and a `rollback` that does not restore.
+    """
+
     grammar: Any
     valid: Sequence[str]
     invalid: Sequence[str]

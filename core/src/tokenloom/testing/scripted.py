@@ -17,7 +17,7 @@ from ..model import Model
 from ..request.registry import Registry
 
 Script = Callable[[Sequence[int]], ArrayLike]
-"""From a sequence's tokens, prompt included, to the logits of the next."""
+"""A fake model: from a sequence's tokens so far, with the prompt's, to the next logits."""
 
 
 class Batch(NamedTuple):

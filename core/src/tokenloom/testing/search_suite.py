@@ -37,6 +37,10 @@ class _Form(Matcher):
 
 
 class SearchSuite:
+    """Tests that a search's winner is valid, that a seed repeats, that few slots or a recurrent cache change
+    nothing, that a stream adds up to the result, and that cancelling frees every branch.
+    """
+
     search: Search | str
     registry: Registry | None = None
     """Set it to test a plugin that is not installed."""

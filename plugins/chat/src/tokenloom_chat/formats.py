@@ -16,7 +16,7 @@ class Calls:
     """Tool calls: `start`, then `call` once or with `separator` between, then `end`."""
 
     call: Pattern
-    """Holds a Tag `name`, and the arguments."""
+    """One call: a `Tag("name", ...)`, then `json_arguments(tool)` or `ArgumentTags.arguments(tool)`."""
     triggers: Sequence[str]
     """The texts that calls can begin with, which wake the grammar."""
     start: Pattern | str = ""
@@ -25,6 +25,7 @@ class Calls:
     end: Pattern | str = ""
 
     def pattern(self, *, parallel: bool) -> Pattern:
+        """All calls of a turn. Without `parallel`, its grammar allows only one."""
         call = Tag("call", self.call)
         if self.separator is None:
             return Seq(self.start, call, self.end)
@@ -34,10 +35,31 @@ class Calls:
 
 @dataclass(frozen=True)
 class Format:
-    """How a model lays out its turn: any thoughts first, then text and calls."""
+    """How a model lays out its turn: any thoughts first, then text and calls.
+
+    The format is read from test conversations that the template renders, as one of four families:
+
+    - `json_native`: a call is one JSON object, as for Qwen 2.5 and 3, Llama 3 and Granite 4.
+    - `tag_with_json`: `[TOOL_CALLS]f[ARGS]{...}`, as for Mistral Small, Kimi K2 and DeepSeek V3.1.
+    - `tag_with_tagged`: each argument has a tag, as for Qwen3-Coder, GLM and MiniMax M2. See `ArgumentTags`.
+    - `generic`: `<tool_call>` around JSON, for a template in which no call was found.
+
+    Others are written out: `harmony` (gpt-oss), `gemma4`, `pythonic` (LFM2), `granite3`, `kimi_k3`,
+    `minimax_m3`, `muse`, `inkling` and `functionary`. These cases have limits:
+
+    - The templates of Granite 3.3, LFM2-8B-A1B and LFM2.5-Instruct write no calls, and their formats have not
+      been tried on the models themselves.
+    - LFM2.5-8B-A1B and LFM2.5-VL do not escape a backslash or a quote in a string, so such a call, as the
+      template writes it, is not read back.
+    - Llama 3.x and GigaChat 3 make one call a turn.
+    - TranslateGemma takes no tools, and needs one text part with `source_lang_code` and `target_lang_code`.
+    - A Python-quoted string, or an argument that may be a string or another type than null, is streamed only
+      when it is finished.
+    """
 
     name: str
     calls: Callable[[Sequence[Tool]], Calls]
+    """Gives the syntax of calls to these tools."""
     reasoning: tuple[str, str] | None = None
     """The markers before and after the thoughts."""
     answer_start: str = ""
@@ -63,6 +85,7 @@ def one_of(tools: Iterable[Tool], call: Callable[[Tool], Pattern]) -> Pattern:
 
 
 def json_arguments(tool: Tool) -> Pattern:
+    """The pattern of a call's arguments as one JSON object, under the tool's schema."""
     return Seq(Commit(), Narrowed(BLANKS, ""), Tag("json", Json(closed(tool.parameters))))
 
 

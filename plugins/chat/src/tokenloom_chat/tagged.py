@@ -36,7 +36,17 @@ def guess_tag(options: Sequence[Schema]) -> str:
 
 @dataclass(frozen=True)
 class ArgumentTags:
-    """An argument is `before_key`, key, `before_string` or `before_other`, value, `after_value`."""
+    """An argument is `before_key`, key, `before_string` or `before_other`, value, `after_value`.
+
+    Strings have no quotes, so the schema decides each value's type: for a string parameter, `0042` stays
+    text. If another type is allowed too, text that spells it is read as that type. If the type depends on
+    another argument, the reading that makes the call valid wins, and the rest of the call is streamed only
+    when it is finished.
+
+    A string may contain its own closing tag. That ends it only if the next argument or the end of the call
+    follows, after at most one line break. If a string ends while an element of the same name is open in it,
+    it may have been cut short: the reply is then not `complete`, and the call is its `unfinished_call`.
+    """
 
     before_key: str
     before_string: str
@@ -49,8 +59,10 @@ class ArgumentTags:
     python: bool = False
     """Whether other values may be written as Python writes them."""
     string_wrapper: tuple[str, str] | None = None
+    """Texts that may stand around a string, and are no part of it."""
 
     def arguments(self, tool: Tool) -> Pattern:
+        """The pattern of all arguments of a call to this tool."""
         root = plain(tool.parameters)
         python_value = PYTHON.values(root)
 

@@ -1,17 +1,18 @@
 from collections import defaultdict
 
-from pydantic import Field
-
 import tokenloom
 
 from .healing import is_healed
 
 
 class NoRepeatNgram(tokenloom.Sampler):
-    """Bans each token that would repeat a run of n tokens from the output or, by default, the prompt."""
+    """Bans each token that would repeat a run of n tokens from the output or, by default, the prompt.
 
-    n: int = Field(3, ge=1, le=256)
-    prompt: bool = True
+    Text that a grammar forces is then spelt with other tokens.
+    """
+
+    n: int = tokenloom.option(3, "the length of a run", ge=1, le=256)
+    prompt: bool = tokenloom.option(True, "whether the prompt's runs count")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         stage = _Stage(self.n)

@@ -18,11 +18,21 @@ def _short(phrases: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class BanPhrases(tokenloom.Sampler):
-    """Holds back what may become a phrase, and rewinds to its last word or its start if it does."""
+    """Holds back what may become a phrase, and rewinds to its last word or its start if it does.
 
-    phrases: Annotated[tokenloom.Texts, Field(max_length=MAX_PHRASES), AfterValidator(_short)]
-    ignore_case: bool = False
-    rewind: Literal["word", "phrase"] = "word"
+    The answer and the thoughts are each searched by themselves. The markers around thoughts, a reasoning
+    budget's message and the healed end of a prompt are never banned.
+    """
+
+    phrases: Annotated[
+        tokenloom.Texts,
+        Field(description="text that must not appear, even inside a word", max_length=MAX_PHRASES),
+        AfterValidator(_short),
+    ]
+    ignore_case: bool = tokenloom.option(False, "match in any case")
+    rewind: Literal["word", "phrase"] = tokenloom.option(
+        "word", "choose again from the phrase's last word, or its start"
+    )
 
     @cached_property
     def whole(self) -> frozenset[str]:

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from pydantic import Field
 
 import tokenloom
 
@@ -11,7 +10,7 @@ import tokenloom
 class TopA(tokenloom.Sampler):
     """Keeps the tokens whose probability reaches a times the square of the largest."""
 
-    a: float = Field(0.2, ge=0, le=1)
+    a: float = tokenloom.option(0.2, "0 is off", ge=0, le=1)
 
     def apply(self, candidates: tokenloom.Candidates) -> None:
         probs = candidates.probs
@@ -21,7 +20,7 @@ class TopA(tokenloom.Sampler):
 class TailFree(tokenloom.Sampler):
     """Cuts where the sorted probabilities have spent the share z of their curvature; 1 is off."""
 
-    z: float = Field(0.95, gt=0, le=1)
+    z: float = tokenloom.option(0.95, "the share of the absolute second differences to keep", gt=0, le=1)
 
     def apply(self, candidates: tokenloom.Candidates) -> None:
         if self.z == 1 or len(candidates) < 3:
@@ -36,7 +35,7 @@ class TailFree(tokenloom.Sampler):
 class Epsilon(tokenloom.Sampler):
     """Drops the tokens whose probability is under epsilon."""
 
-    epsilon: float = Field(3e-4, ge=0, le=1)
+    epsilon: float = tokenloom.option(3e-4, "the least probability; the best token always stays", ge=0, le=1)
 
     def apply(self, candidates: tokenloom.Candidates) -> None:
         probs = candidates.probs
@@ -46,7 +45,9 @@ class Epsilon(tokenloom.Sampler):
 class Eta(tokenloom.Sampler):
     """Like epsilon, with a lower cut-off where the entropy is high."""
 
-    epsilon: float = Field(9e-4, ge=0, le=1)
+    epsilon: float = tokenloom.option(
+        9e-4, "the cut-off is min(epsilon, sqrt(epsilon) * exp(-entropy))", ge=0, le=1
+    )
 
     def apply(self, candidates: tokenloom.Candidates) -> None:
         entropy = candidates.log_total() - float(candidates.probs @ candidates.logits)
@@ -56,10 +57,13 @@ class Eta(tokenloom.Sampler):
 
 
 class Smoothing(tokenloom.Sampler):
-    """Bends the logits into a parabola from the largest: near ties get nearer, the tail falls away."""
+    """Bends the logits into a parabola from the largest: near ties get nearer, the tail falls away.
 
-    factor: float = Field(0.3, gt=0, le=100)
-    curve: float = Field(1.0, ge=1, le=3)
+    A logit `d` below the largest moves to `factor * d**2 * (3 - curve + (curve - 1) * d) / 2` below it.
+    """
+
+    factor: float = tokenloom.option(0.3, "how sharply the logits fall", gt=0, le=100)
+    curve: float = tokenloom.option(1.0, "1 is quadratic, and more adds a cubic term", ge=1, le=3)
 
     def apply(self, candidates: tokenloom.Candidates) -> None:
         logits = candidates.logits

@@ -28,7 +28,12 @@ def _score(branch: Branch, penalty: float) -> float:
 
 
 class Beam(tokenloom.Search):
-    """Keeps the `n` likeliest texts at each choice."""
+    """Keeps the `n` likeliest texts at each choice.
+
+    It ends when finished texts hold all places, or when `n` have finished and one of them leads. The default
+    chain's top-k, top-p and min-p are off. Samplers that you ask for decide which tokens are tried, and do
+    not change their scores.
+    """
 
     n: int = tokenloom.option(4, "how many beams", ge=1, le=MAX_BREADTH)
     length_penalty: float | None = tokenloom.option(

@@ -9,7 +9,12 @@ from .samples import Answering, Sampling
 
 
 class BestOf(Sampling):
-    """The best of `n` samples, by the model's log-probability or by a scorer."""
+    """The best of `n` samples, by the model's log-probability or by a scorer.
+
+    The log-probability is from before the grammar and the chain, and counts forced tokens and the end token.
+    It is divided by the length to the power of `length_penalty`. A scorer gets each result, or under a
+    grammar only the complete ones, if there are any.
+    """
 
     length_penalty: float = tokenloom.option(0.0, "0 ranks by the sum, and 1 by the mean", ge=-8, le=8)
     scorer: SkipJsonSchema[Callable[[tokenloom.Result], float] | None] = tokenloom.option(

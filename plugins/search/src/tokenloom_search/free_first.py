@@ -16,7 +16,15 @@ _BEFORE_MARKUP = "\n\n"
 
 
 class FreeFirst(tokenloom.Search):
-    """The model answers freely, and then fills the grammar with that answer in its context."""
+    """The model answers freely, and then fills the grammar with that answer in its context.
+
+    The default bridge is "The final answer, as JSON:" before an object or an array, a blank line before
+    markup such as a tool call, and otherwise "So the final answer is". A reasoning model's thoughts count as
+    free text, and `stop` applies only to the answer.
+
+    It needs a grammar. One that takes prose already, as with optional tools or a trigger, gets no free text
+    before it, and `free_first_unused` in `notes["search"]` says so.
+    """
 
     budget: int = tokenloom.option(512, "the most tokens of free text", ge=0)
     bridge: str | None = tokenloom.option(

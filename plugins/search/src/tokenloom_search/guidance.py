@@ -13,7 +13,11 @@ _NEGATIVE_LOGITS = "guidance"
 
 
 class Guidance(tokenloom.Sampler):
-    """Moves the logits away from those that the model gives after a negative prompt."""
+    """Moves the logits away from those that the model gives after a negative prompt.
+
+    They become `negative + scale * (own - negative)`. It comes first in the chain, unless `samplers` places
+    it.
+    """
 
     scale: float = option(1.5, "1 changes nothing, and 0 follows the negative prompt", ge=-100, le=100)
     negative_prompt: str | tuple[int, ...] = option("", "text or token ids; empty means no prompt")

@@ -31,7 +31,16 @@ class _Particle(NamedTuple):
 
 
 class Smc(tokenloom.Search):
-    """Samples the model's own distribution over valid texts, ever more exactly as `n` grows."""
+    """Samples the model's own distribution over valid texts, ever more exactly as `n` grows.
+
+    A candidate's score is its share of the weight. `log_evidence` in `notes["search"]` estimates the
+    log-probability that the model would write a valid text unaided.
+
+    The default chain's top-k, top-p, min-p and temperature are off. A temperature that you set changes only
+    where particles look, since the weights undo it. A cut such as top-k removes texts. Forced text is weighed
+    only in its usual tokenization, and the weights are approximate where the schema guard refuses a token
+    that the mask allowed.
+    """
 
     n: int = tokenloom.option(8, "how many particles", ge=1, le=MAX_BREADTH)
     resample_below: float = tokenloom.option(

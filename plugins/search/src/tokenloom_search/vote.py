@@ -11,7 +11,15 @@ from .samples import Answering, Sample, Sampling
 
 
 class Vote(Sampling):
-    """The commonest value among `n` samples. It stops once the lead cannot be lost."""
+    """The commonest value among `n` samples. It stops once the lead cannot be lost.
+
+    JSON is compared by value, and other text without the whitespace around it. A tie goes to the sample with
+    the highest mean log-probability for the tokens that it chose. `notes["search"]` has the winner's `votes`,
+    the number of `samples` that were counted, and their quotient, `share`.
+
+    With `fields`, leaving a field out is a vote too, and the notes' `fields` has each field's share, by JSON
+    pointer. If the fields cannot be merged, `fields_unused` says why.
+    """
 
     scores: ClassVar[bool] = False
 

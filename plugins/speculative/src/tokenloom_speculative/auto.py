@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 import tokenloom
 
@@ -33,10 +32,33 @@ _MOST_FROM_HEAD = 8
 
 
 class Auto(tokenloom.Drafter):
-    """Drafts copied text and the grammar's structure, as far as it pays on this machine."""
+    """Drafts copied text and the grammar's structure, as far as it pays on this machine.
 
-    max: int = Field(LARGEST - 1, ge=1, le=LARGEST - 1)
-    prediction: str = Field("", max_length=_MAX_PREDICTION)
+    It builds the likeliest continuation, token by token, from:
+
+    - what followed the longest earlier match, in the prompt or the output;
+    - the same in the prediction, and in the model's recent outputs. It keeps 32,768 tokens of those, and then
+      their latest quarter, until `Model.clear_cache`;
+    - for a value under a grammar, the prompt's last word that starts as the value does;
+    - in free text, the token that last followed the last token;
+    - text that the grammar has fixed but not yet split into tokens, the key that the schema lists next, and
+      the end of a string or a number;
+    - the model's own draft head, where the text gives no draft. A head that does not pay is seldom asked.
+
+    A small logistic model gives each guess's chance. It starts from weights fitted on
+    `benchmarks/generation_more.jsonl`, and learns from every guess, drafted or not. The cost of each batch
+    size comes from timing every pass. The draft has the length with the best expected speed-up, and is empty
+    if that is under 5%. With many sequences in a batch, a saved pass is worth less, so it drafts less.
+
+    CUDA replays a pass whose shape repeats, and a draft changes the shape. So in free text it drafts only
+    where it expects to beat the replay. Under a grammar it has each pass padded to 16 tokens, and fills that
+    width with drafts.
+    """
+
+    max: int = tokenloom.option(LARGEST - 1, "the most tokens in a draft", ge=1, le=LARGEST - 1)
+    prediction: str = tokenloom.option(
+        "", "text that the output is expected to be like", max_length=_MAX_PREDICTION
+    )
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
         head = shared_head(context, None)

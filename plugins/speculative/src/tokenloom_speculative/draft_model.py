@@ -16,9 +16,11 @@ _MOST_PADDING = 256
 class DraftModel(tokenloom.Drafter):
     """Drafts up to m tokens with a smaller model, stopping where that is less sure than p_min."""
 
-    model: tokenloom.Model | Path | str = Field(union_mode="smart")
-    m: int = Field(3, ge=1, le=256)
-    p_min: float = Field(0.0, ge=0, le=1)
+    model: tokenloom.Model | Path | str = Field(
+        description="a model with the same vocabulary, or its name", union_mode="smart"
+    )
+    m: int = tokenloom.option(3, "the most tokens in a draft", ge=1, le=256)
+    p_min: float = tokenloom.option(0.0, "stop at a token whose probability is under this", ge=0, le=1)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
         model = kept(

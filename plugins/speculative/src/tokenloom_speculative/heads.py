@@ -10,21 +10,26 @@ from .head_reader import HeadReader, SharedHead, shared_head
 
 
 class Mtp(tokenloom.Drafter):
-    """Drafts up to m choices with the model's own MTP head, stopping where that is less sure than p_min."""
+    """Drafts up to m choices with the model's own MTP head, stopping where that is less sure than p_min.
 
-    m: int = Field(3, ge=1, le=64)
-    p_min: float = Field(0.0, ge=0, le=1)
+    Of several heads only the first is used, and it drafts one token. A head sees only the tokens that the
+    model computed while it was in use, so it knows less of a prompt from the prefix cache. An architecture
+    for which llama.cpp offers no hidden states is refused.
+    """
+
+    m: int = tokenloom.option(3, "the most guesses in a draft", ge=1, le=64)
+    p_min: float = tokenloom.option(0.0, "stop at a token whose probability is under this", ge=0, le=1)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
         return _State(context, shared_head(context, None), self.m, self.p_min)
 
 
 class Eagle3(tokenloom.Drafter):
-    """The same with an EAGLE3 head, from a GGUF file that was made for the model."""
+    """Like `mtp`, with an EAGLE3 head from a GGUF file that was made for the model."""
 
-    head: Path | str = Field(union_mode="smart")
-    m: int = Field(3, ge=1, le=64)
-    p_min: float = Field(0.0, ge=0, le=1)
+    head: Path | str = Field(description="the head's GGUF file", union_mode="smart")
+    m: int = tokenloom.option(3, "the most guesses in a draft", ge=1, le=64)
+    p_min: float = tokenloom.option(0.0, "stop at a token whose probability is under this", ge=0, le=1)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
         return _State(context, shared_head(context, self.head), self.m, self.p_min)

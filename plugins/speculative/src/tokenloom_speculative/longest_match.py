@@ -1,15 +1,16 @@
-from pydantic import Field
-
 import tokenloom
 
 from .base import IndexingFollower
 
 
 class LongestMatch(tokenloom.Drafter):
-    """Drafts up to m tokens of the text that followed the longest earlier match, in prompt or output."""
+    """Drafts up to m tokens of the text that followed the longest earlier match, in prompt or output.
 
-    m: int = Field(8, ge=1, le=1024)
-    min_bytes: int = Field(4, ge=1)
+    It matches bytes, so a quote or a missing space does not hide a copy.
+    """
+
+    m: int = tokenloom.option(8, "the most tokens in a draft", ge=1, le=1024)
+    min_bytes: int = tokenloom.option(4, "the shortest match to draft from", ge=1)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
         return _State(context, self)

@@ -1,7 +1,5 @@
 from collections import deque
 
-from pydantic import Field
-
 import tokenloom
 
 from .base import Follower
@@ -14,11 +12,14 @@ _MODULUS = _SLOTS - 3
 
 
 class NgramMod(tokenloom.Drafter):
-    """Follows a table from n-gram hashes to next tokens, which all of a model's requests share."""
+    """Follows a table from n-gram hashes to next tokens, which all of a model's requests share.
 
-    n: int = Field(24, ge=1, le=1024)
-    min: int = Field(48, ge=1, le=1024)
-    max: int = Field(64, ge=1, le=1024)
+    `Model.clear_cache` empties the table.
+    """
+
+    n: int = tokenloom.option(24, "how many of the last tokens must match", ge=1, le=1024)
+    min: int = tokenloom.option(48, "the fewest tokens in a draft", ge=1, le=1024)
+    max: int = tokenloom.option(64, "the most tokens in a draft", ge=1, le=1024)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
         if self.min > self.max:

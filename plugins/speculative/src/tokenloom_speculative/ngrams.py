@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pydantic import Field
-
 import tokenloom
 
 from .base import Follower
@@ -109,8 +107,8 @@ def ngram_simple(history: Sequence[int], sampled: int, n: int = 12, m: int = 48)
 class NgramSimple(tokenloom.Drafter):
     """Drafts the m tokens that followed the last n tokens before."""
 
-    n: int = Field(12, ge=1, le=1024)
-    m: int = Field(48, ge=1, le=1024)
+    n: int = tokenloom.option(12, "how many of the last tokens must match", ge=1, le=1024)
+    m: int = tokenloom.option(48, "the most tokens in a draft", ge=1, le=1024)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
         if self.m < self.n:
@@ -121,10 +119,12 @@ class NgramSimple(tokenloom.Drafter):
 class NgramMap(tokenloom.Drafter):
     """Drafts from a table of n-grams, and shortens a key's draft when it was wrong."""
 
-    n: int = Field(12, ge=1, le=1024)
-    m: int = Field(48, ge=1, le=1024)
-    key_only: bool = True
-    min_hits: int = Field(1, ge=1)
+    n: int = tokenloom.option(12, "how many of the last tokens must match", ge=1, le=1024)
+    m: int = tokenloom.option(48, "the most tokens in a draft", ge=1, le=1024)
+    key_only: bool = tokenloom.option(
+        True, "draft the latest continuation; if false, only one that leads two to one"
+    )
+    min_hits: int = tokenloom.option(1, "how often an n-gram must have occurred", ge=1)
 
     def start(self, context: tokenloom.DraftContext) -> tokenloom.DraftState:
         table = NgramTable(self.n, self.m, key_only=self.key_only, min_hits=self.min_hits)

@@ -14,6 +14,8 @@ class ParseError(tokenloom.Error):
 
 
 class Event(NamedTuple):
+    """A `Tag` opens or closes, or text was read."""
+
     kind: Literal["open", "text", "close"]
     tag: str
     """For text, the innermost open tag."""

@@ -36,6 +36,7 @@ class Parser:
         return cursor.release()
 
     def close(self) -> list[Event]:
+        """Ends the text, and returns the events that still waited."""
         self._cursor.ended = True
         self._resume()
         return self._cursor.release()
@@ -57,6 +58,8 @@ def _whole(pattern: Pattern, cursor: Cursor) -> Run:
 
 @dataclass
 class Node:
+    """What a `Tag` matched. It is not `closed` if the text ended within it."""
+
     tag: str
     text: str = ""
     children: list[Node] = field(default_factory=list)
@@ -64,6 +67,8 @@ class Node:
 
 
 class Parsed(NamedTuple):
+    """The outermost nodes, and whether the text was a whole match."""
+
     nodes: list[Node]
     complete: bool
 

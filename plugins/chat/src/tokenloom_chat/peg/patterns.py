@@ -12,6 +12,8 @@ MAX_DEPTH = 64
 
 
 class Pattern(ABC):
+    """Parses text and gives a grammar. `a + b` is a `Seq`, `a | b` a `Choice`, and a string is itself."""
+
     @abstractmethod
     def run(self, cursor: Cursor) -> Run: ...
 
@@ -48,6 +50,8 @@ def as_pattern(given: Pattern | str) -> Pattern:
 
 
 class Seq(Pattern):
+    """Patterns in a row."""
+
     def __init__(self, *parts: Pattern | str) -> None:
         self.parts = [as_pattern(part) for part in parts if part != ""]
 
@@ -59,7 +63,7 @@ class Seq(Pattern):
 
 
 class Choice(Pattern):
-    """The first option that matches."""
+    """The first option that matches. A grammar allows any."""
 
     def __init__(self, *options: Pattern | str) -> None:
         self.options = list(map(as_pattern, options))
@@ -95,6 +99,7 @@ class Repeat(Pattern):
 
 
 def optional(*parts: Pattern | str) -> Pattern:
+    """These patterns in a row, or nothing."""
     return Repeat(Seq(*parts), 0, 1)
 
 
