@@ -136,3 +136,16 @@ def test_thoughts_leave_room_for_the_shortest_value(grammar):
     options = {"reasoning_prefilled": True, "close_json": True, "samplers": "greedy", "max_tokens": 96}
     result = model.generate("<think>", grammar=grammar(schema), **options)
     assert (list(result.value), result.channels["reasoning"][:3]) == (names, "aaa")
+
+
+def test_keywords_that_their_draft_ignores_are_logged_once_when_generating(grammar, caplog):
+    members = {name: DIGIT | {"const": 1} for name in "abcdefg"}
+    schema = {"$schema": "http://json-schema.org/draft-04/schema#", "type": "object", "properties": members}
+    model = scripted_model(VOCAB, writes(VOCAB, '{"a": 7}'))
+    warnings = tokenloom.compile_grammar(grammar(schema), VOCAB, registry=model.registry).warnings
+    assert len(warnings) == 6 and not caplog.messages
+    for _ in range(2):
+        assert model.generate(">", grammar=grammar(schema), samplers="greedy").value == {"a": 7}
+    (message,) = caplog.messages
+    assert "at /properties/a/const: draft 4 does not have this keyword" in message
+    assert "and 2 more" in message

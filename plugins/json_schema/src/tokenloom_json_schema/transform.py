@@ -1,4 +1,5 @@
 import json
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ from .rewriting import Rewriting, Schema, reading, rewritten
 from .shapes import Term
 
 _MAX_WARNINGS = 5
+_log = logging.getLogger("tokenloom")
 
 
 class GuardedSource(GrammarSource):
@@ -29,15 +31,20 @@ class GuardedSource(GrammarSource):
 
 @dataclass(frozen=True)
 class SchemaGrammar(Grammar):
+    """What a JSON Schema or a type compiles to: an engine's mask, with a guard if that is not enough."""
+
     schema: Any = field(kw_only=True, repr=False, compare=False)
     """As it was given, without any wrapper, or as it was made from a type."""
     rewrite: Callable[[], Rewriting] = field(kw_only=True, repr=False, compare=False)
+    """Makes `rewriting` when it is first needed."""
     reader: Reader | None = field(default=None, kw_only=True, repr=False, compare=False)
     """The guard's, if there is one."""
     unordered: set[Term] = field(default_factory=set, kw_only=True, repr=False, compare=False)
+    """The subschemas whose keys may come in any order."""
 
     @property
     def rewriting(self) -> Rewriting:
+        """The schema in the keywords that engines take, and what that leaves to the guard."""
         return self.rewrite()
 
     @property
@@ -80,8 +87,11 @@ def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Gramm
         masked = fitted(rewriting, compile_schema)
         if unordered:
             masked = compile_schema(unordered_schema(rewriting, unordered))
-    ignored = list(rewriting.document.ignored.items())[:_MAX_WARNINGS]
-    warnings = (*masked.warnings, *(f"at {json_pointer(path)}: {reason}" for path, reason in ignored))
+    ignored = _ignored_keywords(rewriting)
+    # Whoever generates, or offers a tool, never sees the grammar and its warnings.
+    if ignored and meant.get(GENERATING):
+        _log.warning("some keywords of the schema are not enforced: %r", ignored)
+    warnings = (*masked.warnings, *ignored)
     grammar = with_schema(masked.vocab, masked.new_matcher, masked.parse, warnings, unordered=unordered)
     if not (rewriting.loose or unordered):
         return grammar
@@ -103,3 +113,9 @@ def compile_guarded(source: GrammarSource, then: Callable[[GrammarSource], Gramm
     return replace(
         grammar, new_matcher=lambda: Guard(masked.matcher(), reader, masks, answers), reader=reader
     )
+
+
+def _ignored_keywords(rewriting: Rewriting) -> list[str]:
+    ignored = list(rewriting.document.ignored.items())
+    shown = [f"at {json_pointer(path)}: {reason}" for path, reason in ignored[:_MAX_WARNINGS]]
+    return [*shown, f"and {more} more"] if (more := len(ignored) - len(shown)) else shown
