@@ -18,7 +18,7 @@ ATOMS = [
 ]
 REPEATS = ["", "", "", "?", "*", "+", "{2}", "{1,}", "{0,2}", "{ 1 , 3 }", " ?"]
 MARKS = [*'()[]{}|*+?.,-^"\\#\n\r\t é', "::=", "\r\n", "\\x", "\\U0010FFFF", "root", "2"]
-# What llama.cpp takes and docs/gbnf.md lists as errors.
+# What llama.cpp takes and docs/grammars.md lists as errors.
 STRICTER = re.compile("is empty|runs? backwards|half of a UTF-16|matches no text|bad escape \\\\U")
 
 

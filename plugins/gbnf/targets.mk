@@ -1,4 +1,5 @@
-# The property tests, with more seeds, on a copy of the matcher built with ASan and UBSan.
+# The property tests, with more seeds, on a copy of the matcher built with ASan and UBSan (GCC on Linux).
+# FUZZ_SCALE sets how many grammars are tried, and FUZZ_SEED which.
 FUZZ_SCALE ?= 3
 FUZZ_SEED ?= 0
 GBNF_FUZZ := $(CURDIR)/build/fuzz-gbnf

@@ -1,4 +1,22 @@
-"""The default matcher, which is in csrc."""
+"""The default matcher, which is in csrc: an Earley parser over bytes.
+
+A usual Earley item records where its rule began, so no two positions in a text have the same state. Here it
+points to a node of a graph-structured stack instead. Equal nodes get one id, and so do equal sets of items,
+which are then the states of a deterministic automaton that is built as it is used. Inside a string or a list
+the same few states recur, and their masks are cached.
+
+A new mask takes a walk over a trie of the vocabulary. Repeats keep a count instead of being unrolled, and all
+counts that no single token could take to a bound share one mask. While a grammar keeps a bounded number of
+parses open, the time for a token does not grow with the text, with left and right recursion alike.
+
+Where the next bytes are certain, their tokens are forced. The last of them are left to the model if a longer
+allowed token could run past those bytes, and masks still allow every other tokenization.
+
+Environment:
+    TOKENLOOM_GBNF_CACHE_MB: The size of the cache of states and masks that one vocabulary's GBNF grammars
+        share, 256 by default; set it before the first is compiled. A full cache is emptied, largest grammar
+        first, which costs time and changes no result.
+"""
 
 import os
 from array import array

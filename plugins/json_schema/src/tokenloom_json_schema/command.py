@@ -26,6 +26,11 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
     parser.add_argument(
         "--layout", choices=("free", "line", "compact", "indent"), default="free", help="for --gbnf (free)"
     )
+    parser.epilog = (
+        "The mask removes tokens before sampling, the guard validates a value as it closes, and an "
+        "annotation is not enforced. Definitions that nothing refers to are not read. With --gbnf, each "
+        "keyword that needs the guard is left out, and named on stderr and in a comment."
+    )
 
 
 def run(arguments: Namespace, registry: tokenloom.Registry) -> int:

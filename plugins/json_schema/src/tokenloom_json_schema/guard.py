@@ -1,4 +1,7 @@
-"""A matcher that refuses the token which would close an invalid value."""
+"""A matcher that refuses the token which would close an invalid value.
+
+Where no token is left, it backtracks within the value, which is held back from the stream for that reason.
+"""
 
 import copy
 from collections.abc import Callable, Sequence

@@ -35,7 +35,14 @@ def unwrapped(schema: Any) -> Any:
 
 
 def for_generating(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """Raises `GrammarError` for a constraint that was surely meant, and that the standard would ignore."""
+    """Raises `GrammarError` for a constraint that was surely meant, and that the standard would ignore.
+
+    Otherwise returns the schema, marked so that an object with `properties` gets only the keys that it,
+    `required`, `allOf`, `$ref` and conditions name. With no `type`, such a schema means an object.
+    An object stays open if it has `additionalProperties`, `patternProperties`, `unevaluatedProperties`,
+    `propertyNames`, a `minProperties` that its keys cannot meet, or a `oneOf`, `not` or `if` that only the
+    guard can enforce.
+    """
     schema = dict(schema)
     suspects = {
         (path, key): keyword

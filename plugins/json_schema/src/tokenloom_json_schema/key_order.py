@@ -1,6 +1,10 @@
 """Keys in any order. The engine lets an object's members repeat freely, and the guard counts them.
 
-The engine gets the declared names as `patternProperties`, so it needs to know nothing of this.
+The engine gets the declared names as `patternProperties`, so it needs to know nothing of this, and
+the grammar grows only with their number. `x-names` lists the names that each pattern stands for, which lets
+an engine indent the object. The guard masks the tokens that would repeat a key or close the object early, so
+no text is held back. In a tool call, or where a token goes wrong only after it has ended a key, such a token
+is rejected once it is sampled.
 """
 
 import json

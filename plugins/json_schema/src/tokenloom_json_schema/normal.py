@@ -40,6 +40,8 @@ __all__ = [
 
 
 class NormalForm:
+    """A schema read as *terms*, which are conjunctions of subschemas. Begin with `shapes(root)`."""
+
     def __init__(self, schema: object) -> None:
         document = Document(schema)
         self.root: Term = (document.root,)

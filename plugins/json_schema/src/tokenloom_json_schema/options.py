@@ -7,7 +7,11 @@ class ClosingOptions(tokenloom.RequestOptions):
     order: ClassVar[int] = 110
     """After whatever adds a stage for thoughts."""
 
-    close_json: bool = tokenloom.option(False, "as max_tokens nears, steer JSON to a valid ending")
+    close_json: bool = tokenloom.option(
+        False,
+        "as max_tokens nears, steer JSON to a short valid ending; thoughts end in time for the shortest "
+        "value, unless reasoning_reserve is set",
+    )
 
     def configure(self, plan: tokenloom.Plan) -> None:
         if not self.close_json:

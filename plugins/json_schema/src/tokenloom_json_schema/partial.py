@@ -19,7 +19,10 @@ _LEADS = {"key": '"', ":": ':"', "value": '"', ",": ',"'}
 
 
 class Healed(NamedTuple):
+    """The result of `heal`."""
+
     json: str
+    """Valid JSON. What precedes `marker` in it is the original text."""
     healed: bool
     """False if the text was whole already."""
     marker: str
@@ -29,7 +32,11 @@ class Healed(NamedTuple):
 def heal(text: str, marker: str = "$HEAL$") -> Healed:
     """Closes the start of a JSON text, and puts `marker` where it was cut.
 
-    A number, word or escape that the cut may have shortened is left out.
+    A number, word or escape that the cut may have shortened is left out: `{"a":"x` becomes
+    `{"a":"x$HEAL$"}`, `{"na` becomes `{"na$HEAL$":null}`, and `[1, 2` becomes `[1, "$HEAL$"]`.
+
+    Raises `PartialJsonError` for text that cannot start JSON, an unpaired surrogate before the cut, or
+    nesting deeper than 200.
     """
     if not marker or json.dumps(marker, ensure_ascii=False) != f'"{marker}"':
         raise tokenloom.OptionError("marker: expected text that needs no escapes in JSON")
@@ -63,7 +70,10 @@ def partial_value(text: str) -> Any:
 
 
 def partial_values(events: Iterable[tokenloom.Event]) -> Iterator[Any]:
-    """The value so far of a stream that writes JSON, each time that it changes."""
+    """The value so far of a stream that writes JSON, each time that it changes.
+
+    It is not validated, and is parsed anew from the whole text so far.
+    """
     text, shown = "", None
     for event in events:
         text += event.text

@@ -26,16 +26,20 @@ class PartialJsonError(tokenloom.Error):
 
 
 class ScanState(NamedTuple):
+    """Where `scan_json` stands between two pieces of text."""
+
     due: Literal["value", "key", ":", ","] = "value"
     """What comes next, or is being written. The comma stands for whatever follows a value."""
     closers: str = ""
     """Of the open objects and arrays, the innermost last."""
     may_close: bool = False
+    """Whether the innermost object or array may end here."""
     cut: str = ""
     """A short text that can go on as the unfinished key or value can."""
 
     @property
     def is_done(self) -> bool:
+        """Whether the outermost value has ended."""
         return self.due == "," and not self.closers
 
 
@@ -52,7 +56,12 @@ START = ScanState()
 
 
 def scan_json(text: str, state: ScanState = START, start: int = 0, *, max_depth: int = MAX_DEPTH) -> Scanned:
-    """Reads `text[start:]`, which follows `state`. Raises `PartialJsonError` only past `max_depth`."""
+    """Reads `text[start:]` as a piece of JSON that follows `state`.
+
+    Returns `parts`, each a kind with its start and end (`{"a":12` has `{`, `key`, `:` and `cut`); the `state`
+    to pass with the next piece; and the `end`, which is after the outermost value, at a mistake, or at the
+    piece's end. Raises `PartialJsonError` only past `max_depth`.
+    """
     due, closers, may_close, cut = state
     parts: list[tuple[str, int, int]] = []
     offset, shift = start, 0

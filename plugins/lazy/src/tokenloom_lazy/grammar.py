@@ -27,7 +27,22 @@ def lazy_grammar(
     """Free text until a trigger appears, and `grammar` from the trigger's first character.
 
     With `after_trigger` the grammar starts behind the trigger. With `repeat` the text is free again
-    once the grammar completes, and the value is a list.
+    once the grammar completes, and the value is a list. A repeating grammar that could either end or go on
+    goes on for as long as the model's tokens fit it.
+
+    A trigger is a word, a token id or a `re.Pattern`, in which `^` is the start of the output, or of a line
+    with `(?m)`. If a word is a control token's name, the grammar may name that token or quote its text.
+
+    Raises `OptionError` for:
+
+    - An empty word, or an end token.
+    - A trigger that the grammar can never start with, unless `after_trigger` is set. For a pattern this check
+      is a bounded search, which can miss a case.
+    - A pattern that matches empty text, has a look-behind, or opens with a wildcard such as `.*` outside
+      `(?m)`. Patterns are found anywhere without one.
+
+    A match that stays open for 16,384 characters, or backtracks for a second, raises `GenerationError` in
+    mid-output.
     """
     if not isinstance(grammar, tokenloom.Grammar):
         raise tokenloom.OptionError(f"expected the result of compile_grammar, got {grammar!r:.80}")

@@ -1,3 +1,9 @@
+"""Tokens that would complete a trigger and break the grammar are masked out before sampling.
+
+That would take a new mask for nearly every token with a pattern that can begin or end with most letters, or
+a long partial match. There a token is sampled first, and the mask is built only if it is refused.
+"""
+
 from __future__ import annotations
 
 from collections.abc import Iterator

@@ -18,16 +18,20 @@ class LazyOptions(tokenloom.RequestOptions):
     order: ClassVar[int] = 50
 
     grammar_triggers: Annotated[tuple[Any, ...], BeforeValidator(_one_as_many)] | None = _option(
-        None, "a word at which the grammar takes over", flags=["--grammar-trigger"]
+        None,
+        "a word at which the grammar takes over from free text; in Python also a token id or a re.Pattern",
+        flags=["--grammar-trigger"],
     )
     grammar_trigger_patterns: tokenloom.Texts | None = _option(
-        None, "the same, as a regular expression", flags=["--grammar-trigger-pattern"]
+        None, "a trigger as a regular expression in Python's syntax", flags=["--grammar-trigger-pattern"]
     )
     grammar_trigger_tokens: Annotated[tuple[int, ...], BeforeValidator(_one_as_many)] | None = _option(
-        None, "the same, as a token id", flags=["--grammar-trigger-token"]
+        None, "a trigger as a token id", flags=["--grammar-trigger-token"]
     )
     grammar_after_trigger: bool = _option(False, "the grammar describes what follows the trigger")
-    grammar_repeat: bool = _option(False, "free the text again each time the grammar completes")
+    grammar_repeat: bool = _option(
+        False, "free the text again each time the grammar completes; the value is a list"
+    )
 
     def configure(self, plan: tokenloom.Plan) -> None:
         patterns, tokens = self.grammar_trigger_patterns or (), self.grammar_trigger_tokens or ()

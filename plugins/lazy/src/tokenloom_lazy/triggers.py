@@ -9,6 +9,7 @@ import regex
 import tokenloom
 
 Trigger = str | int | re.Pattern[str]
+"""What wakes a lazy grammar: a word, a token id or a pattern."""
 
 MAX_TRIGGERS = 1024
 MAX_PATTERNS = 32

@@ -1,4 +1,9 @@
-"""Bounds on what reaches llguidance, whose compiler can overflow the stack or exhaust memory."""
+"""Bounds on what reaches llguidance, whose compiler can overflow the stack or exhaust memory.
+
+It recurses along references, and works out all forced text at once. Its memory grows with the square of a
+pattern's optional parts, and its time with the square of a Lark grammar's distinct strings and patterns.
+It stops by itself at about 60 nested objects, or 28 parentheses in Lark.
+"""
 
 import threading
 from collections.abc import Callable

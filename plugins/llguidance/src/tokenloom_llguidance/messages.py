@@ -1,4 +1,10 @@
-"""llguidance's error texts as `GrammarError`s that say where."""
+"""llguidance's error texts as `GrammarError`s that say where.
+
+Environment:
+    RUST_BACKTRACE: Does not turn on backtraces for llguidance's errors, since they take minutes to record in
+        a deep grammar.
+    RUST_LIB_BACKTRACE: Set it to 1 to have llguidance record those backtraces after all.
+"""
 
 import json
 import os

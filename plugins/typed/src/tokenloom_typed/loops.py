@@ -19,7 +19,7 @@ _NUMBER = re.compile(rb"(?:\A|[\s\[(:,=>])-?([0-9]+(?:\.[0-9]*)?)([eE][+-]?[0-9]
 class EndLoops(tokenloom.Sampler):
     """Ends an endless JSON number, and a string once it ends in the same passage over and over."""
 
-    strings: bool = True
+    strings: bool = tokenloom.option(True, "end strings too, and not only numbers")
 
     def start(self, context: tokenloom.SequenceContext) -> tokenloom.Stage:
         return _Stage(context, strings=self.strings)

@@ -11,9 +11,11 @@ from .meaning.stage import KeepMeaning
 class TypedOptions(tokenloom.RequestOptions):
     order: ClassVar[int] = 10
 
-    confidence: bool = tokenloom.option(False, "report how much the model wanted each field")
+    confidence: bool = tokenloom.option(
+        False, "put the model's probability for each JSON value in the result's notes, under confidence"
+    )
     confidence_threshold: float = tokenloom.option(
-        0.1, "warn of a field whose confidence is lower", ge=0, le=1
+        0.1, "a field whose confidence is lower is doubtful, and logged; turns confidence on", ge=0, le=1
     )
     end_loops: bool | None = tokenloom.option(
         None, "end JSON strings that repeat themselves and endless numbers (on for schemas and types)"

@@ -14,13 +14,22 @@ MAX_LABELS = 10_000
 
 
 def score(model: tokenloom.Model, prompt: tokenloom.Prompt, continuations: Collection[Any]) -> Scores:
+    """The probability of each continuation of a raw prompt, after which the text may go on.
+
+    Each is tokenized by itself, so include its leading space. They are distinct strings or an enum's members.
+    The prompt is read once, and the continuations are batched.
+    """
     return _scores(model, prompt, continuations, then_end=False)
 
 
 def choose(
     model: tokenloom.Model, messages: Sequence[Any], labels: Collection[Any], **options: Any
 ) -> Scores:
-    """The turn must end after the label, or a label would also count for all that it starts."""
+    """The probability of each label as the whole answer to a conversation.
+
+    Labels are distinct strings or an enum's members. The end of the turn is scored too, or a label would also
+    count for every answer that it starts. `options` go to `chat_prompt`, with thinking off by default.
+    """
     # A model that is asked to think first gives every label next to nothing.
     prompt = model.chat_prompt(messages, **{"enable_thinking": False, **options})
     return _scores(model, prompt, labels, then_end=True)

@@ -22,7 +22,27 @@ _UNCONSTRAINED_FORMATS = {
 
 
 def schema_of(python_type: Any) -> Schema:
-    """Objects are closed and have every key. Raises `GrammarError` for a type that no schema can hold."""
+    """The JSON Schema that a type is generated under. It is stricter than pydantic's own.
+
+    An object has every key, and no others unless its class allows extra ones. To let the model leave keys
+    out, generate under `Class.model_json_schema()`. Discriminated unions, aliases, and the bounds and
+    patterns of a `Field` are as pydantic reads them.
+
+    | Type | Written as |
+    |---|---|
+    | `Decimal` | A string within `max_digits` and `decimal_places` |
+    | `Decimal` with `multiple_of`, or bounds other than `ge=0` | A number |
+    | `date` | A day of the real calendar, within any bounds |
+    | `datetime`, `time` | ISO 8601, with a zone if aware and without if naive |
+    | `datetime` with bounds | Two days inside them, so that no zone can take it outside |
+    | `timedelta` | Days, hours, minutes and seconds, as `P1DT2H` |
+    | URLs | An allowed scheme, an ASCII host, and an optional port and path, within any `max_length` |
+    | `UUID` | The usual hex form, of the required version if there is one |
+    | `dict[K, V]` | An object whose keys are integers, enums, booleans, or any of the strings above |
+
+    Raises `GrammarError` for a type that no grammar can enforce, such as base64, `Json`, an IP network, dict
+    keys of type `float` or `Literal[1, 2]`, bounds on a `time`, or an alias that is only a path.
+    """
     try:
         return TypeAdapter(python_type).json_schema(schema_generator=_Generator)
     except (PydanticUserError, _Unconstrained) as error:

@@ -15,7 +15,12 @@ _MAX_BYTES = 8 * 2**20
 
 
 def json_schema_to_gbnf(schema: Mapping[str, Any] | bool | str, *, layout: str = "free") -> str:
-    """A grammar that stock llama.cpp loads, from a schema or its JSON text."""
+    """A grammar that stock llama.cpp loads, from a schema or its JSON text.
+
+    `layout` is `free`, `line`, `compact` or `indent`. Keys keep the schema's order, and undeclared ones are
+    allowed as the standard says. Formats such as `date` and `email` become rules. A keyword that no grammar
+    can enforce, such as `uniqueItems`, raises `GrammarError` with its pointer.
+    """
     if layout not in LAYOUTS:
         raise OptionError(unknown_name("layout", str(layout), LAYOUTS))
     try:
