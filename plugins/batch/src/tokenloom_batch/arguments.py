@@ -31,7 +31,7 @@ def add_job_arguments(parser: ArgumentParser, *, output: str) -> None:
         const=True,
         default=False,
         metavar="ADDRESS",
-        help="run on Ray; local if no address",
+        help="run on Ray: a local one, or the cluster at HOST:PORT or auto; -t is then for each actor",
     )
     shared.add_options(parser, "running", RunOptions)
     shared.add_options(parser, "inputs", InputOptions)
@@ -41,7 +41,7 @@ def add_job_arguments(parser: ArgumentParser, *, output: str) -> None:
     parser.epilog = (
         "Run the same command again to resume. "
         "Exit status: 0 if all rows were answered, 1 if some have an error or were cut off within their "
-        "grammar, 2 if the job cannot go on."
+        "grammar, 2 if the job cannot go on, 130 after Ctrl-C."
     )
 
 

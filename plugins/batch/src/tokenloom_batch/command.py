@@ -12,7 +12,9 @@ def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
     add_job_arguments(parser, output="JSON Lines, with a record for each row")
     template = parser.add_mutually_exclusive_group()
     template.add_argument("--template", metavar="TEXT", help="the prompt, with {field} for a row's field")
-    template.add_argument("--template-file", metavar="F", help="the same, from a file")
+    template.add_argument(
+        "--template-file", metavar="F", help="the same, from a file, without its last line breaks"
+    )
     parser.add_argument(
         "--class", dest="type_name", metavar="MODULE:CLASS", help="a pydantic class as grammar"
     )

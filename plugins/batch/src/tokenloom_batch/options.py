@@ -11,22 +11,29 @@ Format = Literal["auto", "jsonl", "csv", "tsv", "text"]
 
 
 class RunOptions(tokenloom.Options):
-    update: bool = option(False, "redo only the rows that changed or failed")
+    update: bool = option(False, "run only the rows that are new, changed or failed")
     overwrite: bool = option(False, "replace an output that exists")
-    progress: bool | None = option(None, "a bar; if absent, off a terminal a line now and then")
+    progress: bool | None = option(
+        None, "show a bar; by default on a terminal, and elsewhere a line at most every 15 seconds"
+    )
 
 
 class InputOptions(tokenloom.Options):
     """How files become rows. A record knows its row by content, so these are no part of a job's identity."""
 
-    input_format: Format = option("auto", "the format of all text files; auto goes by their names")
-    encoding: str = option("utf-8", "that of the inputs that are not UTF-8, such as cp1252")
+    input_format: Format = option(
+        "auto", "the format of all text files; auto goes by names and content; text keeps markup"
+    )
+    encoding: str = option("utf-8", "the encoding of the inputs that are not UTF-8, such as cp1252")
     delimiter: str | None = option(
-        None, "between a table's cells; found from the header if absent", min_length=1, max_length=1
+        None,
+        "the character between a table's cells; found from the header if absent",
+        min_length=1,
+        max_length=1,
     )
     header_line: int = option(1, "the line of a table's header; those above are skipped", ge=1)
     quotes: bool = option(True, "a table's cell may stand in double quotes")
-    drop_rows: bool = option(False, "let --update drop most of the earlier rows")
+    drop_rows: bool = option(False, "let --update drop more than two thirds of the answered rows")
 
     @field_validator("encoding")
     @classmethod
@@ -46,13 +53,19 @@ class InputOptions(tokenloom.Options):
 
 
 class KeepOptions(tokenloom.Options):
-    keep: tokenloom.Texts = option((), "a field to copy to the record, or * for all")
+    keep: tokenloom.Texts = option((), "a field to copy to the record, or * for all; an id is always copied")
 
 
 class RayOptions(tokenloom.Options):
-    ray: bool | str = option(False, "True for a local Ray, or a cluster's address", flags=[])
-    actors: int | None = option(None, "copies of the model; one a node if absent", ge=1, le=10_000)
-    actor_gpus: float = option(0, "GPUs for each actor; then as many actors as fit", ge=0, le=64)
+    ray: bool | str = option(
+        False, "True for this process's Ray or a local one, or a cluster's address", flags=[]
+    )
+    actors: int | None = option(
+        None, "copies of the model; by default one a node, or as many as fit -t", ge=1, le=10_000
+    )
+    actor_gpus: float = option(
+        0, "GPUs for each actor, perhaps a fraction; then as many actors as fit", ge=0, le=64
+    )
 
 
 class JobOptions(RunOptions, InputOptions, KeepOptions, RayOptions):

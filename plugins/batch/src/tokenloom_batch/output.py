@@ -1,4 +1,9 @@
-"""The output file, and the folder beside it that holds a job until it is finished."""
+"""The output file, and the folder beside it that holds a job until it is finished.
+
+The folder `OUT.partial` has `records.jsonl`, the job's `settings.json`, and in `kept.jsonl` the records that
+an update may reuse. Records are synced about every five seconds and at the end, when one rename makes them
+the output.
+"""
 
 import fcntl
 import json
@@ -239,6 +244,7 @@ def unfinished_records(output: Path) -> Path:
 
 
 def is_job_output(path: Path) -> bool:
+    """Whether the file begins with a job's record."""
     return path.is_file() and _first_record(path) is not None
 
 

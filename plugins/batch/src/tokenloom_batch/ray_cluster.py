@@ -1,4 +1,11 @@
-"""Starting a Ray that stays on this machine, or joining a cluster."""
+"""Starting a Ray that stays on this machine, or joining a cluster.
+
+Environment:
+    RAY_ADDRESS: The cluster that `--ray auto` joins.
+    RAY_USAGE_STATS_ENABLED: Set to 0 while a job starts or joins Ray, with `RAY_DATA_USAGE_DISABLED=1`, so
+        that it reports no usage. A cluster keeps its own settings.
+    RAY_AUTH_TOKEN: Set to a new secret while a local Ray runs, which keeps the machine's other users out.
+"""
 
 import logging
 import os
@@ -29,6 +36,11 @@ def local_ray(**init: Any) -> Iterator[str]:
     """Runs a Ray that listens only on loopback and contacts nothing else. It gives its address.
 
     The keywords are those of `ray.init`. At its end, the environment variables are as they were.
+
+    Usage reports, metrics, the dashboard and the autoscaler are off, and the node declares no TPU. Its access
+    token is new at each start, and workers keep the caller's priority. Ray has no switch for the dashboard's
+    and the autoscaler's processes, so this replaces the private methods that start them. That is why the
+    extra takes only Ray 2.61 to 2.63. After `kill -9`, Ray's last processes take about a minute to end.
     """
     require_ray()
     if is_connected():

@@ -25,9 +25,26 @@ _COLUMNS = {
 
 
 class RowMapper:
-    """Loads one model for its actor, and adds `generated_` columns to each batch.
+    """A class for Ray Data's `map_batches`, which loads one model for its actor.
 
     The keywords are `template`, `chat` and `system_prompt`, and those of `load`, `generate` and `chat`.
+
+    ```python
+    with local_ray():
+        people = ray.data.read_parquet("notes.parquet").map_batches(
+            RowMapper,
+            fn_constructor_args=["model.gguf"],
+            fn_constructor_kwargs={"template": "{text}", "chat": True, "grammar": Person, "n_threads": 4},
+            compute=ray.data.ActorPoolStrategy(size=2),
+            num_cpus=4,
+            batch_size=64,
+        )
+        people.write_parquet("people")
+    ```
+
+    It keeps the columns, and adds `text`, `value` (JSON text), `complete`, `finish_reason`, `error` and
+    `record` (all the result's fields, as JSON text), each after `prefix`. If rows have schemas of their own,
+    give them as JSON text, because Arrow merges a column's objects into one shape.
     """
 
     def __init__(self, model: str | os.PathLike[str], *, prefix: str = "generated_", **options: Any) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from .rows import Line, Reading, fields_of, place_of
 
 Record = dict[str, Any]
+"""A line of a job's output, as JSON data."""
 Written = tuple[bytes, bool]
 """A record's line, and whether an earlier run made it."""
 
@@ -51,6 +52,7 @@ def cut_off_mark(record: Record, line: Line, reading: Reading) -> Record:
 
 
 def encode_record(record: Record) -> bytes:
+    """A line of JSON Lines, with its line end. NaN and the infinities become null."""
     try:
         text = json.dumps(record, ensure_ascii=False, allow_nan=False)
     except ValueError:
@@ -82,13 +84,15 @@ class Summary:
     """Rows whose record an earlier run made."""
     first_error: str | None = None
     seconds: float = 0.0
-    """This run's."""
+    """The time of this run alone."""
     doubtful: int = 0
     """Rows whose record names values to check, in `doubtful`."""
     first_doubtful: list[str] = field(default_factory=list)
+    """The places of the first five."""
     cut_off: int = 0
     """Those of the incomplete rows that have a grammar, and so no valid answer."""
     first_cut_off: list[str] = field(default_factory=list)
+    """The places of the first five."""
 
     def count(self, record: Record, *, reused: bool) -> None:
         self.rows += 1

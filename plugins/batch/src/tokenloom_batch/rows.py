@@ -12,6 +12,7 @@ import tokenloom
 import tokenloom_documents
 
 Row = dict[str, Any]
+"""One input's fields: a JSON object, a table's row, or a file's text under `Reading.text_field`."""
 
 MAX_LINE_CHARACTERS = 16 * 2**20
 _TOO_LONG = f"the line is longer than the limit of {MAX_LINE_CHARACTERS} characters"
@@ -33,6 +34,7 @@ class Reading(NamedTuple):
     advice: str = "Rename a column"
     """What to do about a table that lacks one."""
     empty_cell: str | None = ""
+    """What a table's empty cell becomes."""
     reads_documents: bool = False
     """Whether a document's row has a `DocumentFile` in place of its text."""
     has_grammar: Callable[[Row], bool] | None = None
@@ -47,6 +49,7 @@ class DocumentFile(NamedTuple):
     encoding: str
 
     def read(self) -> tokenloom_documents.Document:
+        """The text with its words' places. It raises `DocumentError` if the file cannot be read."""
         return tokenloom_documents.read_document(self.content, name=self.name, encoding=self.encoding)
 
 

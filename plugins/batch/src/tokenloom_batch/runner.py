@@ -37,6 +37,25 @@ def run_job(
     """Writes a record for each row of the inputs, going on from where an earlier call stopped.
 
     The keywords are `template`, `chat` and `system_prompt`, and those of `run_task`, `generate` and `chat`.
+
+    `model` is a name or a loaded model. A row has `prompt` (a text or token ids) or `messages`, unless there
+    is a template. There `{{ name }}` is the same as `{name}`, and a value that is no string is written as
+    JSON. The template itself can write control tokens, except in a chat. In a chat, a row's `system` or
+    `system_prompt` replaces the job's.
+
+    A row's settings are the keywords of `generate` and `chat`, and `json_schema` or `schema`, as an object or
+    as JSON text. Null or an empty cell means not given. Only the job may set `drafter` and the options that
+    name a file or code. Unknown fields are data, and so are `search` and `prediction` outside `settings`.
+    These are errors for their row, unless `keep` names them or the template uses them:
+
+    - a near miss or another program's name, such as `temprature` or `response_format`;
+    - `image` or `audio` without `media_folder`, and `images` or `image_path` with it;
+    - a top-level `temperature` above 2;
+    - a table's column whose name is a setting and an everyday word, such as `stop` or `system`;
+    - with a template, a top-level grammar, schema or `system`.
+
+    Without a template, a name such as `max_tokens` or `grammar` stays a setting when it is kept. `keep="*"`
+    decides nothing. A row's position, the order of its keys and its null fields do not change its seed.
     """
     shared = take_job_options(options)
     task = Generation({**options, "keep": shared.get("keep")})
@@ -63,6 +82,24 @@ def run_task(
     The keywords are `update`, `overwrite` and `progress`; `input_format`, `encoding`, `delimiter`,
     `header_line`, `quotes` and `drop_rows`; `keep`; `ray`, `actors` and `actor_gpus`; and those of `load`.
     `progress=None` shows a bar if stderr is a terminal, and otherwise a line now and then.
+
+    Inputs are read in the given order:
+
+    - `.jsonl`, `.ndjson`, `.json`, stdin and pipes are JSON Lines, as is any text file in which at least half
+      of the first 20 lines are objects. A pipe is copied to disk before the first row runs.
+    - `.csv`, `.tsv` and `.tab` are tables, as are an Excel file and a delimited text file with the job's
+      columns in the header. Later sheets have `FILE#SHEET` as their file, and one without those columns is
+      skipped with a warning. In a table of one column, a comma is text.
+    - `id` and the fields that the job needs are found in upper or lower case. CRLF, a BOM and blank lines are
+      fine.
+    - A document is known by a digest of its bytes, and read only when its row runs. A plain text loses its
+      trailing whitespace.
+
+    A model's file is recognized by its size and a megabyte of samples. A loaded model is recognized only by
+    its metadata, and does not count as the same as its file.
+
+    It refuses an output that another job is writing, that is no regular file, that is named like a table,
+    that lies in an input folder, or that would replace a file that the job reads, even through a link.
     """
     began = time.perf_counter()
     job = JobOptions(**JobOptions.take_from(options))

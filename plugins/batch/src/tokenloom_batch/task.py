@@ -17,10 +17,39 @@ Answerer = Callable[[Iterable[Row | tokenloom.Error]], Iterator[Record | tokenlo
 
 
 class Task(Protocol):
-    """It is pickled for Ray, so it holds options and no model."""
+    """A kind of job, which gets the readers of inputs, resuming and Ray from `run_task`.
+
+    It is pickled for Ray, so it holds options and no model.
+
+    ```python
+    class CountTokens:
+        reading = Reading(text_field="text", columns=("text",))
+
+        def settings(self, registry):
+            return {"task": "count"}
+
+        def files(self, registry):
+            return []
+
+        def start(self, model):
+            def answer(row):
+                if isinstance(row, tokenloom.Error):
+                    return row
+                return {"count": len(model.vocab.tokenize(row["text"]))}
+
+            return lambda rows: map(answer, rows)
+
+
+    run_task(CountTokens(), "notes.csv", "counts.jsonl", "hf:HuggingFaceTB/SmolLM2-135M-Instruct")
+    ```
+
+    To make it a command, `add_job_arguments` adds the shared flags, and `run_command` passes them on and
+    prints the summary.
+    """
 
     @property
-    def reading(self) -> Reading: ...
+    def reading(self) -> Reading:
+        """How tables, text files and documents become its rows."""
 
     def settings(self, registry: tokenloom.Registry) -> dict[str, Any]:
         """All that shapes a record. Leave out what is not given, so that later options change nothing."""

@@ -24,6 +24,8 @@ _TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linu
 
 
 class PagePicture(NamedTuple):
+    """A page as `draw_page` and `decode_picture` give it."""
+
     image: Image.Image
     """Upright, in RGB, and scaled down if it is large."""
     width: float
@@ -45,7 +47,20 @@ def decode_picture(
     side: int = limits.MAX_SIDE,
     pixels: int = limits.MAX_PIXELS,
 ) -> PagePicture:
-    """A page, from 1, or else the current one, scaled to at most `side` a side and `pixels` in all."""
+    """A page, from 1, or else the current one, scaled to at most `side` a side and `pixels` in all.
+
+    It serves OCR, `draw_page` and chats, and decodes one picture at a time in a process. If memory runs out,
+    the error is both a `tokenloom.Error` and a `MemoryError`.
+
+    - A picture is turned upright by its EXIF data. An animation gives its first frame, and a phone's photo
+      its main picture.
+    - Transparent parts become white. Where that would hide what is drawn they become black, or else grey.
+    - Grey of more than 8 bits is stretched from its darkest value to its brightest. Of 16-bit colour the high
+      8 bits are read, and brightened if they use less than a quarter of their range. A TIFF in 32-bit or
+      float colour is refused.
+    - HEIC needs pillow-heif, which the extras `ocr` and `media` bring. Its wheels bundle libheif and libde265
+      under the LGPL, and x265 under the GPL.
+    """
 
     def decode(image: Image.Image) -> PagePicture:
         # To count an open image's pages would discard what its owner has drawn on this one.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 
 class Box(NamedTuple):
-    """In points, from the top left corner of the page as it is shown."""
+    """From the top left corner of the page as it is shown: in points, or in pixels of an upright picture."""
 
     left: float
     top: float
@@ -22,6 +22,8 @@ def around(boxes: Iterable[Box]) -> Box:
 
 @dataclass(frozen=True)
 class Place:
+    """Where words stand in a PDF or a picture. In an e-mail, the page is the attachment's."""
+
     page: int
     """From 1."""
     box: Box
@@ -35,6 +37,8 @@ class Place:
 
 
 class Word(NamedTuple):
+    """The word `text[start:end]` of a `Document`, and where it stands."""
+
     start: int
     end: int
     place: Place
@@ -42,13 +46,15 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True)
 class Document:
+    """What `read_document` gives. `extract` takes one in place of a file."""
+
     text: str
     """A line for each line of a page or row of a table, with a tab between cells."""
     words: tuple[Word, ...] = ()
     """In the order of the text. A format without pages has none."""
 
     def place(self, start: int, end: int) -> Place | None:
-        """The box around `text[start:end]`, on the page where it begins."""
+        """The box around `text[start:end]`, on the page where it begins. None in a format without pages."""
         first = bisect_right(self.words, start, key=lambda word: word.end)
         last = bisect_right(self.words, end - 1, key=lambda word: word.start)
         return Place.around([word.place for word in self.words[first:last]])

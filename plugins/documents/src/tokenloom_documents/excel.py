@@ -44,7 +44,11 @@ def read_excel(data: bytes) -> Document:
 
 
 def sheets_of(path: Path) -> Iterator[tuple[str, Iterator[list[str]]]]:
-    """Each sheet's title and its rows, from the first. They are read lazily, and before the next sheet."""
+    """Each sheet's title and its rows, from the first. They are read lazily, and before the next sheet.
+
+    Cells are texts without units. Of a document's limits, only those on the unpacked size and the members
+    apply.
+    """
     with parsing("Excel file"), path.open("rb") as file, _sheets(file, is_streamed=True) as sheets:
         yield from ((sheet.title, _rows(sheet)) for sheet in sheets)
 

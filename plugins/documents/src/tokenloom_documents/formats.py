@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | os.PathLike[str] | bytes | Image"
 
 READ_FORMATS = frozenset({"pdf", "word", "excel", "html", "email", "picture", "text"})
+"""What `format_of` gives for a file that `read_document` reads."""
 ENCRYPTED_OFFICE = "an encrypted Word or Excel file"
 HEIF_START = re.compile(rb"\0...ftyp(he[iv][cxms]|mif1|msf1|avi[fs])", re.DOTALL)
 _BY_EXTENSION = {
@@ -59,7 +60,11 @@ _HEAD_BYTES = 8192
 
 
 def format_of(source: Source, name: str | None = None) -> str:
-    """One of `READ_FORMATS`, or the name of a format that is refused. It reads little of the file."""
+    """One of `READ_FORMATS`, or the name of a format that is refused. It reads little of the file.
+
+    Binary formats are told by their content, and HTML and e-mail by their suffix. HTML may also begin with a
+    doctype or `<html>`.
+    """
     if not isinstance(source, str | os.PathLike | bytes):
         return "picture"
     name = name_of(source, name)

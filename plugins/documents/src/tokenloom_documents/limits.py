@@ -1,4 +1,4 @@
-"""How much one file may hold. docs/documents.md has the same table."""
+"""How much one file may hold."""
 
 from .errors import DocumentError
 

@@ -1,4 +1,9 @@
-"""Finds the words in a picture, with RapidOCR and the models in its wheel."""
+"""Finds the words in a picture, with RapidOCR and the models in its wheel.
+
+Environment:
+    ORT_DISABLE_TELEMETRY: Set to 1 before OCR starts, unless it is set, to turn off ONNX Runtime's telemetry.
+        Set it yourself if your program imports `onnxruntime` first.
+"""
 
 from __future__ import annotations
 

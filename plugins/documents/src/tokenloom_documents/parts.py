@@ -14,7 +14,11 @@ from .reading import read_document
 
 
 def read_parts(data: bytes, name: str, can_see: Callable[[], bool]) -> Generator[str | bytes, None, None]:
-    """Texts, and pictures as a file's bytes. `can_see` is asked only if a page needs it."""
+    """A file as the parts of a chat message: texts, and pictures as a file's bytes.
+
+    A PDF's page without text is a picture. `can_see` says whether the model takes one, and is asked only if a
+    page needs it.
+    """
     with naming(name):
         kind = format_in(io.BytesIO(data), name)
     if kind != "pdf":

@@ -7,7 +7,7 @@ from .errors import DocumentError
 
 
 def codec_for(encoding: str) -> str:
-    """For UTF-8, the one that drops a byte order mark."""
+    """The codec that text in this encoding is read with: for UTF-8, the one that drops a byte order mark."""
     return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 

@@ -22,8 +22,14 @@ class Example(BaseModel):
 
 def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:
     add_shape_arguments(parser, required=True)
-    parser.add_argument("--examples-file", metavar="F", help="JSON Lines, each with a text and its value")
-    parser.add_argument("--html", metavar="PAGE", help="also write a page with each text's values marked")
+    parser.add_argument(
+        "--examples-file", metavar="F", help='JSON Lines of {"text": ..., "value": {...}}, shown to the model'
+    )
+    parser.add_argument(
+        "--html",
+        metavar="PAGE",
+        help="also write a page with each text's values marked; for a finished job, without the model",
+    )
     parser.add_argument(
         "--so-far", action="store_true", help="only write a table of the rows that an unfinished job has"
     )

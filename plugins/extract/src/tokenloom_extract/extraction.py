@@ -21,9 +21,13 @@ Source = str | Document | File | Picture
 def extract(
     model: tokenloom.Model, text: Source, shape: "TypeForm[T] | Mapping[str, Any]", **options: Any
 ) -> Extraction[T]:
-    """Fills a class or a JSON Schema from a text, or from a file's path or bytes.
+    """Fills a class or a JSON Schema with values that are copied from a text or a document.
 
-    The keywords are `ExtractOptions`.
+    A `str` is a text. A path, bytes or a Pillow image is read as a document. The keywords are
+    `ExtractOptions`.
+
+    It raises `ExtractionError` if a required value is missing or one is refused, and `GrammarError` for a
+    shape that cannot be extracted.
     """
     (outcome,) = outcomes_of(Course(model, shape, options), [text])
     if isinstance(outcome, Exception):

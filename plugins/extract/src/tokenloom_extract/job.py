@@ -48,6 +48,30 @@ def extract_files(
     """Extracts from each text and document of the inputs, going on from where an earlier call stopped.
 
     The keywords are `text_field` and `doubtful_below`, and those of `extract` and `tokenloom_batch.run_task`.
+
+    An output that ends in `.xlsx`, `.csv` or `.tsv` is a table, and any other is JSON Lines. `html` names a
+    page for checking the values.
+
+    A table's edits are taken in by `review`, `learn` and `evaluate`, and before anything rewrites the table.
+    To run a finished job again leaves the table as it is, and `update` brings its edits into the records.
+    Only one of `extract`, `learn` and `review` can have a job at a time.
+
+    - An item's row has its document's `source_` columns and its number in `source_item`. Put a new item
+      between two of its document, or fill in those cells.
+    - An added column or document stays, at the end. A deleted document stays out, unless it had failed and is
+      now read.
+    - To sort, or to save with other delimiters, dates and decimal marks, is no edit. A CSV's cell in which
+      `00123` became `123`, or whose date now has two readings, keeps its written value and is reported.
+    - Of a table that stayed open while the job rewrote it, only the changed cells count. The last ten
+      editions are known. Edits in an unfinished job's table count too.
+    - A reviewed row has a confidence of 1. One that leaves the inputs still teaches. If the class gains a
+      field, the model reads that, and the row is up for review again. A value whose field is gone stays in
+      the file of corrections.
+
+    A job with corrections reads new rows with what they teach. On Ray, which keeps no `OUT.cache`, run
+    `learn` first, or each actor learns for itself. To change the file of `learned` later takes `overwrite`.
+    In `learn` and `review`, the job's own corrections take its place once they have as many rows. A job that
+    was given a loaded model needs `-m` for those commands.
     """
     shared, rows = take_job_options(options), FileOptions(**FileOptions.take_from(options))
     files, root, page = JobFiles(output), Shape(shape).root, None if html is None else Path(html)

@@ -13,11 +13,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Extraction(Generic[T]):
-    """The keys are JSON pointers, such as `/city` or `/items/0/price`."""
+    """What `extract` gives. The keys are JSON pointers, such as `/city` or `/items/0/price`."""
 
     value: T
+    """An instance of the class, after its validators. For a JSON Schema, plain JSON data."""
     spans: dict[str, tuple[int, int]]
-    """`text[start:end]` is what the value was read from. Labels and ungrounded fields have no span."""
+    """`text[start:end]` is what the value was read from. Labels and ungrounded fields have no span.
+
+    A string that goes on down a column has its lines joined, and its span covers the cells between them too.
+    """
     confidence: dict[str, float]
     """The chance that the value is right, or that an absent one is rightly absent."""
     notes: dict[str, str]
@@ -33,6 +37,7 @@ class ExtractionError(tokenloom.InvalidValueError):
 
     `found` has all that was read, as JSON data, with None for what is missing.
     Its `notes` have the reason under each of `pointers`. `missing` has those that the text lacks.
+    The pointer `""` is the whole value, as for a model validator.
     """
 
     missing: tuple[str, ...] = ()
@@ -44,7 +49,10 @@ class ExtractionError(tokenloom.InvalidValueError):
 
 
 class AmbiguousValueError(ExtractionError):
-    """A value has two `readings`, and nothing in the text decides. `option` would."""
+    """A value has two `readings`, and nothing in the text decides. `option` would.
+
+    It is raised only if the value has no other fault. `option` is "date_order" or "decimal_mark".
+    """
 
     def __init__(
         self, found: Extraction[Any], pointers: list[str], readings: tuple[Any, Any], option: str

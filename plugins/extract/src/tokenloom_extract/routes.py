@@ -62,6 +62,25 @@ class Body(tokenloom.Options):
 
 @router.post("/v1/extract")
 async def extract_from_text(request: Request) -> Response:
+    """Extracts values from a text or a document, with their places and confidence.
+
+    The body has `schema` and either `text` or `file`, and may have `model` and the options of `extract`. The
+    server's sampling defaults do not apply. `learned` is a name from `serve --learned NAME=FILE`; with
+    `create_app`, set `app.state.learned` to a dict of them.
+
+    A `file` is `{"filename": "a.pdf", "file_data": ...}`, with the bytes in base64 or as a data URL. No path
+    or address is opened. Two documents are read at once, and others wait.
+
+    The reply has `value`, `spans`, `places`, `confidence`, `notes` and `text`. Spans count code points, so in
+    JavaScript use `[...text].slice(start, end).join("")`.
+
+    - 400: a bad body, or a document that cannot be read.
+    - 400 with the code `invalid_grammar`: the schema is invalid at `pointer`, or has a `field` that cannot be
+      extracted.
+    - 422 with `refused_value`: a required value is missing, or the schema refuses one. `error` has `pointer`,
+      `pointers` and `missing`, and beside it are the reply's fields, with all that was read.
+    - 422 with `ambiguous_value`: likewise for a value with two `readings`, and the `option` that decides.
+    """
     body, options = await asyncio.to_thread(_parsed, request.state.body)
     if body.learned is not None:
         named = dict(getattr(request.app.state, "learned", ()))

@@ -35,9 +35,12 @@ class _Mark:
 
 
 Ungrounded = _Mark("x-grounded", False)
-"""In `Annotated`: the model writes this field in its own words."""
+"""In `Annotated`: the model writes this field in its own words, up to 512 tokens.
+
+In a JSON Schema: `"x-grounded": false`.
+"""
 Overlapping = _Mark("x-overlapping", True)
-"""In `Annotated`: this field may share words with others."""
+"""In `Annotated`: this field may share words with others. In a JSON Schema: `"x-overlapping": true`."""
 
 
 @dataclass(eq=False)

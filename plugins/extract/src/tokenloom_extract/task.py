@@ -23,7 +23,9 @@ _log = logging.getLogger("tokenloom")
 
 class FileOptions(tokenloom.Options):
     text_field: str = tokenloom.option("text", "the column or field that holds the text", min_length=1)
-    doubtful_below: float = tokenloom.option(0.5, "a value with less confidence is doubtful", ge=0, le=1)
+    doubtful_below: float = tokenloom.option(
+        0.5, "a value with less confidence is doubtful, as is one with a note", ge=0, le=1
+    )
 
 
 @dataclass

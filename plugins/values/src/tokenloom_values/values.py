@@ -13,7 +13,36 @@ _KINDS = ("integer", "number", "decimal", "date", "time", "date-time")
 
 
 class Values:
-    """The values of a whole document, all of which is evidence for how each is read."""
+    """The numbers, dates and times of a text, all of which is evidence for how each is read.
+
+    Each is read whole or not at all, and without a language model. These forms are read:
+
+    - Digits, in any script: `1.234,50`, `1 250 000`, `12,34,567`, `1'234.50`, `12,-`, `12€50`, `1.5e6`, `2½`,
+      `2 1/2`, also beside a unit, as in `2x` and `19%`.
+    - Signs: `-€ 12,50`, `63.40-`, `(120.00)`, `minus 5`. `100.00 CR`, and `- 2,00` alone in a cell, are
+      negative with a note. `(380)` is negative only beside other accounting brackets. The hyphen in `3-5`,
+      `Tea - 4.50` or `KX-4471` is no sign.
+    - Scales: `$2.5 million`, `450k`, `€5m`, `2,5 Mio.`, `3 लाख`, `1億2000万`. Without a currency, `5m` is 5.
+      `12B` and `5 mil` give nothing unless a currency or the language settles them.
+    - Words: `two hundred and five`, `half a million`, in English, Spanish, Hindi, Russian and Ukrainian, and
+      CJK numerals.
+    - Dates: `25/12/2018`, `3. März 2026`, `3 Aug '27`, `2027年3月4日`, `14 March`, `tomorrow`, `in 3 days`. A
+      date may wrap over one line end.
+    - Times: `3:30 PM`, `15h30`, `noon`, `下午3:07`, `10:00 UTC+2`, `10:00 EST`, but no lone `15.07`. Zones
+      are kept as offsets. A "date-time" also takes a plain date, at midnight.
+    - Ranges: `March 3-5, 2027`, `2:30-4:00 pm` and `$2-3 million` give each end, with the shared parts
+      applied.
+
+    Nothing is found in a code such as `1TB100A4` or `1.2.3`, or in a date that does not exist, and no piece
+    of a date or a time is a number.
+
+    A tab or a line end never joins digits. A plain space may, so `Tea 2 150.00` is decided by the row's
+    arithmetic or by how the text groups its other numbers. If nothing decides, it gives 2, 150.00 and
+    2150.00. No other mentions overlap.
+
+    The first call loads the language data of Babel, dateparser and number-parser. After that, time is linear
+    in the text's length.
+    """
 
     def __init__(self, text: str, conventions: Conventions) -> None:
         self._document = Document(text, conventions)

@@ -43,8 +43,17 @@ class Figures:
 
 @dataclass(frozen=True)
 class Evaluation(Figures):
+    """What `evaluate` gives. Printed, it is a table.
+
+    `f1`, `precision` and `recall` are over all values: `right` of those that were `given`, and of those that
+    were `due`. Text is compared without case and line breaks, and list items are paired in any order.
+    `precision_interval` and `recall_interval` are Wilson intervals of 95%, widened where mistakes come in the
+    same documents. A figure with nothing to count is None.
+    """
+
     documents: int
     fields: Mapping[str, Figures]
+    """The same figures for each field, by names such as `lines.amount`."""
     wanted_precision: float
     unchecked: float
     """The share of the given values that have a confidence of `threshold` or more."""
@@ -53,6 +62,7 @@ class Evaluation(Figures):
 
     @classmethod
     def of(cls, documents: Sequence[Sequence[Mark]], wanted_precision: float) -> "Evaluation":
+        """Sums up the verdicts on each document's values. Users call `evaluate`."""
         names = dict.fromkeys(mark.field for marks in documents for mark in marks)
         fields = {
             name: _figures([[each for each in marks if each.field == name] for marks in documents])
@@ -78,6 +88,7 @@ class Evaluation(Figures):
         )
 
     def as_data(self) -> dict[str, Any]:
+        """As `tokenloom evaluate --json` prints it."""
         return asdict(self)
 
     def __str__(self) -> str:

@@ -65,7 +65,10 @@ class Header(BaseModel):
 
 
 class Learned:
-    """What `learn` gives, for the option `learned`."""
+    """What `learn` gives, for the option `learned`.
+
+    Its file is a ZIP archive of `learned.json` and NumPy arrays, with a format version and no pickle.
+    """
 
     def __init__(self, header: Header, arrays: Mapping[str, Floats]) -> None:
         self.header, self._arrays = header, arrays
@@ -78,6 +81,7 @@ class Learned:
 
     @classmethod
     def of(cls, brief: Brief, known: Knowledge, held_out: dict[str, list[Mark]], reviewed: str) -> "Learned":
+        """Packs the learner's results. Users call `learn` or `load`."""
         header = Header(
             holds_text=any(each.values or each.before or each.after for each in known.habits.values()),
             documents=len(held_out),
@@ -104,6 +108,7 @@ class Learned:
 
     @cached_property
     def digest(self) -> str:
+        """A hash of its content. A job's records have it as `learned`."""
         return hashlib.sha256(self._packed()).hexdigest()[:16]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -112,6 +117,7 @@ class Learned:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Learned":
+        """Reads a file that `save` wrote. One that is damaged or of a newer format raises `OptionError`."""
         try:
             with zipfile.ZipFile(path) as archive:
                 if sum(each.file_size for each in archive.infolist()) > _MOST_BYTES:

@@ -34,10 +34,25 @@ _log = logging.getLogger("tokenloom")
 def learn(
     model: tokenloom.Model, reviewed: Iterable[Any], shape: Any, *, keep_text: bool = True, **options: Any
 ) -> Learned:
-    """Learns from pairs of a text or a path and its right values.
+    """Learns from pairs of a text or a path and its right values, as a dict or an instance.
 
-    A third element may map JSON pointers to the spans that a person selected. Without `keep_text`, the result
-    holds no reviewed value. The other keywords are `ExtractOptions`.
+    A field that is left out counts as absent. Give a number or a date as a value, or as the text spells it.
+    Text is found regardless of case, punctuation and line breaks, also down a column, and also with a few
+    letters of OCR mended. Where a value stands twice, the other documents decide which place is meant, unless
+    a third element such as `{"/total": (120, 128)}` names the span.
+
+    - It learns the words of single values, lists and table rows, and the choice of an enum or a boolean.
+    - A field that no document has is found by the model as before, and believed less if it keeps being given
+      wrongly.
+    - `Ungrounded` fields, and lists whose items hold those or other lists, are not learned. A picture that
+      the model looks at is read without what was learned.
+    - The order of dates and the decimal mark decide an ambiguous value, if at least two documents and nine in
+      ten agree. Where one disagreed, the value gets a note.
+
+    What the model made of a text is kept, so one that `extract` has read needs no second reading: up to 128
+    MiB in memory for each model, or 256 MiB in the file `cache`.
+
+    Without `keep_text`, the result holds no reviewed value. The other keywords are `ExtractOptions`.
     """
     learned = learn_quietly(model, reviewed, shape, options, keep_text=keep_text)
     if missing := [f"{pointer} {value!r:.60} of document {at}" for at, pointer, value in learned.not_found]:

@@ -1,4 +1,9 @@
-"""A table's rows, each read as a small text of its own, side by side."""
+"""A table's rows, each read as a small text of its own, side by side.
+
+A row comes with up to four wrapped lines, and each cell after its column's name. An item's values come only
+from its row, and a field keeps to the column that it has in the other rows. Several rows share each forward
+pass, so the context does not limit their number.
+"""
 
 import math
 from collections import Counter, defaultdict

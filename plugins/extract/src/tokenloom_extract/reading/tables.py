@@ -1,4 +1,10 @@
-"""Which lines of a document are the rows of a list."""
+"""Which lines of a document are the rows of a list.
+
+A line is likely a row if it is like the others, stands under their header, multiplies out, or is needed for a
+sum on the page. Repeated headers, page numbers and sums carried forward are passed over. Cells may be
+separated by a page's layout, tabs, runs of spaces or bars. A list whose items hold lists, or whose values are
+spread over prose or over a line each, has no table.
+"""
 
 import math
 from collections.abc import Mapping

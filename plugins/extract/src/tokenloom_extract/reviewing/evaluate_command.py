@@ -9,7 +9,9 @@ from .arguments import add_review_arguments, job_from
 
 
 class _Wanted(tokenloom.Options):
-    precision: float = tokenloom.option(0.98, "wanted of the values that go unchecked", gt=0, lt=1)
+    precision: float = tokenloom.option(
+        0.98, "the share of the unchecked values that must be right", gt=0, lt=1
+    )
 
 
 def add_arguments(parser: ArgumentParser, registry: tokenloom.Registry) -> None:

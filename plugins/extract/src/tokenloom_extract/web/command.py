@@ -22,7 +22,9 @@ _DRAIN_SECONDS = 10
 
 
 class _Listening(tokenloom.Options):
-    port: int | None = tokenloom.option(None, "the page's port; by default a free one", ge=0, le=65535)
+    port: int | None = tokenloom.option(
+        None, "the page's port; by default the same for a job whenever it is free", ge=0, le=65535
+    )
     browser: bool = tokenloom.option(True, "open the page in the browser")
 
 
