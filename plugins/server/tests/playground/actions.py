@@ -13,6 +13,15 @@ expect = playwright.expect
 PHONE = {"viewport": {"width": 390, "height": 760}, "has_touch": True}
 PLAIN_TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}[assistant]\n\n"
 AWKWARD = "<img src=x onerror=alert(1)> it's \"$HOME\" `id` \\n ''' é🙂"
+BRING = """([way, name, bytes, type, text]) => {
+    const data = new DataTransfer();
+    data.items.add(new File([new Uint8Array(bytes)], name, {type}));
+    if (text) data.setData("text/plain", text);
+    const event = way === "drop"
+        ? new DragEvent(way, {dataTransfer: data, bubbles: true})
+        : new ClipboardEvent(way, {clipboardData: data, bubbles: true});
+    document.getElementById("prompt").dispatchEvent(event);
+}"""
 
 
 def button(scope, name):
@@ -48,6 +57,11 @@ def png():
 def attach(page, name="a.png", data=None, kind="image/png"):
     page.set_input_files("#attachment-files", {"name": name, "mimeType": kind, "buffer": data or png()})
     expect(button(page, f"Remove {name}")).to_be_visible()
+
+
+def bring(page, way, name, data, kind, text=""):
+    """`way` is "paste" or "drop". `text` comes beside the file."""
+    page.evaluate(BRING, [way, name, list(data), kind, text])
 
 
 def set_grammar(page, language, text):

@@ -1,21 +1,15 @@
 import base64
+import io
 
 import pytest
+from PIL import Image
 from tiny_models import AROUND_PICTURES, write_tiny_model, write_tiny_projector
 
 import tokenloom
 
-from .actions import answered, attach, button, expect, field, png, ready, reload, send, shown
+from .actions import answered, attach, bring, button, expect, field, png, ready, reload, send, shown
 
 TEMPLATE = "{% for m in messages %}{{ m.role }}:{{ m.content }}\n{% endfor %}assistant:"
-BRING = """([kind, bytes]) => {
-    const data = new DataTransfer();
-    data.items.add(new File([new Uint8Array(bytes)], `${kind}.png`, {type: "image/png"}));
-    const event = kind === "drop"
-        ? new DragEvent(kind, {dataTransfer: data, bubbles: true})
-        : new ClipboardEvent(kind, {clipboardData: data, bubbles: true});
-    document.getElementById("prompt").dispatchEvent(event);
-}"""
 
 
 @pytest.fixture
@@ -31,7 +25,7 @@ def test_pictures_are_chosen_pasted_and_dropped_and_stay_with_the_chat(visit, se
     page = visit(seeing, defaults={"max_tokens": 3})
     attach(page)
     for kind in ("paste", "drop"):
-        page.evaluate(BRING, [kind, list(png())])
+        bring(page, kind, f"{kind}.png", png(), "image/png")
     expect(page.locator("#attached img")).to_have_count(3)
     button(page, "Remove paste.png").click()
     with page.expect_request("**/chat/completions") as sent:
@@ -55,7 +49,7 @@ def test_a_chat_with_pictures_goes_on_with_a_model_that_cannot_see(visit, seeing
     page.select_option("#model", "blind")
     ready(page)
     send(page, "hi")
-    body = answered(page, button(page, "Send without the earlier pictures").click)
+    body = answered(page, button(page, "Send without the earlier attachments").click)
     assert (body["messages"][0]["content"], body["messages"][-1]["content"]) == ("look", "hi")
     expect(page.locator("#prompt")).to_have_value("")
 
@@ -75,3 +69,14 @@ def test_a_large_photo_that_the_browser_cannot_read_is_left_to_the_server(visit,
     expect(page.locator("#attached")).to_have_text("IMG_1.HEIC")
     url = send(page, "look")["messages"][0]["content"][0]["image_url"]["url"]
     assert base64.b64decode(url.partition(",")[2]) == data
+
+
+def test_a_heic_photo_reaches_the_model(visit, seeing):
+    heif = pytest.importorskip("pillow_heif")
+    heif.from_pillow(Image.new("RGB", (64, 64), "red")).save(photo := io.BytesIO())
+    page = visit(seeing, defaults={"max_tokens": 3})
+    attach(page, "IMG_1.HEIC", photo.getvalue(), "image/heic")
+    send(page, "look")
+    expect(page.locator(".user .file")).to_have_text("IMG_1.HEIC")
+    expect(page.locator(".figures")).to_be_visible()
+    expect(page.locator(".failure")).to_have_count(0)

@@ -5,18 +5,23 @@ import { isOwner } from "./ownership.js";
 import { clearRefusal } from "./refusal.js";
 
 // Every turn sends them again, as base64, within the server's limit on a body.
-const MOST_BYTES = 3 * 2 ** 20;
+const MOST_FILE_MB = 48;
+const MOST_PICTURE_BYTES = 3 * 2 ** 20;
 const LONGEST_SIDE = 2048;
 
 const KINDS = {
   picture: {
-    // Not every system knows the type of a phone's photos.
-    takes: ({ type, name }) => type.startsWith("image/") || /\.(hei[cf]|avif)$/i.test(name),
     // What the browser cannot read, the server may.
-    prepared: (file) => (file.size > MOST_BYTES ? shrunk(file).catch(() => file) : file),
+    prepared: (file) => (file.size > MOST_PICTURE_BYTES ? shrunk(file).catch(() => file) : file),
     part: ({ url }) => ({ type: "image_url", image_url: { url } }),
     preview: ({ name, url }) =>
       h("img", { src: url, alt: name, title: name, onerror: ({ target }) => target.replaceWith(tag(name)) }),
+  },
+  // The server tells the format by the content, and says what it cannot read.
+  file: {
+    prepared: (file) => file,
+    part: ({ name, url }) => ({ type: "file", file: { filename: name, file_data: url } }),
+    preview: ({ name }) => tag(name),
   },
 };
 
@@ -28,7 +33,10 @@ export const partOf = (attachment) => KINDS[attachment.kind].part(attachment);
 
 export const preview = (attachment) => KINDS[attachment.kind].preview(attachment);
 
-const tag = (name) => h("span.file", { title: name }, name);
+const tag = (name) => h("span.file", { title: name, dir: "auto" }, name);
+
+// Not every system knows the type of a phone's photos.
+const isPicture = ({ type, name }) => type.startsWith("image/") || /\.(hei[cf]|hif|avif)$/i.test(name);
 
 /** Resolves once the files that were given so far are attached. */
 export const filesRead = () => reading;
@@ -62,9 +70,10 @@ function attach(files) {
 }
 
 async function attachmentOf(file) {
-  const kind = Object.keys(KINDS).find((each) => KINDS[each].takes(file));
-  if (!kind) throw new Error("it is no picture");
-  return { kind, name: file.name, url: await dataUrl(await KINDS[kind].prepared(file)) };
+  const kind = isPicture(file) ? "picture" : "file";
+  const data = await KINDS[kind].prepared(file);
+  if (data.size > MOST_FILE_MB * 2 ** 20) throw new Error(`it is larger than the limit of ${MOST_FILE_MB} MB`);
+  return { kind, name: file.name, url: await dataUrl(data) };
 }
 
 async function shrunk(file) {
@@ -97,9 +106,10 @@ chooser.onchange = () => {
   attach([...chooser.files]);
   chooser.value = "";
 };
-// A spreadsheet copies its cells both as text and as a picture of them.
+// A spreadsheet copies its cells as text with a picture of them. A file manager may add a file's name as text.
 byId("prompt").onpaste = (event) => {
-  if (!event.clipboardData.getData("text/plain")) take(event, event.clipboardData);
+  const data = event.clipboardData;
+  if (!(data.getData("text/plain") && [...data.files].every(isPicture))) take(event, data);
 };
 const pane = byId("composer").closest("main");
 pane.ondragover = (event) => {

@@ -4,15 +4,18 @@ import { JsonText, writeJson } from "./json-text.js";
 
 const KEY_VARIABLE = "TOKENLOOM_API_KEY";
 const LINE_WIDTH = 88;
+// Linux refuses an argument above 128 kB, and a character takes up to three bytes.
+const LONGEST_ARGUMENT = 40_000;
 
 const shellQuoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
 export function curl(request, { base, keyed }) {
+  const body = writeJson(request);
   return [
     `curl ${shellQuoted(`${base}/chat/completions`)}`,
     "-H 'Content-Type: application/json'",
     ...(keyed ? [`-H "Authorization: Bearer $${KEY_VARIABLE}"`] : []),
-    `-d ${shellQuoted(writeJson(request))}`,
+    body.length > LONGEST_ARGUMENT ? `-d @- <<'END'\n${body}\nEND` : `-d ${shellQuoted(body)}`,
   ].join(" \\\n  ");
 }
 
