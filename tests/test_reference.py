@@ -1,5 +1,6 @@
 """The committed reference is whole. What it should hold is found here in other ways than its generator's."""
 
+import ast
 import importlib
 import inspect
 import re
@@ -66,6 +67,10 @@ def test_every_command_is_listed():
     assert missing(REGISTRY.all("commands"), "commands.md", "## tokenloom {}\n") == []
 
 
+def test_every_variable_is_listed():
+    assert missing(set(re.findall(r'"(TOKENLOOM_[A-Z_]+)"', SOURCE)), "environment.md", "\n| `{}`") == []
+
+
 def test_every_route_is_listed():
     routes = re.findall(r'@\w+\.(get|post|put|patch|delete)\("([^"]+)"', SOURCE)
     text = (ROOT / "docs/reference/http.md").read_text()
@@ -80,3 +85,17 @@ def test_a_limit_stands_with_its_value():
     assert "a picture of *width*x*height* is larger than the limit of **64** megapixels" in text
     assert "more than the limit of **200** scanned pages" in text
     assert "| `MAX_BREADTH` | 256 |" in text
+
+
+def is_undocumented(thing):
+    """By its source, as dataclasses and named tuples make up a `__doc__`."""
+    if not (inspect.isclass(thing) or inspect.isfunction(inspect.unwrap(thing))):
+        return False
+    return thing.__module__.startswith("tokenloom") and not ast.get_docstring(
+        ast.parse(inspect.getsource(thing)).body[0]
+    )
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_every_public_class_and_function_has_a_docstring(module):
+    assert [name for name, thing in public(module).items() if is_undocumented(thing)] == []

@@ -59,6 +59,8 @@ def _routes(app: FastAPI) -> Iterator[str]:
         yield f"### {path}"
         yield f"Also {', '.join(map(code, others))}." if others else ""
         yield docstring(endpoint)
+        if answers := inspect.getclosurevars(endpoint).nonlocals.get("answers"):
+            yield f"`name` is one of {', '.join(map(code, answers))}."
         for model in dict.fromkeys(model for model in _models(endpoint) if model not in GROUPS.values()):
             if model in shown:
                 yield f"Its body is that of {link(shown[model], '')}."
