@@ -99,6 +99,11 @@ def test_a_limit_never_cuts_within_text_that_the_grammar_refuses(limit):
     assert "M" not in result.text and "14 " not in result.text and len(result.tokens) <= limit
 
 
+def test_a_label_is_left_to_the_grammar_and_does_not_become_null():
+    result = generate({"enum": ["high", "low", None]}, ['"High"'], '"high"').result
+    assert (result.value["v"], result.stats.rewinds, result.notes) == ("high", 0, {})
+
+
 def test_a_ban_holds_for_converted_text():
     result = generate(float, ['"$450k"'], "450000", logit_bias={ord("0"): False}).result
     assert ord("0") not in result.tokens

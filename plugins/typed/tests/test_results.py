@@ -160,3 +160,11 @@ def test_choose_asks_for_no_thoughts():
     labels = {"y": True, "n": False}
     assert model.choose(messages, labels.keys(), chat_template=template).best == "y"
     assert model.choose(messages, labels, chat_template=template, enable_thinking=True).best == "n"
+
+
+def test_free_text_before_a_trigger_is_not_scored_as_a_value():
+    pytest.importorskip("tokenloom_lazy")
+    model = scripted_model(VOCAB, writes(VOCAB, '12 is it: {"a": 3}'))
+    schema = {"type": "object", "properties": {"a": {"type": "integer"}}}
+    result = model.generate(">", grammar=schema, grammar_triggers="{", confidence=True, samplers="greedy")
+    assert (result.value, result.notes["confidence"]) == ({"a": 3}, {})

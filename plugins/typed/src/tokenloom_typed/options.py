@@ -30,7 +30,7 @@ class TypedOptions(tokenloom.RequestOptions):
             )
         if wants_confidence:
             plan.options = plan.options.model_copy(update={"logprobs": plan.options.logprobs or 0})
-            plan.finishers.append(partial(with_confidence, threshold=self.confidence_threshold))
+            plan.finishers.append(partial(_scored, plan.wrappers, self.confidence_threshold))
         is_data = plan.has_calls or is_json
         # A search that goes by the tokens' probabilities would be misled by those that are put in.
         if is_data and not (plan.search and plan.search.scores):
@@ -43,3 +43,12 @@ class TypedOptions(tokenloom.RequestOptions):
             plan.samplers.insert(0, EndLoops())
         elif self.end_loops is None and is_data:
             plan.samplers.insert(0, EndLoops(strings=False))
+
+
+def _scored(
+    wrappers: list[tokenloom.Wrapper], threshold: float, result: tokenloom.Result
+) -> tokenloom.Result:
+    """Free text before a trigger may look like JSON, and is no value."""
+    if any(wrapper.layer == tokenloom.Phase.TRIGGER for wrapper in wrappers):
+        return result.model_copy(update={"notes": {**result.notes, "confidence": {}}})
+    return with_confidence(result, threshold)

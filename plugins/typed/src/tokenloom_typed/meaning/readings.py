@@ -19,6 +19,7 @@ _NUMERAL = re.compile(
     r"(?<![\w.,])(?:[(\u2212\u2013-][^\w\n]{0,2})?(\d+(?:[.,'\u2019 \u00a0\u202f]\d+)*)"
     r"(?:[)-]| ?(?:[kKmM]\b|bn|thousand|million|billion|Mio|Mrd|lakh|crore))?"
 )
+_WHOLE = re.compile(r"-?(?:0|[1-9][0-9]*)")
 _USUAL = re.compile(r"(?:\d+|\d{1,3}(?:,\d{3})+)(?:\.\d{1,2}|\.\d{4,})?")
 
 
@@ -37,6 +38,9 @@ class Reader:
     def readings(self, written: str) -> Iterator[Reading]:
         """In order of preference. The grammar takes the first that it can."""
         yield Reading(json.dumps(written, ensure_ascii=False))
+        # The usual case, which needs none of the language data.
+        if _WHOLE.fullmatch(written):
+            yield Reading(written)
         if found := self._only_mention(written, "decimal"):
             number = Decimal(found.value)
             for text in (found.value, *([str(int(number))] if number == int(number) else [])):

@@ -23,6 +23,7 @@ _BEGUN = re.compile(
 _ENDED = re.compile(rb'\s*(?:"([^"\n]*)"(?=.)|([^"\s][^"\n<}\]]*?)(?=,?\s*["\n<}\]]))', re.DOTALL)
 _NUMBER = re.compile(rb"(-?\d+(?:\.\d+)?)[., ]?")
 _OPENS_NO_VALUE = re.compile(rb"\s*(?:[,:{}\[\]<`]|null|true|false|\Z)")
+_DIGIT_FIRST = [quote + start for quote in (b"", b'"') for start in (*(b"%d" % n for n in range(10)), b"-")]
 _CLOCK = re.compile(rb"(?:\A|[T ])\d\d:\d\d\Z")
 
 
@@ -136,7 +137,7 @@ class _Stage:
         if place.takes(b'"z y', b"z y"):
             # A model that wants no quote around digits would fall to null.
             return text.lstrip()[:1].isdigit() and place.takes(b"null") and not place.takes(b"z y")
-        return place.takes(b"0", b"1", b"2", b'"0', b'"1', b'"2', begun.text.lstrip()[:2] or b"9")
+        return place.takes(*_DIGIT_FIRST)
 
     def _ask_again(self, begun: _Begun) -> tokenloom.Rewind | None:
         """A model drops a scale or a sign from a number, and keeps it in a string."""
