@@ -47,20 +47,22 @@ def spelled(kind: Any) -> str:
     return "None" if kind is NoneType else kind.__name__ if kind in (bool, int, float, str) else "Any"
 
 
-def typed_dict(head: str, groups: Iterable[type[tokenloom.Options]]) -> str:
+def typed_dict(head: str, about: str, groups: Iterable[type[tokenloom.Options]]) -> str:
     fields = {
         name: field for group in groups for name, field in group.model_fields.items() if name not in SPELT_OUT
     }
     lines = (
         f"    {name}: {GIVEN.get(name) or spelled(field.annotation)}\n" for name, field in fields.items()
     )
-    return f"\n\nclass {head}:\n{''.join(lines)}"
+    return f'\n\nclass {head}:\n    """{about}"""\n\n{"".join(lines)}'
 
 
 def main() -> None:
     plugins = tokenloom.Registry.discover().all("request_options").values()
-    text = HEAD + typed_dict("Keywords(TypedDict, total=False)", [tokenloom.kit.GenerateOptions, *plugins])
-    text += typed_dict("ChatKeywords(Keywords, total=False)", Chat.option_groups.values())
+    text = HEAD + typed_dict(
+        "Keywords(TypedDict, total=False)", "Those of `generate`.", [tokenloom.kit.GenerateOptions, *plugins]
+    )
+    text += typed_dict("ChatKeywords(Keywords, total=False)", "Those of `chat`.", Chat.option_groups.values())
     if "--check" not in sys.argv:
         PATH.write_text(text)
     elif PATH.read_text() != text:

@@ -11,6 +11,8 @@ from .api.wrappers import Wrapper
 
 
 class Keywords(TypedDict, total=False):
+    """Those of `generate`."""
+
     grammar_root: str | None
     layout: Literal["auto", "line", "indent", "compact", "free"]
     key_order: Literal["auto", "any", "schema"]
@@ -85,6 +87,8 @@ class Keywords(TypedDict, total=False):
 
 
 class ChatKeywords(Keywords, total=False):
+    """Those of `chat`."""
+
     chat_template: str | None
     chat_template_file: Any
     chat_template_kwargs: Any

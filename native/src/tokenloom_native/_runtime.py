@@ -76,6 +76,7 @@ def keeping(needed: object, free: Callable[[Any], None]) -> Callable[[Any], None
 
 
 def llama_version() -> str:
+    """As the loaded library gives it."""
     return text_of(lib.llama_version())
 
 

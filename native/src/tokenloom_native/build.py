@@ -19,6 +19,7 @@ class Build(NamedTuple):
 
 
 def describe_build() -> Build:
+    """Which llama.cpp is loaded, where it came from, and what each of its back ends can use."""
     features = {}
     for name, flags in re.findall(r"(\w+) : ((?:\w+ = [^|]*\| )*)", text_of(lib.llama_print_system_info())):
         features[name] = [flag.removesuffix(" = 1").replace(" = ", "=") for flag in flags.split(" | ")[:-1]]

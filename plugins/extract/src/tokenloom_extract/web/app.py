@@ -50,6 +50,7 @@ def review_app(review: Review, job: int, secret: str) -> FastAPI:
 
     @router.post("/api/{name}")
     def answer(name: str, request: Request) -> Response:
+        """What the review page asks of its job. Only the page uses it, so it may change in any release."""
         try:
             body = Body.model_validate(json.loads(request.state.body))
         except (ValueError, RecursionError) as error:
