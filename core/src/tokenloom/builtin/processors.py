@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -74,8 +75,7 @@ def _takes_tensors(function: Callable[..., Any]) -> bool:
 
 
 def _with_tensors(function: Callable[..., Any], tokens: NDArray[np.int32], row: NDArray[np.float32]) -> Any:
-    import torch
-
+    torch = import_module("torch")
     with torch.no_grad():
         scores = function(torch.from_numpy(tokens).long()[None], torch.from_numpy(row)[None])
     return scores.float().cpu().numpy().squeeze(0)
