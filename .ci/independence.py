@@ -109,6 +109,7 @@ for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
 # These need an extra, or run when imported.
 NOT_IMPORTED = ["tokenloom.__main__", "tokenloom.testing.conformance"]
 NOT_IMPORTED += ["tokenloom_extract.routes", "tokenloom_extract.web.app"]
+ENGINES = ["tokenloom-gbnf", "tokenloom-llguidance"]
 # The first adds to the second where both are installed.
 EXTENDS = [("tokenloom-extract", "tokenloom-server")]
 PROJECTS = [
@@ -166,7 +167,7 @@ def check_alone(name: str, environment: Environment) -> None:
         environment.run(*USES[name])
     else:
         require(environment.run(*GENERATE).strip(), "core alone writes no text")
-        for absent in ["tokenloom-gbnf", "tokenloom-llguidance"]:
+        for absent in ENGINES:
             refusal = environment.run(*USES[absent], status=2)
             require(
                 absent in refusal or "docs/installing.md" in refusal,
@@ -186,8 +187,10 @@ def check_removals(environment: Environment) -> None:
         require(name not in left and not changed, f"removing {name} changed {changed}")
         is_library = USES[name][-1] in (DOCUMENTS, LAZY, PARTIAL, TYPED, VALUES)
         environment.run(*USES[name], status=1 if is_library else 2)
-        answer = environment.run(*GENERATE, "-j", '{"type": "boolean"}')
-        require(answer.strip() in ("true", "false"), f"without {name}, a schema gave {answer!r}")
+        require(environment.run(*GENERATE).strip(), f"without {name}, no text is written")
+        if any(name not in needs(engine) for engine in ENGINES):
+            answer = environment.run(*GENERATE, "-j", '{"type": "boolean"}')
+            require(answer.strip() in ("true", "false"), f"without {name}, a schema gave {answer!r}")
         environment.install(name)
         print(f"removing {name} removes only its feature", flush=True)
 
