@@ -16,6 +16,7 @@ from workloads import read_cases
 import tokenloom
 
 THREADS, N_CTX, MAX_TOKENS = 2, 2048, 120
+ALL_CASES = CASES + NESTED_CASES
 CHAT_MODELS = ["hf:ibm-granite/granite-4.0-350m", "hf:HuggingFaceTB/SmolLM2-360M-Instruct"]
 LABELS = ["billing", "technical fault", "feature request", "account access", "shipping"]
 LABELS += ["refund", "complaint", "praise", "legal question", "other"]
@@ -79,11 +80,11 @@ def fields_right(model: tokenloom.Model, *, plain: bool, **options: Any) -> int:
             "messages": [{"role": "user", "content": f"Extract the facts as JSON.\n\n{text}"}],
             "grammar": expected.model_json_schema() if plain else type(expected),
         }
-        for text, expected in NESTED_CASES
+        for text, expected in ALL_CASES
     ]
     right = 0
     replies = model.chat_many(asks, temperature=0, max_tokens=MAX_TOKENS, **options)
-    for reply, (_, expected) in zip(replies, NESTED_CASES, strict=True):
+    for reply, (_, expected) in zip(replies, ALL_CASES, strict=True):
         if not isinstance(reply, tokenloom.Error) and reply.complete:
             with suppress(ValidationError):
                 got = leaves(type(expected).model_validate_json(reply.content))
@@ -93,7 +94,7 @@ def fields_right(model: tokenloom.Model, *, plain: bool, **options: Any) -> int:
 
 def schema_beside_class(names: list[str], threads: int) -> None:
     """The target: a plain schema within one field in twenty of the class."""
-    total, rows = sum(len(leaves(expected)) for _, expected in NESTED_CASES), []
+    total, rows = sum(len(leaves(expected)) for _, expected in ALL_CASES), []
     for name in names:
         with tokenloom.load(name, n_ctx=N_CTX, n_threads=threads) as model:
             typed, plain, *unlisted = (

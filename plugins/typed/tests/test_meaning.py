@@ -5,7 +5,7 @@ import json
 from decimal import Decimal
 
 import pytest
-from pydantic import create_model
+from pydantic import TypeAdapter, create_model
 
 from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
 from tokenloom.testing.conformance import Oracle
@@ -23,6 +23,7 @@ def generate(kind, wanted, final, *, prompt=">", backend={}, **options):  # noqa
 
 
 DATE = {"type": "string", "format": "date"}
+DECIMAL = TypeAdapter(Decimal | None).json_schema()
 CASES = [
     (dt.date, '"14 March 2026"', '"2026-03-14"'),
     (dt.date, '"January 5, 2027"', '"2027-01-05"'),
@@ -40,6 +41,10 @@ CASES = [
     (float, "$450k", "450000"),
     (int, '"12,000.00"', "12000"),
     (str | None, "94103", '"94103"'),
+    (DECIMAL, '"$18.00"', '"18.00"'),
+    (DECIMAL, '"1.234,50 €"', '"1234.50"'),
+    (DECIMAL, '"CHF 1\'200"', '"1200"'),
+    (DECIMAL, '"7 dollars"', '"7"'),
 ]
 
 
@@ -77,6 +82,29 @@ def test_a_value_in_the_grammars_form_costs_no_rewind(kind, value):
     assert (result.text, result.stats.rewinds, result.notes) == (f'{{"v": {value}, "n": 7}}', 0, {})
 
 
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        *(
+            (DECIMAL, value)
+            for value in ['"007"', '"5 kg"', '"n/a"', '"$3 to $5"', '"555-0142"', '"1.250 XYZ"']
+        ),
+        *((kind, '"$18.00"') for kind in [{}, {"type": "string"}, {"type": ["string", "number"]}]),
+    ],
+)
+def test_a_string_stays_unless_it_is_an_amount_for_a_decimal(kind, value):
+    result = generate(kind, [], value).result
+    assert (result.text, result.notes) == (f'{{"v": {value}, "n": 7}}', {})
+
+
+def test_text_beside_a_decimal_keeps_its_currency():
+    text = '{"label": "$5,", "any": "$6", "sum": "$7.50"}'
+    model = scripted_model(VOCAB, writes(VOCAB, text, text.replace("$7", "7"), after=">"))
+    fields = {"label": {"type": "string"}, "any": {}, "sum": DECIMAL}
+    result = model.generate(">", grammar={"properties": fields}, temperature=0, max_tokens=90)
+    assert result.value == {"label": "$5,", "any": "$6", "sum": "7.50"}
+
+
 def test_the_prompt_settles_the_days_place_and_otherwise_the_doubt_is_noted():
     settled = generate(
         DATE, ['"05/06/2026"'], '"2026-05-06"', prompt="Sent 04/25/2026, due 05/06/2026."
@@ -107,11 +135,19 @@ def test_a_label_is_left_to_the_grammar_and_does_not_become_null():
 def test_a_ban_holds_for_converted_text():
     result = generate(float, ['"$450k"'], "450000", logit_bias={ord("0"): False}).result
     assert ord("0") not in result.tokens
+    result = generate(DECIMAL, ['"$450k"'], '"450000"', logit_bias={ord("0"): False}).result
+    assert ord("0") not in result.tokens
+
+
+def test_an_amount_whose_plain_form_is_banned_is_tried_once():
+    result = generate(DECIMAL, [], '"$2k"', logit_bias={ord("2"): -1.0, ord("0"): False}).result
+    assert result.stats.rewinds == 1
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_any_model_gives_valid_text_and_the_same_with_drafts(seed):
     shape = create_model("Facts", a=(dt.date | None, ...), b=(Decimal, ...), c=(list[int], ...))
+    shape = shape.model_json_schema() if seed % 3 == 2 else shape
     options = {"grammar": shape, "seed": seed, "max_tokens": 150}
     script = random_logits(VOCAB, seed)
     plain = scripted_model(VOCAB, script, n_batch=1).generate("1,200", drafter="none", **options)

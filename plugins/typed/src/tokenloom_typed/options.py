@@ -2,9 +2,11 @@ from functools import partial
 from typing import ClassVar
 
 import tokenloom
+from tokenloom_json_schema import SchemaGrammar
 
 from .confidence import with_confidence
 from .loops import EndLoops
+from .meaning.amounts import PlainAmounts, has_decimal
 from .meaning.stage import KeepMeaning
 
 
@@ -35,6 +37,8 @@ class TypedOptions(tokenloom.RequestOptions):
         # A search that goes by the tokens' probabilities would be misled by those that are put in.
         if is_data and not (plan.search and plan.search.scores):
             plan.samplers.insert(0, KeepMeaning())
+            if isinstance(plan.grammar, SchemaGrammar) and has_decimal(plan.grammar.schema):
+                plan.samplers.insert(0, PlainAmounts())
         if any(isinstance(stage, EndLoops) for stage in plan.samplers):
             if self.end_loops is not None:
                 raise tokenloom.OptionError("end_loops is given in samplers too")

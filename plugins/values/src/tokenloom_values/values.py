@@ -2,9 +2,11 @@ from decimal import DefaultContext, localcontext
 from functools import cached_property
 from typing import Any
 
+import regex
+
 from .conventions import Conventions
 from .dates import Dates
-from .document import Document, blanked
+from .document import CURRENCY, Document, blanked
 from .mentions import Mention
 from .numbers import Numbers
 from .times import find_times, with_times
@@ -89,6 +91,11 @@ class Values:
             return None
         value, rival, *_ = *(_data(kind, reading) for reading in readings), None
         return Mention(*self._document.place(*mention[:2]), value, rival, mention.option, mention.note)
+
+
+def is_currency(text: str) -> bool:
+    """Whether the text is only a currency's sign or code, or "dollars", "euros" or "pounds"."""
+    return regex.fullmatch(rf"{CURRENCY}|(?i:dollar|euro|pound)s?", text) is not None
 
 
 def _data(kind: str, reading: Any) -> Any:

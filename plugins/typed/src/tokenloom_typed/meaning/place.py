@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 import tokenloom
 
 
@@ -12,6 +15,13 @@ def since(context: tokenloom.SequenceContext, size: int) -> int:
         count += 1
         size -= len(pieces[context.history[-count]])
     return count
+
+
+def logprob(logits: NDArray[np.float32] | None, token: int) -> float:
+    if logits is None:
+        return 0.0
+    best = logits.max()
+    return float(logits[token] - best - np.log(np.exp(logits - best).sum()))
 
 
 class Place:

@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+import tokenloom
 import tokenloom_values as values
 
 if TYPE_CHECKING:
@@ -32,8 +33,9 @@ class Reading(NamedTuple):
 class Reader:
     """Reads what the model wrote, with its prompt as evidence."""
 
-    def __init__(self, prompt: str) -> None:
-        self.prompt = prompt
+    def __init__(self, context: tokenloom.SequenceContext) -> None:
+        pieces = context.vocab.pieces
+        self.prompt = b"".join([pieces[token] for token in context.prompt]).decode(errors="replace")
 
     def readings(self, written: str) -> Iterator[Reading]:
         """In order of preference. The grammar takes the first that it can."""
@@ -53,6 +55,14 @@ class Reader:
         # Such as "unknown". The grammar alone would make a value up.
         if not any(map(str.isdigit, written)):
             yield Reading("null")
+
+    def amount(self, written: str) -> str | None:
+        """The number, if the text has nothing else but a currency, and only one reading."""
+        found = self._only_mention(written, "decimal")
+        if found is None or _doubt(found):
+            return None
+        rest = (written[: found.start] + written[found.end :]).strip()
+        return found.value if not rest or values.is_currency(rest) else None
 
     def has_longer(self, start: bytes) -> bool:
         """Whether a numeral of the prompt starts so. A last separator must have a digit after it."""
@@ -82,7 +92,8 @@ class Reader:
         found = (any(map(str.isalpha, written)) and _find(written, kind, "en")) or _find(written, kind)
         if any(map(_doubt, found)):
             evidence = f"{self.prompt[-_EVIDENCE:]}\n\n"
-            found = [each for each in _find(evidence + written, kind) if each.start >= len(evidence)]
+            size, both = len(evidence), _find(evidence + written, kind)
+            found = [m._replace(start=m.start - size, end=m.end - size) for m in both if m.start >= size]
         return found[0] if len(found) == 1 else None
 
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import tokenloom
 
 from .aside import AsideMatcher
-from .place import Place, since
+from .place import Place, logprob, since
 from .readings import Reader
 
 _TAIL = 96
@@ -63,7 +63,7 @@ class KeepMeaning(tokenloom.Sampler):
 class _Stage:
     def __init__(self, context: tokenloom.SequenceContext) -> None:
         self._context, self._pieces = context, context.vocab.pieces
-        self._reader = Reader(b"".join([self._pieces[t] for t in context.prompt]).decode(errors="replace"))
+        self._reader = Reader(context)
         self._tail, self._size = b"", 0
         self._begun: _Begun | None = _Begun(0)
         self._aside_from: int | None = None
@@ -93,10 +93,10 @@ class _Stage:
             if self._aside_from is None and memory.openings.get(position) == token:
                 self._aside_from = position
             if self._aside_from is not None:
-                memory.logprob += 0.0 if refused is not None else _logprob(logits, token)
+                memory.logprob += 0.0 if refused is not None else logprob(logits, token)
                 return self._conclude(begun, self._aside_from, wants_to_end=refused is not None)
             if refused is not None and self._is_untried(begun) and self._is_bent(begun, refused):
-                memory.first_try, memory.logprob = None, _logprob(logits, refused)
+                memory.first_try, memory.logprob = None, logprob(logits, refused)
                 return self._go_aside(begun, 1, [refused])
         found = _BEGUN.search(self._tail, int(self._size > _TAIL))
         self._begun = found and _Begun(self._size - len(found[0]), found[0], bool(found[1]), found[2])
@@ -191,10 +191,3 @@ class _Stage:
                 self._context.notes.setdefault("converted", []).append(note)
                 return tokens
         return None
-
-
-def _logprob(logits: NDArray[np.float32] | None, token: int) -> float:
-    if logits is None:
-        return 0.0
-    best = logits.max()
-    return float(logits[token] - best - np.log(np.exp(logits - best).sum()))
