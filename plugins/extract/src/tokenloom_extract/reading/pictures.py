@@ -73,7 +73,7 @@ class PictureReading:
         self._request: dict[str, Any] = {
             "grammar": _schema_of(brief.shape.root),
             **{"temperature": 0, "enable_thinking": False, "confidence": True, "confidence_threshold": 0},
-            "end_loops": True,
+            **{"end_loops": True, "describe_fields": False},
         }
 
     def finish(self) -> Extraction[Any]:
