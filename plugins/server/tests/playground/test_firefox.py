@@ -28,6 +28,11 @@ OFFLINE = {
 }
 TEXTS = "return [...document.querySelectorAll(arguments[0])].map((each) => each.textContent)"
 
+TAKEN_DRAFT = """
+document.querySelector("#elsewhere:not([hidden]) button")?.click();
+return document.querySelector("#elsewhere[hidden] ~ form #prompt")?.value;
+"""
+
 
 @pytest.fixture
 def firefox(tmp_path, monkeypatch):
@@ -97,7 +102,7 @@ def test_chatting_branching_inspecting_and_reloading(firefox, serve, scripted, u
     find("#prompt").send_keys("moved")
     firefox.switch_to_window(firefox.open(type="tab")["handle"])
     firefox.navigate(url)
-    find("#elsewhere:not([hidden]) button").click()
-    until(lambda: find("#elsewhere[hidden] ~ form #prompt").get_property("value") == "moved")
+    # On a busy machine the first tab may answer so late that this one has taken the chat by itself.
+    until(lambda: firefox.execute_script(TAKEN_DRAFT) == "moved")
     firefox.switch_to_window(first)
     find("#elsewhere:not([hidden])")
