@@ -133,6 +133,16 @@ def test_hundreds_of_keys(compiled):
     assert not grammar.accepts('{"key_8": "v8"}')
 
 
+@pytest.mark.parametrize("n_types", [2, 90])
+def test_a_thousand_similar_names_keep_their_own_types(compiled, n_types):
+    words = [letter * 5 for letter in string.ascii_lowercase[:16]]
+    names = random.Random(0).sample(["_".join(each) for each in product(words, repeat=4)], 1300)
+    grammar = compiled(record(**{name: {"const": n % n_types} for n, name in enumerate(names)}))
+    late, early = ({names[n]: n % n_types} for n in (1201, 4))
+    assert grammar.accepts(json.dumps(late | early))
+    assert not grammar.accepts(json.dumps(late | {names[4]: 1}))
+
+
 def test_names_stay_text_and_listed_objects_have_no_order(compiled):
     data = {'a|"\n': 1, "": 2, ".*é": 3}
     grammar = compiled(record(**dict.fromkeys(reversed(data), DIGIT)))

@@ -9,7 +9,7 @@ is rejected once it is sampled.
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,11 @@ from .walking import mapped
 
 # llguidance compares each two patterns: 30 take it 3 ms, and 300 take 4 s.
 MAX_VALUE_SCHEMAS = 40
+# It gives up on comparing long ones, so their names are dealt out to several.
+_PATTERN_CHARACTERS, _MOST_PARTS = 2000, 60
+
+_Group = tuple[list[str], Any]
+"""Names, and the schema of their values."""
 
 _COUNTED_BY_GUARD = ("properties", "required", "minProperties", "maxProperties")
 
@@ -64,7 +69,7 @@ def unordered_schema(rewriting: Rewriting, terms: set[Term]) -> Schema:
 
 def _with_names_as_patterns(schema: Schema, loosen: Callable[[], None]) -> Schema:
     patterns, forbidden = dict(schema.get("patternProperties", {})), {}
-    alike: dict[object, tuple[list[str], Any]] = {}
+    alike: dict[object, _Group] = {}
     for name, value in schema["properties"].items():
         if value is False:
             forbidden[name] = False
@@ -76,19 +81,34 @@ def _with_names_as_patterns(schema: Schema, loosen: Callable[[], None]) -> Schem
             key = json.dumps(value) if is_small(value) else id(value)
             alike.setdefault(key, ([], value))[0].append(name)
     groups = sorted(alike.values(), key=lambda group: -len(group[0]))
+    pools = [[group] for group in groups[:MAX_VALUE_SCHEMAS]]
     if len(groups) > MAX_VALUE_SCHEMAS:
         loosen()
         by_type = defaultdict(list)
         for names, value in groups[MAX_VALUE_SCHEMAS:]:
             by_type[str(value.get("type", "enum" in value))].append((names, value))
-        groups[MAX_VALUE_SCHEMAS:] = [
-            ([name for names, _ in group for name in names], {"anyOf": [value for _, value in group]})
-            for group in by_type.values()
-        ]
+        pools += by_type.values()
+    if len(pools) + len(patterns) > 1:
+        size = max(_PATTERN_CHARACTERS, sum(map(len, schema["properties"])) // _MOST_PARTS)
+        groups = [part for pool in pools for part in _parts(pool, size)]
     patterns |= {one_of(names): value for names, value in groups}
     kept = {keyword: value for keyword, value in schema.items() if keyword not in _COUNTED_BY_GUARD}
     added = {"properties": forbidden, "patternProperties": patterns, NAMES: [names for names, _ in groups]}
     return kept | {keyword: value for keyword, value in added.items() if value}
+
+
+def _parts(pool: list[_Group], size: int) -> Iterator[_Group]:
+    """The pool's names in runs of about `size` characters, each with a schema for all its values."""
+    runs: dict[int, tuple[list[str], dict[int, Any]]] = defaultdict(lambda: ([], {}))
+    written = 0
+    for names, value in pool:
+        for name in names:
+            run, values = runs[written // size]
+            run.append(name)
+            values[id(value)], written = value, written + len(name)
+    for run, values in runs.values():
+        first, *others = values.values()
+        yield run, {"anyOf": [first, *others]} if others else first
 
 
 def _lists_objects(schema: Schema) -> bool:
