@@ -105,6 +105,13 @@ def test_text_beside_a_decimal_keeps_its_currency():
     assert result.value == {"label": "$5,", "any": "$6", "sum": "7.50"}
 
 
+def test_a_part_of_a_date_is_completed_if_the_prompt_has_one_such():
+    one = generate(DATE, ['"21st"'], '"2027-03-21"', prompt="The 21st of March 2027, not 2 May 2027.").result
+    assert (one.value["v"], one.notes["converted"][0]["written"]) == ("2027-03-21", "21st")
+    two = generate(DATE, ['"21st"'], '"2027-03-21"', prompt="21st of March 2027 or 21st of May 2027").result
+    assert "converted" not in two.notes
+
+
 def test_the_prompt_settles_the_days_place_and_otherwise_the_doubt_is_noted():
     settled = generate(
         DATE, ['"05/06/2026"'], '"2026-05-06"', prompt="Sent 04/25/2026, due 05/06/2026."

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 import tokenloom
@@ -47,8 +48,8 @@ class Reader:
             number = Decimal(found.value)
             for text in (found.value, *([str(int(number))] if number == int(number) else [])):
                 yield from (Reading(each, _doubt(found)) for each in (text, f'"{text}"'))
-        for kind in ("date-time", "date", "time"):
-            if found := self._only_mention(written, kind):
+        for read, kind in product((self._only_mention, self._mention_around), ("date-time", "date", "time")):
+            if found := read(written, kind):
                 # JSON Schema's times need a zone, which a class's do not.
                 for text in (found.value, f"{found.value}Z"):
                     yield from (Reading(each, _doubt(found)) for each in (f'"{text}"', text))
@@ -95,6 +96,13 @@ class Reader:
             size, both = len(evidence), _find(evidence + written, kind)
             found = [m._replace(start=m.start - size, end=m.end - size) for m in both if m.start >= size]
         return found[0] if len(found) == 1 else None
+
+    def _mention_around(self, written: str, kind: str) -> "Mention | None":
+        """The prompt's one value of which the model wrote only a part, as "21st" of "21st of March 2027"."""
+        evidence, part = self.prompt[-_EVIDENCE:], re.compile(rf"(?<!\w){re.escape(written)}(?!\w)")
+        mentions = _find(evidence, kind) if written and part.search(evidence) else ()
+        found = {each.value: each for each in mentions if part.search(evidence[each.start : each.end])}
+        return found.popitem()[1] if len(found) == 1 else None
 
 
 def _find(text: str, kind: str, *languages: str) -> "list[Mention]":
