@@ -29,7 +29,8 @@ WHOLE = {
         "8:13 PM": "20:13:00", "3:30\u202fPM": "15:30:00", "8.30 p.m.": "20:30:00", "12 am": "00:00:00",
         "noon": "12:00:00", "15h30": "15:30:00", "15:39 Uhr": "15:39:00", "7 in the evening": "19:00:00",
         "10:00 UTC+2": "10:00:00+02:00", "10:00 -0500": "10:00:00-05:00", "10:00 EST": "10:00:00-05:00",
-        "10:00 GMT+5:30": "10:00:00+05:30", "下午3:07": "15:07:00",
+        "10:00 GMT+5:30": "10:00:00+05:30", "下午3:07": "15:07:00", "Seven PM": "19:00:00",
+        "half past three in the afternoon": "15:30:00", "quarter to 12 am": "23:45:00",
     },
     "date-time": {
         "25/12/2018 8:13:39 PM": "2018-12-25T20:13:39", "2026-03-04T09:00-05:00": "2026-03-04T09:00:00-05:00",
@@ -95,7 +96,8 @@ def test_context(kind, text, values):
         ],
         *[("date", text) for text in ["5 may be enough", "a week from tomorrow", "10.1.12.13", "14\tMarch"]],
         *[("time", text) for text in ["25:00", "10:61", "3.50", "5 apples", "3:1", "2 amps"]],
-        ("time", "half past 3 pm"),
+        *[("time", text) for text in ["ten past six pm", "six forty-five pm", "third quarter to 12 million"]],
+        ("time", "f\u0131ve pm"),
         ("date-time", "3 May 2027 25:00"),
     ],
 )

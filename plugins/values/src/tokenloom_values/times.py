@@ -25,7 +25,10 @@ _ZONE = (
     rf"|(?:\s(?![-–]1[1-4]:)|(?=\+|.\d{{4}})|(?<=T[\d:.]+|:\d\d:[\d.]+))(?P<zone>{_OFFSET}))"
 )
 _UNREAD_ZONE = regex.compile(r"\s\(?(?:(?:[AIS]ST|[ECMP]T)\b|(?:\p{Lu}\p{Ll}+ ){1,3}Time\b|Eastern|Pacific)")
-_MINUTES_BEFORE = regex.compile(r"(?ri)\b(?:past|(?:quarter|minutes) (?:to|after|before)) ")
+_MINUTES_BEFORE = regex.compile(r"(?ri)\b(?:past|(?:quarter|minutes|five|ten|twenty) (?:to|after|before)) ")
+_HOURS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_HOUR_WORD = rf"\b(?-i:{'|'.join(f'{hour}|{hour.title()}|{hour.upper()}' for hour in _HOURS)})\b"
+_PARTS = {"half past": 30, "quarter past": 15, "quarter to": -15}
 _LINK = regex.compile(rf"(?i)\s?{RANGE}\s?")
 _JOINT = regex.compile(
     rf"T|(?:[\s.,،@|(/)–-]{{0,6}}(?!{RANGE}\b)(?:(?P<word>{WORD})|Time ?:|TIME ?:)){{0,3}}"
@@ -51,7 +54,12 @@ def _form(languages: tuple[str, ...]) -> tuple[regex.Pattern[str], locales.Table
     has_dots = any("." in locales.cldr(language).time_formats["short"].pattern for language in languages)
     hour, minute, second = r"(?P<hour>\d\d?)", r"(?P<minute>\d\d)", r"(?P<second>\d\d)"
     loose = rf"{hour}(?:[.:]{minute})?"
+    said = rf"(?P<hour>\d\d?(?![.,:]?\d)|{_HOUR_WORD})(?: o'clock)?"
     forms = (
+        rf"(?P<part>(?:half|quarter) past) {said}(?:{period})?",
+        # Without a time of day, sales rose in the third quarter to 12 million.
+        rf"(?P<part>quarter to) {said}{period}",
+        rf"(?<!{_HOUR_WORD}[ -]|ty[ -]|\boh )(?=\p{{L}}){said}{period}",
         rf"{hour}:{minute}(?::{second}(?:[.,](?P<fraction>\d{{1,9}}))?)?(?![:.]?\d|,\d++(?!:))"
         rf"(?:{period}|\s(?:Uhr|ч\.))?",
         rf"{loose}(?=\s?[ap]|(?<!\.\d\d)\s\w+\s\w){period}",
@@ -71,7 +79,7 @@ def _form(languages: tuple[str, ...]) -> tuple[regex.Pattern[str], locales.Table
     )
     start = rf"(?<![^\W{UNSPACED}T]|\p{{L}}T|\d[.:]|(?<!:\d)\d,|[+\p{{Sc}}])"
     # Most places fail at their first character.
-    first = r"(?=[\d+−GU\P{ASCII}-]|noon|mid)"
+    first = rf"(?=[\d+−GU\P{{ASCII}}-]|noon|mid|half |quarter |{_HOUR_WORD})"
     return regex.compile(rf"(?i){first}{start}{lead}(?:{'|'.join(forms)}){_ZONE}?"), periods
 
 
@@ -105,14 +113,18 @@ def find_times(document: Document, date_spans: list[tuple[int, int]]) -> list[Me
     return found
 
 
+def _number(hour: str) -> int:
+    return int(hour) if hour.isdecimal() else _HOURS.index(hour.lower()) + 1
+
+
 def _is_open(match: regex.Match[str]) -> bool:
-    return not match["period"] and not match["name"] and 0 < int(match["hour"]) <= 12
+    return not match["period"] and not match["name"] and 0 < _number(match["hour"]) <= 12
 
 
 def _hour(match: regex.Match[str], periods: locales.Table) -> int | None:
     if match["name"]:
         return 0 if match["name"].lower() == "midnight" else 12
-    hour, period = int(match["hour"]), locales.key(match["period"] or "")
+    hour, period = _number(match["hour"]), locales.key(match["period"] or "")
     if not period or hour > 12:
         return hour if hour < 24 else None
     covered = periods.get(regex.sub(r"^([ap])\W*m$", r"\1m", period), set())
@@ -124,6 +136,8 @@ def _time(match: regex.Match[str], hour: int | None, zone: str | None) -> time |
     minute, second = int(match["minute"] or (30 if match["half"] else 0)), int(match["second"] or 0)
     if hour is None or minute > 59 or second > 59:
         return None
+    if match["part"]:
+        hour, minute = divmod((hour * 60 + _PARTS[match["part"].casefold()]) % 1440, 60)
     offset = None
     if zone and (shift := regex.search(r"([-+−–])(\d\d??):?(\d\d)?$", zone)):
         offset = (int(shift[2]) * 3600 + int(shift[3] or 0) * 60) * (1 if shift[1] == "+" else -1)

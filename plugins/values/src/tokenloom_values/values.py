@@ -30,8 +30,8 @@ class Values:
       CJK numerals.
     - Dates: `25/12/2018`, `3. März 2026`, `3 Aug '27`, `2027年3月4日`, `14 March`, `tomorrow`, `in 3 days`. A
       date may wrap over one line end.
-    - Times: `3:30 PM`, `15h30`, `noon`, `下午3:07`, `10:00 UTC+2`, `10:00 EST`, but no lone `15.07`. Zones
-      are kept as offsets. A "date-time" also takes a plain date, at midnight.
+    - Times: `3:30 PM`, `15h30`, `noon`, `half past three`, `下午3:07`, `10:00 UTC+2`, `10:00 EST`,
+      but no lone `15.07`. Zones are kept as offsets. A "date-time" also takes a plain date, at midnight.
     - Ranges: `March 3-5, 2027`, `2:30-4:00 pm` and `$2-3 million` give each end, with the shared parts
       applied.
 
