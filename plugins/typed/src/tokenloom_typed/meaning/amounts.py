@@ -59,7 +59,7 @@ class _Stage:
             return None
         place, written = Place(self._context, len(found[0])), found[1].decode(errors="replace")
         # What takes any value, or only text, was not meant for an amount.
-        if not place.takes(b"1", b"0", b"-") or place.takes(b"true"):
+        if not place.takes_digit(b"") or place.takes(b"true"):
             return None
         # If the plain form is banned, the model writes its own again.
         tried = self._context.memory.setdefault(PlainAmounts, set())

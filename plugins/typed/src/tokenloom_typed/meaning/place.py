@@ -24,6 +24,11 @@ def logprob(logits: NDArray[np.float32] | None, token: int) -> float:
     return float(logits[token] - best - np.log(np.exp(logits - best).sum()))
 
 
+def _digit_first(vocab: tokenloom.Vocab) -> tokenloom.Mask:
+    tokens = [token for token, piece in enumerate(vocab.pieces) if piece and piece[0] in b"-0123456789"]
+    return tokenloom.mask_of(tokens, vocab.size)
+
+
 class Place:
     def __init__(self, context: tokenloom.SequenceContext, size: int) -> None:
         """It lies `size` bytes before the output's end."""
@@ -38,6 +43,18 @@ class Place:
 
     def takes(self, *starts: bytes) -> bool:
         return any(self._fits(text) for start in starts for text in self._spaced(start))
+
+    def takes_digit(self, *openings: bytes) -> bool:
+        """Whether a digit or a minus may follow one of these. One mask answers for all eleven."""
+        vocab, matcher = self._vocab, self._matcher
+        digits = vocab.memo(Place, lambda: _digit_first(vocab))
+        for text in (text for opening in openings for text in self._spaced(opening)):
+            tokens = vocab.longest_matches(text)
+            if matcher.validate(tokens) == len(tokens):
+                trial = matcher.copy()
+                if all(map(trial.consume, tokens)) and (trial.mask() & digits).any():
+                    return True
+        return False
 
     def spelling(self, value: bytes, endings: Sequence[bytes]) -> list[int] | None:
         """Tokens for the value and the first ending that the grammar takes, which keeps more digits off."""

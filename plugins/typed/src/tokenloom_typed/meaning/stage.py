@@ -23,7 +23,7 @@ _BEGUN = re.compile(
 _ENDED = re.compile(rb'\s*(?:"([^"\n]*)"(?=.)|([^"\s][^"\n<}\]]*?)(?=,?\s*["\n<}\]]))', re.DOTALL)
 _NUMBER = re.compile(rb"(-?\d+(?:\.\d+)?)[., ]?")
 _OPENS_NO_VALUE = re.compile(rb"\s*(?:[,:{}\[\]<`]|null|true|false|\Z)")
-_DIGIT_FIRST = [quote + start for quote in (b"", b'"') for start in (*(b"%d" % n for n in range(10)), b"-")]
+_AFTER_MEMBER = re.compile(rb'":\s*(?:"[^"]*"|[\w.+-]+),\Z')
 _CLOCK = re.compile(rb"(?:\A|[T ])\d\d:\d\d\Z")
 
 
@@ -133,11 +133,14 @@ class _Stage:
         is_number = not begun.is_quoted and _NUMBER.fullmatch(begun.digits)
         if is_number and (_ENDED.match(text) or not self._reader.has_longer(text.strip())):
             return False
+        # A key starts here.
+        if _AFTER_MEMBER.search(self._tail, 0, max(len(self._tail) - self._size + begun.start, 0)):
+            return False
         place = self._place(begun)
         if place.takes(b'"z y', b"z y"):
             # A model that wants no quote around digits would fall to null.
             return text.lstrip()[:1].isdigit() and place.takes(b"null") and not place.takes(b"z y")
-        return place.takes(*_DIGIT_FIRST)
+        return place.takes_digit(b"", b'"')
 
     def _ask_again(self, begun: _Begun) -> tokenloom.Rewind | None:
         """A model drops a scale or a sign from a number, and keeps it in a string."""
