@@ -66,12 +66,15 @@ def test_a_value_is_converted_and_the_stream_never_shows_the_first_form(kind, wa
         ("Es kostet 1.234,56 Euro.", ["1.234,56"], "1234.56"),
         ("It cost $2.5 million.", ["2.5", '"$2.5 million"'], "2500000"),
         ("A loss of (120.00).", ["120.00", '"(120.00)"'], "-120.00"),
+        ("Each is £.75 today.", ["75", '"£.75"'], "0.75"),
+        ("Take No.75 today.", ["75", '"0.75"'], "75"),
         ("A tenth of 1,200.", ["120", '"120"'], "120"),
         ("A tenth of 1,200.", ["120", '"a few"'], "120"),
     ],
 )
-def test_a_number_is_whole_and_keeps_its_scale_and_sign(prompt, wanted, final):
-    assert generate(float, wanted, final, prompt=prompt).result.text == f'{{"v": {final}, "n": 7}}'
+@pytest.mark.parametrize("kind", [float, float | None, DECIMAL, TypeAdapter(Decimal).json_schema()], ids=str)
+def test_a_number_is_whole_and_keeps_its_scale_and_sign(kind, prompt, wanted, final):
+    assert generate(kind, wanted, final, prompt=prompt).result.text == f'{{"v": {final}, "n": 7}}'
 
 
 @pytest.mark.parametrize(
@@ -110,6 +113,22 @@ def test_a_part_of_a_date_is_completed_if_the_prompt_has_one_such():
     assert (one.value["v"], one.notes["converted"][0]["written"]) == ("2027-03-21", "21st")
     two = generate(DATE, ['"21st"'], '"2027-03-21"', prompt="21st of March 2027 or 21st of May 2027").result
     assert "converted" not in two.notes
+
+
+@pytest.mark.parametrize(
+    ("prompt", "wanted", "clock", "is_doubtful"),
+    [
+        ("On 2 May 2027 at 4:20 pm.", "2 May 2027", "16:20", False),
+        ("On 2 May 2027 at 4:20 pm, or 3 May 2027 at 9 am.", "2027-05-02", "16:20", False),
+        ("On 2 May 2027 at 4:20 pm.", "2 May 2027 at midnight", "00:00", False),
+        ("Made 2 May 2027 at 4:20 pm. It is due on 2 May 2027.", "2 May 2027", "00:00", True),
+        ("On 2 May 2027.", "2 May 2027", "00:00", True),
+    ],
+)
+def test_a_time_that_the_model_leaves_out_is_the_prompts_or_else_doubtful(prompt, wanted, clock, is_doubtful):
+    final = f'"2027-05-02T{clock}:00"'
+    (note,) = generate(dt.datetime, [f'"{wanted}"'], final, prompt=prompt).result.notes["converted"]
+    assert (note["value"], note["doubt"] is not None) == (final.strip('"'), is_doubtful)
 
 
 def test_the_prompt_settles_the_days_place_and_otherwise_the_doubt_is_noted():

@@ -89,8 +89,8 @@ class Plan:
     wrappers: list[Wrapper] = field(default_factory=list)
     """Grammars to put around `grammar`, nested by their layers."""
     search: Search | None = None
-    has_calls: bool = False
-    """Whether the output may hold calls, whose arguments are data as a schema's output is."""
+    call_schemas: list[dict[str, Any]] = field(default_factory=list)
+    """For each call that the output may hold, the JSON Schema of its arguments."""
 
     def fill(
         self,

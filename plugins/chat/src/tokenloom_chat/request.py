@@ -89,7 +89,7 @@ class Request:
 
     def _constrain(self, plan: Plan) -> None:
         applied = self.applied
-        plan.has_calls = bool(applied.tools)
+        plan.call_schemas = [dict(tool.parameters) for tool in applied.tools]
         if plan.grammar is None or (applied.tools and not applied.lazy):
             plan.grammar = applied.compile()
             return

@@ -33,11 +33,12 @@ class TypedOptions(tokenloom.RequestOptions):
         if wants_confidence:
             plan.options = plan.options.model_copy(update={"logprobs": plan.options.logprobs or 0})
             plan.finishers.append(partial(_scored, plan.wrappers, self.confidence_threshold))
-        is_data = plan.has_calls or is_json
+        is_data = bool(plan.call_schemas) or is_json
         # A search that goes by the tokens' probabilities would be misled by those that are put in.
         if is_data and not (plan.search and plan.search.scores):
             plan.samplers.insert(0, KeepMeaning())
-            if isinstance(plan.grammar, SchemaGrammar) and has_decimal(plan.grammar.schema):
+            own = [plan.grammar.schema] if isinstance(plan.grammar, SchemaGrammar) else []
+            if any(map(has_decimal, [*own, *plan.call_schemas])):
                 plan.samplers.insert(0, PlainAmounts())
         if any(isinstance(stage, EndLoops) for stage in plan.samplers):
             if self.end_loops is not None:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property
-from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 import tokenloom
@@ -18,7 +17,7 @@ _EVIDENCE = 8000
 """How many of the prompt's last characters may settle a day's place or a decimal mark."""
 _MOST_ALIKE = 16
 _NUMERAL = re.compile(
-    r"(?<![\w.,])(?:[(\u2212\u2013-][^\w\n]{0,2})?(\d+(?:[.,'\u2019 \u00a0\u202f]\d+)*)"
+    r"(?<![\w.,])(?:[(\u2212\u2013-][^\w\n]{0,2})?(\.?\d+(?:[.,'\u2019 \u00a0\u202f]\d+)*)"
     r"(?:[)-]| ?(?:[kKmM]\b|bn|thousand|million|billion|Mio|Mrd|lakh|crore))?"
 )
 _WHOLE = re.compile(r"-?(?:0|[1-9][0-9]*)")
@@ -38,9 +37,7 @@ class Reader:
         pieces = context.vocab.pieces
         self.prompt = b"".join([pieces[token] for token in context.prompt]).decode(errors="replace")
 
-    def readings(self, written: str) -> Iterator[Reading]:
-        """In order of preference. The grammar takes the first that it can."""
-        yield Reading(json.dumps(written, ensure_ascii=False))
+    def numbers(self, written: str) -> Iterator[Reading]:
         # The usual case, which needs none of the language data.
         if _WHOLE.fullmatch(written):
             yield Reading(written)
@@ -48,11 +45,15 @@ class Reader:
             number = Decimal(found.value)
             for text in (found.value, *([str(int(number))] if number == int(number) else [])):
                 yield from (Reading(each, _doubt(found)) for each in (text, f'"{text}"'))
-        for read, kind in product((self._only_mention, self._mention_around), ("date-time", "date", "time")):
-            if found := read(written, kind):
-                # JSON Schema's times need a zone, which a class's do not.
-                for text in (found.value, f"{found.value}Z"):
-                    yield from (Reading(each, _doubt(found)) for each in (f'"{text}"', text))
+
+    def readings(self, written: str) -> Iterator[Reading]:
+        """In order of preference. The grammar takes the first that it can."""
+        yield Reading(json.dumps(written, ensure_ascii=False))
+        yield from self.numbers(written)
+        for found in self._moments(written):
+            # JSON Schema's times need a zone, which a class's do not.
+            for text in (found.value, f"{found.value}Z"):
+                yield from (Reading(each, _doubt(found)) for each in (f'"{text}"', text))
         # Such as "unknown". The grammar alone would make a value up.
         if not any(map(str.isdigit, written)):
             yield Reading("null")
@@ -87,6 +88,24 @@ class Reader:
     @cached_property
     def _numerals(self) -> list[tuple[re.Match[str], str]]:
         return [(numeral, _significant(numeral[1])) for numeral in _NUMERAL.finditer(self.prompt)]
+
+    def _moments(self, written: str) -> "Iterator[Mention]":
+        for read in (self._only_mention, self._mention_around):
+            moment = read(written, "date-time")
+            is_day = moment and moment.value.endswith("T00:00:00") and not _find(written, "time", "en")
+            if moment and not is_day:
+                yield moment
+            yield from filter(None, (read(written, kind) for kind in ("date", "time")))
+            if moment and is_day:
+                yield self._with_its_time(moment)
+
+    def _with_its_time(self, day: "Mention") -> "Mention":
+        """The grammar wants a time that the model left out. The prompt may have just one for that day."""
+        mentions = _find(self.prompt[-_EVIDENCE:], "date-time")
+        moments = {each.value: each for each in mentions if each.value[:10] == day.value[:10]}
+        if len(moments) == 1 and day.value not in moments:
+            return moments.popitem()[1]
+        return day._replace(note=day.note or "it has no time, so midnight is assumed")
 
     def _only_mention(self, written: str, kind: str) -> "Mention | None":
         # Finding a text's language takes a second and 100 MB at first, so English is tried before that.

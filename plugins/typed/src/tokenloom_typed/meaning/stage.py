@@ -3,6 +3,7 @@ in such a value, the model finishes the value aside, and what that means takes i
 
 import re
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -138,8 +139,9 @@ class _Stage:
             return False
         place = self._place(begun)
         if place.takes(b'"z y', b"z y"):
-            # A model that wants no quote around digits would fall to null.
-            return text.lstrip()[:1].isdigit() and place.takes(b"null") and not place.takes(b"z y")
+            # A model that wants no quote around digits would fall to null, or end its number early.
+            is_lost = is_number or (text.lstrip()[:1].isdigit() and place.takes(b"null"))
+            return bool(is_lost) and not place.takes(b"z y")
         return place.takes_digit(b"", b'"')
 
     def _ask_again(self, begun: _Begun) -> tokenloom.Rewind | None:
@@ -148,7 +150,8 @@ class _Stage:
         if not (number and self._is_untried(begun) and self._reader.is_misread(number[1].decode())):
             return None
         place = self._place(begun)
-        if place.takes(b'"z y', b"z y") or not _ENDED.match(place.text + b"\n"):
+        # Where any value or raw text may stand, the grammar did not ask for a number.
+        if place.takes(b"true", b"z y") or not _ENDED.match(place.text + b"\n"):
             return None
         self._memory.first_try, self._memory.logprob = place.tokens, 0.0
         return self._go_aside(begun, len(place.tokens), place.opening_quote())
@@ -183,7 +186,12 @@ class _Stage:
         )
         closers = [b"}", b"]", b"\n"]
         endings = [rest, rest[:1], *([b",", *closers] if rest.lstrip()[:1] == b"," else [*closers, b","])]
-        for reading in self._reader.readings(written):
+        readings = self._reader.readings(written)
+        if self._memory.first_try:
+            readings = self._reader.numbers(written)
+        elif ended[2] and place.takes_digit(b""):
+            readings = chain(self._reader.numbers(written), readings)
+        for reading in readings:
             if tokens := place.spelling(reading.text.encode(), endings):
                 note = {
                     "written": written,
