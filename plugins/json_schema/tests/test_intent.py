@@ -84,6 +84,8 @@ def test_openais_wrapper_is_unwrapped(grammar, wrapper):
         ({"type": "object", "Properties": {"a": DIGIT}}, "mean 'properties'", "/Properties"),
         ({"items": {"type": "string", "maxLenght": 3}}, "mean 'maxLength'", "/items/maxLenght"),
         ({"properties": {"a": {"min_items": 3}}}, "mean 'minItems'", "/properties/a/min_items"),
+        ({"type": "object", "city": {"type": "string"}}, "'city' looks like a field", "/city"),
+        ({"items": {"type": "object", "n": {"type": "integer"}}}, "outside .properties.", "/items/n"),
         (A | {"require": ["a"]}, "mean 'required'", "/require"),
         ({"anyOf": [{"tpye": "string"}]}, "mean 'type'", "/anyOf/0/tpye"),
     ],

@@ -77,6 +77,13 @@ def test_loops_end_for_a_schema():
     assert result.complete and result.notes["ended_loops"]
 
 
+def test_a_paragraph_that_repeats_is_ended():
+    paragraph = "".join(f"Line {number} says so. " for number in range(25))
+    model = scripted_model(VOCAB, writes(VOCAB, f'"{paragraph * 9}"'), n_ctx=8192)
+    result = model.generate(">", grammar={"type": "string"}, samplers="greedy", max_tokens=5000)
+    assert result.value == paragraph * 4
+
+
 def test_digits_in_a_string_go_on():
     model = scripted_model(VOCAB, prefers(VOCAB, "3"))
     result = model.generate(">", grammar={"type": "string"}, samplers="greedy", max_tokens=60)

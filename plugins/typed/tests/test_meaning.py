@@ -7,6 +7,7 @@ from decimal import Decimal
 import pytest
 from pydantic import TypeAdapter, create_model
 
+from tokenloom import Vocab
 from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
 from tokenloom.testing.conformance import Oracle
 
@@ -131,11 +132,73 @@ def test_a_time_that_the_model_leaves_out_is_the_prompts_or_else_doubtful(prompt
     assert (note["value"], note["doubt"] is not None) == (final.strip('"'), is_doubtful)
 
 
+@pytest.mark.parametrize(
+    ("kind", "prompt", "wanted", "final"),
+    [
+        (dt.date, "", ['"Sent 9 May 2027, due 2 June 2027"', '"9202-07-28"'], "2027-06-02"),
+        (dt.time, "", ['"9am to 5:30pm"', '"15:30:00"'], "17:30:00"),
+        (dt.date, "At 07:25 on 13 Jan 2028.", ['"07:25"', '"0725-08-05"'], "2028-01-13"),
+        (dt.date, "On 3 May 1999 or 13 Jan 2028.", ['"28th"', '"2860-01-13"'], "2028-01-13"),
+        (dt.time, "On 17 May 2527 by 10:30 am.", ['"2527-05-17"', '"20:00:00"'], "10:30:00"),
+    ],
+)
+def test_what_is_not_one_value_leaves_a_choice_among_real_ones(kind, prompt, wanted, final):
+    stream = generate(kind, wanted, f'"{final}"', prompt=f"{prompt}>", max_tokens=120)
+    assert "".join(event.text for event in stream) == f'{{"v": "{final}", "n": 7}}'
+
+
+def test_words_that_mean_nothing_do_not_use_up_the_conversion():
+    result = generate(dt.date, ['"Due"', '"9 May 2027"', '"9202-07-28"'], '"2027-05-09"').result
+    assert result.value.v == dt.date(2027, 5, 9)
+
+
+@pytest.mark.parametrize("wanted", ['"Spring 1990"', '"1990"'])
+def test_an_invented_date_does_not_become_the_prompts(wanted):
+    result = generate(DATE, [wanted], '"1990-04-01"', prompt="Today is 2 May 2027. Invent a birthday.").result
+    assert result.value["v"] == "1990-04-01"
+
+
+@pytest.mark.parametrize(
+    ("kind", "prompt", "wanted", "final"),
+    [
+        (dt.time, "Until 5:30pm.", ["05:30:00", "5:30pm"], "17:30:00"),
+        (dt.time, "Until 7 P.M.", ["07:00:00", "7 P.M."], "19:00:00"),
+        (dt.time, "At 12:10 AM.", ["12:10 AM"], "00:10:00"),
+        (dt.time, "Twelve hours after 5:30pm.", ["05:30:00", "5:30am"], "05:30:00"),
+        (dt.time, "From 5:30am to 5:30pm.", ["05:30:00", "5:30pm"], "05:30:00"),
+        (
+            dt.datetime,
+            "2 May 2027, 4:15pm",
+            ["2027-05-02T04:15:00", "2027-05-02 4:15pm"],
+            "2027-05-02T16:15:00",
+        ),
+        (str, "Until 5:30pm.", ["05:30:00", "5:30pm"], "05:30:00"),
+    ],
+)
+def test_a_time_that_drops_the_prompts_pm_is_asked_for_again(kind, prompt, wanted, final):
+    result = generate(kind, [f'"{each}"' for each in wanted], f'"{final}"', prompt=prompt).result
+    assert result.text == f'{{"v": "{final}", "n": 7}}'
+
+
+@pytest.mark.parametrize(
+    ("kind", "wanted", "final"),
+    [(float, ["-2.5", '"-$2.5 million"'], "-2500000"), (Decimal, ['"2.5"'], '"2.5"')],
+)
+def test_the_grammar_holds_where_one_token_ends_the_key_and_opens_the_value(kind, wanted, final):
+    vocab = Vocab.from_pieces(['":"', '":-'])
+    model = scripted_model(vocab, writes(vocab, *(f'{{"v":{each}}}' for each in (*wanted, final))))
+    shape = create_model("Facts", v=(kind, ...))
+    result = model.generate("-$2.5 million>", grammar=shape, layout="compact", temperature=0, max_tokens=60)
+    assert (result.text, result.complete) == (f'{{"v":{final}}}', True)
+
+
 def test_the_prompt_settles_the_days_place_and_otherwise_the_doubt_is_noted():
     settled = generate(
         DATE, ['"05/06/2026"'], '"2026-05-06"', prompt="Sent 04/25/2026, due 05/06/2026."
     ).result
     assert settled.value["v"] == "2026-05-06" and settled.notes["converted"][0]["doubt"] is None
+    spelt = generate(DATE, ['"05/06/2026"'], '"2026-05-06"', prompt="Due on 6 May 2026.").result
+    assert spelt.value["v"] == "2026-05-06" and spelt.notes["converted"][0]["doubt"] is None
     unsure = generate(DATE, ['"05/06/2026"'], '"2026-06-05"', confidence=True).result
     assert unsure.notes["converted"][0]["doubt"] == "it may also mean 2026-05-06"
     assert unsure.notes["confidence"]["/v"]["doubtful"]

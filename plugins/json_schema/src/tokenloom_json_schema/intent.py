@@ -45,21 +45,36 @@ def for_generating(schema: Mapping[str, Any]) -> dict[str, Any]:
     """
     schema = dict(schema)
     suspects = {
-        (path, key): keyword
+        (path, key): mistake
         for path, part in subschemas(schema)
         for key in part.keys() - KEYWORDS
-        if (keyword := _meant(str(key))) and keyword not in part and has_form_of(keyword, part[key])
+        if (mistake := _mistake(key, part))
     }
     # Only a reading tells subschemas from the data under an annotation.
     for node in Document(schema).nodes if suspects else ():
         for key in node.written if isinstance(node.written, dict) else ():
-            if keyword := suspects.get((node.path, key)):
-                raise node.error(f"{key!r:.60} is no keyword of JSON Schema: did you mean {keyword!r}?", key)
-    unknown = [key for key in schema if key not in _ANNOTATIONS and not str(key).startswith(("$", "x-"))]
+            if mistake := suspects.get((node.path, key)):
+                raise node.error(f"{key!r:.60} {mistake}", key)
+    unknown = list(filter(_is_unknown, schema))
     if unknown and KEYWORDS.isdisjoint(schema):
         reason = f"the schema constrains nothing, since {unknown[0]!r:.60} is no keyword of JSON Schema"
         raise GrammarError(f'{reason}: an object\'s fields go under "properties"', pointer="")
     return {**schema, GENERATING: True}
+
+
+def _is_unknown(key: Any) -> bool:
+    return key not in _ANNOTATIONS and not str(key).startswith(("$", "x-"))
+
+
+def _mistake(key: Any, part: Mapping[str, Any]) -> str | None:
+    value = part[key]
+    if (keyword := _meant(str(key))) and keyword not in part and has_form_of(keyword, value):
+        return f"is no keyword of JSON Schema: did you mean {keyword!r}?"
+    is_empty_object = part.get("type") == "object" and part.keys() & KEYWORDS <= {"type", "required"}
+    is_schema = isinstance(value, dict) and "type" in value and has_form_of("type", value["type"])
+    if is_empty_object and is_schema and _is_unknown(key):
+        return 'looks like a field, but stands outside "properties"'
+    return None
 
 
 @lru_cache(1024)

@@ -1,6 +1,8 @@
 """The place in the output where a value starts, and what the grammar takes there."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +26,14 @@ def logprob(logits: NDArray[np.float32] | None, token: int) -> float:
     return float(logits[token] - best - np.log(np.exp(logits - best).sum()))
 
 
-def _digit_first(vocab: tokenloom.Vocab) -> tokenloom.Mask:
-    tokens = [token for token, piece in enumerate(vocab.pieces) if piece and piece[0] in b"-0123456789"]
-    return tokenloom.mask_of(tokens, vocab.size)
+def digit_first(vocab: tokenloom.Vocab) -> tokenloom.Mask:
+    """The tokens that start with a digit or a minus."""
+
+    def build() -> tokenloom.Mask:
+        tokens = [token for token, piece in enumerate(vocab.pieces) if piece and piece[0] in b"-0123456789"]
+        return tokenloom.mask_of(tokens, vocab.size)
+
+    return vocab.memo(digit_first, build)
 
 
 class Place:
@@ -44,10 +51,14 @@ class Place:
     def takes(self, *starts: bytes) -> bool:
         return any(self._fits(text) for start in starts for text in self._spaced(start))
 
+    def takes_value(self, value: bytes) -> bool:
+        """Whether it may be a whole string, in quotes or between tags, with a zone or without."""
+        return self.takes(*(form % value for form in (b'"%s"', b'"%sZ"', b"%s\n<", b"%s<", b"%sZ")))
+
     def takes_digit(self, *openings: bytes) -> bool:
         """Whether a digit or a minus may follow one of these. One mask answers for all eleven."""
         vocab, matcher = self._vocab, self._matcher
-        digits = vocab.memo(Place, lambda: _digit_first(vocab))
+        digits = digit_first(vocab)
         for text in (text for opening in openings for text in self._spaced(opening)):
             tokens = vocab.longest_matches(text)
             if matcher.validate(tokens) == len(tokens):
@@ -66,8 +77,20 @@ class Place:
                 return self._vocab.tokenize(text)
         return None
 
-    def opening_quote(self) -> list[int]:
-        return self._vocab.tokenize(self._before + self.blanks + b'"')
+    def tokens_for(self, text: bytes) -> list[int]:
+        """To put in the place of `tokens`."""
+        return self._vocab.tokenize(self._before + text)
+
+    def opening_of(self, values: Sequence[bytes], n_read: int) -> list[int]:
+        """The tokens before the first digit, or else a first token that one of the values starts with.
+
+        A rewind that inserts nothing bans a token, which must not be one that the values need.
+        """
+        read, pieces = self.tokens[:n_read], self._vocab.pieces
+        if opening := list(takewhile(lambda token: not re.search(rb"\d", pieces[token]), read)):
+            return opening
+        digits = b"".join(pieces[token] for token in read[:1]).removeprefix(self._before).lstrip(b' "')
+        return read[:1] if any(value.startswith(digits) for value in values) else []
 
     def _spaced(self, value: bytes) -> Iterator[bytes]:
         return (self._before + blanks + value for blanks in dict.fromkeys([self.blanks, b" ", b""]))

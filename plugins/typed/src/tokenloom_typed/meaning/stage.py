@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import tokenloom
 
 from .aside import AsideMatcher
-from .place import Place, logprob, since
+from .place import Place, digit_first, logprob, since
 from .readings import Reader
 
 _TAIL = 96
@@ -26,6 +26,8 @@ _NUMBER = re.compile(rb"(-?\d+(?:\.\d+)?)[., ]?")
 _OPENS_NO_VALUE = re.compile(rb"\s*(?:[,:{}\[\]<`]|null|true|false|\Z)")
 _AFTER_MEMBER = re.compile(rb'":\s*(?:"[^"]*"|[\w.+-]+),\Z')
 _CLOCK = re.compile(rb"(?:\A|[T ])\d\d:\d\d\Z")
+_NO_YEAR = re.compile(r"\d{1,3}(?!\d)|\d{4}-\d\d-\d\d\Z")
+_MOMENTS = {"date-time": b"2000-01-01T12:00:00", "date": b"2000-01-01", "time": b"12:00:00"}
 
 
 class _Begun(NamedTuple):
@@ -43,9 +45,16 @@ class _Memory:
     """What a rewind must leave as it is."""
 
     openings: dict[int, int] = field(default_factory=dict)
+    """By position, the token from which the model writes aside."""
+    values: dict[int, _Begun] = field(default_factory=dict)
+    """The value of each opening, whose token may start before it."""
     tried: set[int] = field(default_factory=set)
+    tried_as_prose: set[int] = field(default_factory=set)
+    """Values whose words meant nothing. They get another try once the model has begun with digits."""
+    choices: dict[int, list[bytes]] = field(default_factory=dict)
+    """For a value that could not be converted, the dates or times that it may be, in the grammar's form."""
     first_try: list[int] | None = None
-    """The tokens of a number that is being asked for again."""
+    """The tokens of a number or a time that is being asked for again."""
     logprob: float = 0.0
 
 
@@ -72,10 +81,17 @@ class _Stage:
         self._refused: int | None = None
         """The model's favourite, if the mask leaves it out."""
 
-    def screen(self, logits: NDArray[np.float32]) -> None:
-        if self._begun is not None and (matcher := self._context.matcher):
-            self._logits, favourite = logits, int(logits.argmax())
-            self._refused = None if tokenloom.allows(matcher.mask(), favourite) else favourite
+    def screen(self, logits: NDArray[np.float32]) -> tokenloom.Mask | None:
+        if (begun := self._begun) is None or not (matcher := self._context.matcher):
+            return None
+        self._logits, favourite = logits, int(logits.argmax())
+        self._refused = None if tokenloom.allows(matcher.mask(), favourite) else favourite
+        if not (choices := self._memory.choices.get(begun.start)):
+            return None
+        vocab = self._context.vocab
+        rests = (choice.removeprefix(begun.digits) for choice in choices if choice.startswith(begun.digits))
+        fitting = [token for rest in rests for token in vocab.prefixes_of(rest)]
+        return digit_first(vocab) & ~tokenloom.mask_of(fitting, vocab.size)
 
     def vetoes(self, token: int) -> bool:
         """The grammar would force seconds before the model could say PM, or a key after `1,` of 1,250."""
@@ -89,10 +105,10 @@ class _Stage:
         begun, refused, logits, piece = self._begun, self._refused, self._logits, self._pieces[token]
         self._refused = self._logits = None
         self._tail, self._size = (self._tail + piece)[-_TAIL:], self._size + len(piece)
+        position, memory = len(self._context.history) - 1, self._memory
+        if self._aside_from is None and memory.openings.get(position) == token:
+            self._aside_from, self._begun = position, (begun := memory.values[position])
         if begun is not None:
-            position, memory = len(self._context.history) - 1, self._memory
-            if self._aside_from is None and memory.openings.get(position) == token:
-                self._aside_from = position
             if self._aside_from is not None:
                 memory.logprob += 0.0 if refused is not None else logprob(logits, token)
                 return self._conclude(begun, self._aside_from, wants_to_end=refused is not None)
@@ -102,7 +118,9 @@ class _Stage:
         found = _BEGUN.search(self._tail, int(self._size > _TAIL))
         self._begun = found and _Begun(self._size - len(found[0]), found[0], bool(found[1]), found[2])
         if begun is not None and begun.digits and not (self._begun and self._begun.start == begun.start):
-            return self._ask_again(begun)
+            return self._ask_for_number(begun)
+        if self._begun and _CLOCK.search(self._begun.digits):
+            return self._ask_for_time(self._begun)
         return None
 
     def held(self) -> int:
@@ -120,7 +138,10 @@ class _Stage:
         return memory
 
     def _is_untried(self, begun: _Begun) -> bool:
-        return begun.start not in (tried := self._memory.tried) and len(tried) < _MOST_VALUES
+        memory = self._memory
+        if begun.start in memory.tried or (begun.start in memory.tried_as_prose and not begun.digits):
+            return False
+        return len(memory.tried) + len(memory.tried_as_prose) < _MOST_VALUES
 
     def _place(self, begun: _Begun) -> Place:
         return Place(self._context, self._size - begun.start)
@@ -144,7 +165,7 @@ class _Stage:
             return bool(is_lost) and not place.takes(b"z y")
         return place.takes_digit(b"", b'"')
 
-    def _ask_again(self, begun: _Begun) -> tokenloom.Rewind | None:
+    def _ask_for_number(self, begun: _Begun) -> tokenloom.Rewind | None:
         """A model drops a scale or a sign from a number, and keeps it in a string."""
         number = _NUMBER.fullmatch(begun.digits)
         if not (number and self._is_untried(begun) and self._reader.is_misread(number[1].decode())):
@@ -153,14 +174,28 @@ class _Stage:
         # Where any value or raw text may stand, the grammar did not ask for a number.
         if place.takes(b"true", b"z y") or not _ENDED.match(place.text + b"\n"):
             return None
+        return self._ask_again(begun, place, place.blanks + b'"')
+
+    def _ask_for_time(self, begun: _Begun) -> tokenloom.Rewind | None:
+        """A model drops the PM after `05:30`, and keeps it after `5:30`."""
+        day, clock = begun.text[:-5], begun.text[-5:]
+        if not (self._is_untried(begun) and (face := self._reader.face_in_other_half(clock.decode()))):
+            return None
+        place = self._place(begun)
+        if place.takes(b'"z y', b"z y"):
+            return None
+        return self._ask_again(begun, place, day.replace(b"T", b" ") + face.encode())
+
+    def _ask_again(self, begun: _Begun, place: Place, opening: bytes) -> tokenloom.Rewind:
         self._memory.first_try, self._memory.logprob = place.tokens, 0.0
-        return self._go_aside(begun, len(place.tokens), place.opening_quote())
+        return self._go_aside(begun, len(place.tokens), place.tokens_for(opening))
 
     def _go_aside(self, begun: _Begun, count: int, tokens: list[int]) -> tokenloom.Rewind:
-        self._memory.tried.add(begun.start)
-        history = self._context.history
+        history, memory = self._context.history, self._memory
+        memory.tried.add(begun.start)
         kept = tokenloom.kit.common_prefix(history[-count:], tokens[:-1])
-        self._memory.openings[len(history) - count + kept] = tokens[kept]
+        position = len(history) - count + kept
+        memory.openings[position], memory.values[position] = tokens[kept], begun
         return tokenloom.Rewind(count - kept, tokens[kept:], is_optional=True)
 
     def _conclude(self, begun: _Begun, aside_from: int, *, wants_to_end: bool) -> tokenloom.Rewind | None:
@@ -171,24 +206,40 @@ class _Stage:
         has_room = len(text.lstrip()) < _LONGEST_VALUE and len(context.history) < context.max_tokens
         if ended is None and has_room and not wants_to_end and last not in context.vocab.control_tokens:
             return None
-        del memory.openings[aside_from]
-        tokens = (ended and self._converted(place, ended)) or memory.first_try
-        if not tokens:
-            return tokenloom.Rewind(len(context.history) - aside_from)
+        del memory.openings[aside_from], memory.values[aside_from]
+        tokens = (ended and self._converted(begun, place, ended)) or memory.first_try
         n_read = len(place.tokens) - (len(context.history) - aside_from)
+        if not tokens and ended and (choices := self._choices(place, _written(ended))):
+            memory.choices[begun.start] = choices
+            return tokenloom.Rewind(len(place.tokens), place.opening_of(choices, n_read), is_optional=True)
+        if not tokens:
+            if not begun.digits:
+                memory.tried.remove(begun.start)
+                memory.tried_as_prose.add(begun.start)
+            return tokenloom.Rewind(len(context.history) - aside_from)
         kept = tokenloom.kit.common_prefix(place.tokens[:n_read], tokens[:-1])
         return tokenloom.Rewind(len(place.tokens) - kept, tokens[kept:], is_optional=True)
 
-    def _converted(self, place: Place, ended: re.Match[bytes]) -> list[int] | None:
-        written, rest = (
-            (ended[1] or ended[2] or b"").decode(errors="replace").strip(),
-            ended.string[ended.end() :],
-        )
+    def _choices(self, place: Place, written: str) -> list[bytes]:
+        kinds = [kind for kind, example in _MOMENTS.items() if place.takes_value(example)]
+
+        def fitting(text: str) -> list[bytes]:
+            found = (value.encode() for kind in kinds for value in self._reader.values_in(text, kind))
+            return list(filter(place.takes_value, dict.fromkeys(found)))
+
+        # Digits that mean nothing here would be made into a year or an hour, as 07:25 into 0725.
+        is_astray = _NO_YEAR.match(written) and not place.takes_value(b"1")
+        return fitting(written) or (fitting(self._reader.evidence) if is_astray else [])
+
+    def _converted(self, begun: _Begun, place: Place, ended: re.Match[bytes]) -> list[int] | None:
+        written, rest = _written(ended), ended.string[ended.end() :]
         closers = [b"}", b"]", b"\n"]
         endings = [rest, rest[:1], *([b",", *closers] if rest.lstrip()[:1] == b"," else [*closers, b","])]
         readings = self._reader.readings(written)
         if self._memory.first_try:
-            readings = self._reader.numbers(written)
+            readings = (self._reader.moments if _CLOCK.search(begun.digits) else self._reader.numbers)(
+                written
+            )
         elif ended[2] and place.takes_digit(b""):
             readings = chain(self._reader.numbers(written), readings)
         for reading in readings:
@@ -202,3 +253,7 @@ class _Stage:
                 self._context.notes.setdefault("converted", []).append(note)
                 return tokens
         return None
+
+
+def _written(ended: re.Match[bytes]) -> str:
+    return (ended[1] or ended[2] or b"").decode(errors="replace").strip()
