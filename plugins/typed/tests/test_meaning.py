@@ -2,12 +2,13 @@
 
 import datetime as dt
 import json
+import re
 from decimal import Decimal
 
 import pytest
 from pydantic import TypeAdapter, create_model
 
-from tokenloom import Vocab
+from tokenloom import Rewind, Sampler, Vocab
 from tokenloom.testing import random_logits, scripted_model, toy_vocab, writes
 from tokenloom.testing.conformance import Oracle
 
@@ -214,6 +215,35 @@ def test_what_cannot_be_read_is_left_to_the_grammar(wanted):
 def test_a_limit_never_cuts_within_text_that_the_grammar_refuses(limit):
     result = generate(DATE, ['"14 March 2026"'], '"2026-03-14"', max_tokens=limit).result
     assert "M" not in result.text and "14 " not in result.text and len(result.tokens) <= limit
+
+
+class TakesBackADigit(Sampler):
+    """Takes back a string's last digit once, when the next key opens."""
+
+    def start(self, context):
+        class Stage:
+            def accept(self, token):
+                text = VOCAB.detokenize(context.history)
+                is_due = re.search(rb'\d", "\Z', text) and context.memory.setdefault("once", text) is text
+                return Rewind(3) if is_due else None
+
+            def held(self):
+                return 3
+
+        return Stage()
+
+
+@pytest.mark.parametrize(
+    ("kind", "wanted", "final"),
+    [
+        (Decimal, ['"1234.56"', '"1234.5-"'], '"1234.50"'),
+        (DECIMAL, ['"012345"'], '"012349 €"'),
+    ],
+)
+def test_a_value_whose_start_was_streamed_is_left_when_another_stage_goes_back(kind, wanted, final):
+    stream = generate(kind, wanted, final, samplers=[TakesBackADigit(), "greedy"])
+    assert "".join(event.text for event in stream) == stream.result.text
+    assert stream.result.complete and stream.result.stats.rewinds == 1
 
 
 def test_a_label_is_left_to_the_grammar_and_does_not_become_null():

@@ -34,6 +34,8 @@ class SequenceContext:
     """What plugins keep to themselves, each under its own key. A rewind leaves it as it is."""
     matcher: TrackedMatcher | None = None
     """The sequence's own, around all wrappers, once they are made. Plugins change only a copy of it."""
+    released: int = 0
+    """How many tokens of `history` are final. After another's rewind, `held` may count some of them."""
 
 
 @dataclass(frozen=True)

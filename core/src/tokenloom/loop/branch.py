@@ -155,6 +155,7 @@ class SteeredGeneration(Generation):
         twin.context.memory.update(copy.deepcopy(self.context.memory))
         twin._chooser.follow(self._chooser)
         twin.output.follow(self.output)
+        twin.context.released = self.context.released
         twin._unreleased = deque(Step(step.token, step.origin, step.fields) for step in self._unreleased)
         twin.entries, twin._forced, twin.counts = self.entries.copy(), self._forced.copy(), self.counts.copy()
         twin._pause, twin.is_paused, twin._inserter = copy.copy(self._pause), self.is_paused, self._inserter

@@ -277,6 +277,7 @@ class Generation(Running):
         while len(self._unreleased) > keep and not self.output.stopped:
             self._chooser.chain.forget(len(self.output.steps))
             self.output.release(self._unreleased.popleft())
+            self.context.released += 1
 
     def _leave_dead_end(self) -> None:
         matcher = self._chooser.matcher

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import tokenloom
 from tokenloom_json_schema import normal
 
-from .place import Place, logprob, since
+from .place import Place, is_held, logprob, since
 from .readings import Reader
 
 _TAIL = 96
@@ -59,7 +59,7 @@ class _Stage:
             return None
         place, written = Place(self._context, len(found[0])), found[1].decode(errors="replace")
         # What takes any value, or only text, was not meant for an amount.
-        if not place.takes_digit(b"") or place.takes(b"true"):
+        if not place.takes_digit(b"") or place.takes(b"true") or not is_held(self._context, len(found[0])):
             return None
         # If the plain form is banned, the model writes its own again.
         tried = self._context.memory.setdefault(PlainAmounts, set())

@@ -19,6 +19,11 @@ def since(context: tokenloom.SequenceContext, size: int) -> int:
     return count
 
 
+def is_held(context: tokenloom.SequenceContext, size: int) -> bool:
+    """Whether the output's last `size` bytes can still be replaced."""
+    return len(context.history) - since(context, size) >= context.released
+
+
 def logprob(logits: NDArray[np.float32] | None, token: int) -> float:
     if logits is None:
         return 0.0

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import tokenloom
 
 from .aside import AsideMatcher
-from .place import Place, digit_first, logprob, since
+from .place import Place, digit_first, is_held, logprob, since
 from .readings import Reader
 
 _TAIL = 96
@@ -46,8 +46,8 @@ class _Memory:
 
     openings: dict[int, int] = field(default_factory=dict)
     """By position, the token from which the model writes aside."""
-    values: dict[int, _Begun] = field(default_factory=dict)
-    """The value of each opening, whose token may start before it."""
+    aside: _Begun | None = None
+    """The value that is written there. The opening token may start before it."""
     tried: set[int] = field(default_factory=set)
     tried_as_prose: set[int] = field(default_factory=set)
     """Values whose words meant nothing. They get another try once the model has begun with digits."""
@@ -107,7 +107,7 @@ class _Stage:
         self._tail, self._size = (self._tail + piece)[-_TAIL:], self._size + len(piece)
         position, memory = len(self._context.history) - 1, self._memory
         if self._aside_from is None and memory.openings.get(position) == token:
-            self._aside_from, self._begun = position, (begun := memory.values[position])
+            self._aside_from, self._begun = position, (begun := memory.aside)
         if begun is not None:
             if self._aside_from is not None:
                 memory.logprob += 0.0 if refused is not None else logprob(logits, token)
@@ -115,6 +115,8 @@ class _Stage:
             if refused is not None and self._is_untried(begun) and self._is_bent(begun, refused):
                 memory.first_try, memory.logprob = None, logprob(logits, refused)
                 return self._go_aside(begun, 1, [refused])
+        # An opening that a ban or another stage's rewind has passed over must not wait here.
+        memory.openings.clear()
         found = _BEGUN.search(self._tail, int(self._size > _TAIL))
         self._begun = found and _Begun(self._size - len(found[0]), found[0], bool(found[1]), found[2])
         if begun is not None and begun.digits and not (self._begun and self._begun.start == begun.start):
@@ -141,7 +143,8 @@ class _Stage:
         memory = self._memory
         if begun.start in memory.tried or (begun.start in memory.tried_as_prose and not begun.digits):
             return False
-        return len(memory.tried) + len(memory.tried_as_prose) < _MOST_VALUES
+        has_tries = len(memory.tried) + len(memory.tried_as_prose) < _MOST_VALUES
+        return has_tries and is_held(self._context, self._size - begun.start)
 
     def _place(self, begun: _Begun) -> Place:
         return Place(self._context, self._size - begun.start)
@@ -195,7 +198,7 @@ class _Stage:
         memory.tried.add(begun.start)
         kept = tokenloom.kit.common_prefix(history[-count:], tokens[:-1])
         position = len(history) - count + kept
-        memory.openings[position], memory.values[position] = tokens[kept], begun
+        memory.openings[position], memory.aside = tokens[kept], begun
         return tokenloom.Rewind(count - kept, tokens[kept:], is_optional=True)
 
     def _conclude(self, begun: _Begun, aside_from: int, *, wants_to_end: bool) -> tokenloom.Rewind | None:
@@ -206,7 +209,7 @@ class _Stage:
         has_room = len(text.lstrip()) < _LONGEST_VALUE and len(context.history) < context.max_tokens
         if ended is None and has_room and not wants_to_end and last not in context.vocab.control_tokens:
             return None
-        del memory.openings[aside_from], memory.values[aside_from]
+        memory.openings.clear()
         tokens = (ended and self._converted(begun, place, ended)) or memory.first_try
         n_read = len(place.tokens) - (len(context.history) - aside_from)
         if not tokens and ended and (choices := self._choices(place, _written(ended))):
