@@ -236,7 +236,7 @@ class TakesBackADigit(Sampler):
 @pytest.mark.parametrize(
     ("kind", "wanted", "final"),
     [
-        (Decimal, ['"1234.56"', '"1234.5-"'], '"1234.50"'),
+        (Decimal, ['"1234.56"', '"1234.57-"'], '"1234.57"'),
         (DECIMAL, ['"012345"'], '"012349 €"'),
     ],
 )

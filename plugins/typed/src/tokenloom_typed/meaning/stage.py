@@ -217,7 +217,7 @@ class _Stage:
             return tokenloom.Rewind(len(place.tokens), place.opening_of(choices, n_read), is_optional=True)
         if not tokens:
             if not begun.digits:
-                memory.tried.remove(begun.start)
+                memory.tried.discard(begun.start)
                 memory.tried_as_prose.add(begun.start)
             return tokenloom.Rewind(len(context.history) - aside_from)
         kept = tokenloom.kit.common_prefix(place.tokens[:n_read], tokens[:-1])
@@ -240,9 +240,8 @@ class _Stage:
         endings = [rest, rest[:1], *([b",", *closers] if rest.lstrip()[:1] == b"," else [*closers, b","])]
         readings = self._reader.readings(written)
         if self._memory.first_try:
-            readings = (self._reader.moments if _CLOCK.search(begun.digits) else self._reader.numbers)(
-                written
-            )
+            read = self._reader.moments if _CLOCK.search(begun.digits) else self._reader.numbers
+            readings = read(written)
         elif ended[2] and place.takes_digit(b""):
             readings = chain(self._reader.numbers(written), readings)
         for reading in readings:
