@@ -22,10 +22,10 @@ class Clock:
     def __init__(self, monkeypatch, model, curve):
         self.now, decode = 0.0, model.backend.decode
 
-        def timed(tokens, slots, positions, wanted):
+        def timed(tokens, slots, positions, *rest):
             # A prompt is free, but the curve sees its shape.
             self.now += curve(len(tokens)) * (positions[0] > 0)
-            return decode(tokens, slots, positions, wanted)
+            return decode(tokens, slots, positions, *rest)
 
         monkeypatch.setattr(model.backend, "decode", timed)
         monkeypatch.setattr("tokenloom.loop.scheduler.time", self)

@@ -90,7 +90,7 @@ class ScriptedBackend:
         if batch.wants_hidden or batch.hidden_layers:
             states = np.array(list(map(self._state, tokens, batch.positions)), np.float32)
             batch.hidden = np.tile(states, len(batch.hidden_layers) or 1)
-        return self.decode(tokens, batch.slots, batch.positions, batch.wanted, *[spans] * any(spans))
+        return self.decode(tokens, batch.slots, batch.positions, batch.wanted, spans)
 
     def decode(
         self,
