@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import tokenloom
 from tokenloom_json_schema import normal
 
-from .place import Place, is_held, logprob, since
+from .place import Place, is_held, logprob, note_conversion, since
 from .readings import Reader
 
 _TAIL = 96
@@ -67,13 +67,11 @@ class _Stage:
             return None
         tried.add(start)
         value = self._reader.amount(written)
-        tokens = value and place.spelling(b'"%s"' % value.encode(), [found[2][1:]])
-        if not tokens:
+        if not (value and (tokens := place.spelling(b'"%s"' % value.encode(), [found[2][1:]]))):
             return None
         kept = tokenloom.kit.common_prefix(place.tokens[:-1], tokens[:-1])
         chance = sum(self._logprobs[kept - len(place.tokens) : -1])
-        note = {"written": written, "value": value, "logprob": chance, "doubt": None}
-        self._context.notes.setdefault("converted", []).append(note)
+        note_conversion(self._context, written, value, chance)
         return tokenloom.Rewind(len(place.tokens) - kept, tokens[kept:], is_optional=True)
 
     def held(self) -> int:

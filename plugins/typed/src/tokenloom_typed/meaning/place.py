@@ -31,6 +31,13 @@ def logprob(logits: NDArray[np.float32] | None, token: int) -> float:
     return float(logits[token] - best - np.log(np.exp(logits - best).sum()))
 
 
+def note_conversion(
+    context: tokenloom.SequenceContext, written: str, value: str, chance: float, doubt: str | None = None
+) -> None:
+    note = {"written": written, "value": value, "logprob": chance, "doubt": doubt}
+    context.notes.setdefault("converted", []).append(note)
+
+
 def digit_first(vocab: tokenloom.Vocab) -> tokenloom.Mask:
     """The tokens that start with a digit or a minus."""
 
@@ -62,14 +69,11 @@ class Place:
 
     def takes_digit(self, *openings: bytes) -> bool:
         """Whether a digit or a minus may follow one of these. One mask answers for all eleven."""
-        vocab, matcher = self._vocab, self._matcher
-        digits = digit_first(vocab)
-        for text in (text for opening in openings for text in self._spaced(opening)):
-            tokens = vocab.longest_matches(text)
-            if matcher.validate(tokens) == len(tokens):
-                trial = matcher.copy()
-                if all(map(trial.consume, tokens)) and (trial.mask() & digits).any():
-                    return True
+        digits = digit_first(self._vocab)
+        for text in filter(self._fits, (text for opening in openings for text in self._spaced(opening))):
+            trial = self._matcher.copy()
+            if all(map(trial.consume, self._vocab.longest_matches(text))) and (trial.mask() & digits).any():
+                return True
         return False
 
     def spelling(self, value: bytes, endings: Sequence[bytes]) -> list[int] | None:

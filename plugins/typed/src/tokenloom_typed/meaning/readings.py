@@ -34,9 +34,15 @@ class Reader:
     """Reads what the model wrote, with its prompt as evidence."""
 
     def __init__(self, context: tokenloom.SequenceContext) -> None:
-        pieces = context.vocab.pieces
-        self.prompt = b"".join([pieces[token] for token in context.prompt]).decode(errors="replace")
-        self.evidence = self.prompt[-_EVIDENCE:]
+        self._pieces, self._tokens = context.vocab.pieces, context.prompt
+
+    @cached_property
+    def prompt(self) -> str:
+        return b"".join([self._pieces[token] for token in self._tokens]).decode(errors="replace")
+
+    @cached_property
+    def evidence(self) -> str:
+        return self.prompt[-_EVIDENCE:]
 
     def numbers(self, written: str) -> Iterator[Reading]:
         # The usual case, which needs none of the language data.
@@ -103,6 +109,10 @@ class Reader:
         return found[0][0] if halves == {"a" if hour == 12 else "p"} else None
 
     @cached_property
+    def _evidence_values(self) -> "values.Values":
+        return values.Values(self.evidence, values.Conventions(languages=()))
+
+    @cached_property
     def _numerals(self) -> list[tuple[re.Match[str], str]]:
         return [(numeral, _significant(numeral[1])) for numeral in _NUMERAL.finditer(self.prompt)]
 
@@ -118,7 +128,7 @@ class Reader:
 
     def _with_its_time(self, day: "Mention") -> "Mention":
         """The grammar wants a time that the model left out. The prompt may have just one for that day."""
-        mentions = _find(self.evidence, "date-time")
+        mentions = self._evidence_values.find("date-time")
         moments = {each.value: each for each in mentions if each.value[:10] == day.value[:10]}
         if len(moments) == 1 and day.value not in moments:
             return moments.popitem()[1]
@@ -138,7 +148,7 @@ class Reader:
     def _mentions_around(self, written: str, kind: str) -> "list[Mention]":
         """The prompt's values of which the model wrote only a part, as "21st" of "21st of March 2027"."""
         evidence, part = self.evidence, re.compile(rf"(?<!\w){re.escape(written)}(?!\w)")
-        mentions = _find(evidence, kind) if written and part.search(evidence) else ()
+        mentions = self._evidence_values.find(kind) if written and part.search(evidence) else ()
         found = {each.value: each for each in mentions if part.search(evidence[each.start : each.end])}
         return list(found.values())
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import tokenloom
 
 from .aside import AsideMatcher
-from .place import Place, digit_first, is_held, logprob, since
+from .place import Place, digit_first, is_held, logprob, note_conversion, since
 from .readings import Reader
 
 _TAIL = 96
@@ -246,13 +246,8 @@ class _Stage:
             readings = chain(self._reader.numbers(written), readings)
         for reading in readings:
             if tokens := place.spelling(reading.text.encode(), endings):
-                note = {
-                    "written": written,
-                    "value": reading.text.strip('"'),
-                    "logprob": self._memory.logprob,
-                    "doubt": reading.doubt,
-                }
-                self._context.notes.setdefault("converted", []).append(note)
+                value = reading.text.strip('"')
+                note_conversion(self._context, written, value, self._memory.logprob, reading.doubt)
                 return tokens
         return None
 
